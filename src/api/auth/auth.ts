@@ -1,0 +1,38 @@
+import type { User } from "../user.ts";
+
+/** What a request asks to do. */
+export type Access =
+  | {
+      readonly verb: string;
+      readonly group: string;
+      readonly version: string;
+      /** The plural name. */
+      readonly resource: string;
+      readonly subresource?: string;
+      readonly namespace?: string;
+      /** For a list or a watch, the name that its field selector pins. */
+      readonly name?: string;
+      readonly fieldSelector?: string;
+      readonly labelSelector?: string;
+    }
+  | { readonly verb: string; readonly path: string };
+
+export interface Verdict {
+  readonly allowed: boolean;
+  readonly reason?: string;
+}
+
+export interface Credentials {
+  /** From a client certificate that the cluster's CA signed. */
+  readonly certificate?: { readonly commonName: string; readonly organizations: readonly string[] };
+  /** Names and values in turn, as they were sent, so that repeated impersonation headers stay apart. */
+  readonly rawHeaders: readonly string[];
+}
+
+export interface Auth {
+  /** Who is asking, after impersonation. Without credentials that is `system:anonymous`. Throws a 401 or a 403. */
+  authenticate(credentials: Credentials): Promise<User>;
+  authorize(user: User, access: Access): Verdict;
+  /** Throws upstream's 403 unless the access is allowed. */
+  require(user: User, access: Access): void;
+}

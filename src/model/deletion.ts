@@ -1,0 +1,29 @@
+import type { KubeObject, Reference } from "./object.ts";
+
+/** Why an object is being deleted, in the words of whoever asks. */
+export interface DeletionCause {
+  /** One word, such as `ScaleDown` or `OwnerDeleted`. */
+  readonly reason: string;
+  readonly message: string;
+  /** The object whose change or deletion led to this one. */
+  readonly causedBy?: Reference;
+}
+
+/** The request header that carries a DeletionCause, as URI-encoded JSON. Other API servers ignore it. */
+export const DELETION_CAUSE_HEADER = "underway-deletion-cause";
+
+/** What remains of an object after its deletion. It is stored in the same transaction. */
+export interface DeletionRecord {
+  readonly object: Reference & { readonly uid: string };
+  /** The group and plural name, such as `deployments.apps`. The right to read that is the right to read this. */
+  readonly resource: string;
+  /** Who first asked. Whoever merely completes the deletion, such as a node, does not replace them. */
+  readonly requestedBy: string;
+  readonly requestedAt: string;
+  readonly cause: DeletionCause;
+  /** Absent while finalizers or a grace period keep the object. */
+  readonly removedAt?: string;
+  readonly removedBy?: string;
+  /** The object as it last was, without secrets. */
+  readonly lastState: KubeObject;
+}

@@ -1,0 +1,2 @@
+/** `upstream` restores upstream's timers, and turns off every forced step and extra ordering. */
+export type Profile = "default" | "upstream";

@@ -1,0 +1,38 @@
+// Bundles the command line into dist/. Dynamic imports become chunks of their own, so a process loads only what it uses.
+import { readFile, rm } from "node:fs/promises";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+const manifest = JSON.parse(await readFile(`${root}package.json`, "utf8"));
+
+/** V8 reads a large table several times faster through JSON.parse than as an object literal. */
+const jsonAsText = {
+  name: "json-as-text",
+  setup(bundler) {
+    bundler.onLoad({ filter: /generated\/.*\.json$/ }, async ({ path }) => ({
+      contents: `export default JSON.parse(${JSON.stringify(await readFile(path, "utf8"))});`,
+      loader: "js",
+    }));
+  },
+};
+
+await rm(`${root}dist`, { recursive: true, force: true });
+await build({
+  absWorkingDir: root,
+  entryPoints: { cli: "src/cli/main.ts" },
+  outdir: "dist",
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  platform: "node",
+  target: "node20.19",
+  // The run-time dependencies are the native addons. Every other library is bundled.
+  external: Object.keys(manifest.dependencies),
+  // Bundled CommonJS libraries call require() for Node's own modules.
+  banner: {
+    js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
+  },
+  plugins: [jsonAsText],
+  logLevel: "warning",
+});

@@ -1,0 +1,18 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    // Every wait in a test is for a condition. These limits only end a test that would never finish.
+    testTimeout: 180_000,
+    hookTimeout: 180_000,
+    projects: [
+      { extends: true, test: { name: "parts", include: ["src/**/*.test.ts", "test/*.test.ts"] } },
+      { extends: true, test: { name: "e2e", include: ["test/e2e/**/*.test.ts"] } },
+      // These run against whichever cluster KUBECONFIG names.
+      {
+        extends: true,
+        test: { name: "behaviour", include: ["test/behaviour/**/*.test.ts"], maxConcurrency: 8, isolate: false },
+      },
+    ],
+  },
+});

@@ -1,0 +1,246 @@
+// Control groups, on a host with one hierarchy (v2) or with one for each controller (v1, hybrid).
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { rmdir, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+
+const MOUNT = "/sys/fs/cgroup";
+const RECORD_FILE = "cgroup.json";
+const RECORD_VERSION = 1;
+const REMOVAL_DEADLINE_MS = 10_000;
+export const CPU_PERIOD_MICROS = 100_000;
+
+/** A cgroup's directory in each hierarchy, by the hierarchy's controllers: `cpu,cpuacct`, or "" for the unified one. */
+type Directories = Readonly<Record<string, string>>;
+
+/** An absent limit is no limit. */
+export interface Limits {
+  /** The weight against its siblings, 1024 for a core. */
+  readonly cpuShares?: number;
+  readonly cpuMillis?: number;
+  readonly memoryBytes?: number;
+  readonly pids?: number;
+}
+
+export interface Usage {
+  readonly cpuNanos: number;
+  readonly memoryBytes: number;
+  /** Memory without the file cache that the kernel would drop first. */
+  readonly workingSetBytes: number;
+  readonly oomKills: number;
+}
+
+export function isCgroupV2(): boolean {
+  return existsSync(`${MOUNT}/cgroup.controllers`);
+}
+
+/**
+ * The subtree called `name`, which may have several segments; `create` makes it. On v2 it hangs from the root. On v1 it
+ * nests under the cgroup of the first caller, whose limits so keep applying, and its place is recorded in `recordDir`
+ * for later callers that live elsewhere.
+ */
+export function openCgroup(name: string, recordDir: string): Cgroup {
+  if (isCgroupV2()) return new Cgroup({ "": join(MOUNT, name) });
+  const recorded = findCgroup(name, recordDir);
+  if (recorded) return recorded;
+  const directories = resolveUnderSelf(name);
+  const file = join(recordDir, RECORD_FILE);
+  mkdirSync(recordDir, { recursive: true });
+  writeFileSync(`${file}.${process.pid}`, JSON.stringify({ version: RECORD_VERSION, directories }));
+  renameSync(`${file}.${process.pid}`, file);
+  return new Cgroup(directories);
+}
+
+/** The subtree, if it was opened with this `recordDir` and exists now. */
+export function findCgroup(name: string, recordDir: string): Cgroup | undefined {
+  const record = isCgroupV2() ? { directories: { "": join(MOUNT, name) } } : readRecord(join(recordDir, RECORD_FILE));
+  const directories = Object.values(record?.directories ?? {});
+  const exists = directories.some((dir) => dir.endsWith(`/${name}`) && existsSync(dir));
+  return record && exists ? new Cgroup(record.directories) : undefined;
+}
+
+function readRecord(file: string): { directories: Directories } | undefined {
+  const text = readOrEmpty(file);
+  return text ? (JSON.parse(text) as { directories: Directories }) : undefined;
+}
+
+function resolveUnderSelf(name: string): Directories {
+  const top = `/${name.split("/")[0]}/`;
+  const lines = readFileSync("/proc/self/cgroup", "utf8").matchAll(/^\d+:([^:]*):(.*)$/gm);
+  const hierarchies = [...lines].flatMap(([, controllers = "", own = ""]) => {
+    const mount = join(MOUNT, controllers.replace("name=", "") || "unified");
+    // A caller that is inside the subtree already means that subtree, not a second one within it.
+    const [parent = ""] = `${own}/`.split(top);
+    return existsSync(mount) ? [[controllers, join(mount, parent, name)]] : [];
+  });
+  return Object.fromEntries(hierarchies) as Directories;
+}
+
+export class Cgroup {
+  readonly #directories: Directories;
+  readonly #v2: boolean;
+
+  constructor(directories: Directories) {
+    this.#directories = directories;
+    this.#v2 = Object.keys(directories).every((controllers) => controllers === "");
+  }
+
+  child(path: string): Cgroup {
+    const entries = Object.entries(this.#directories).map(([controllers, dir]) => [controllers, join(dir, path)]);
+    return new Cgroup(Object.fromEntries(entries) as Directories);
+  }
+
+  /** Makes it and its missing ancestors. Safe to repeat. */
+  create(): this {
+    for (const [controllers, dir] of Object.entries(this.#directories)) {
+      makeDirectory(dir, this.#v2 ? delegateControllers : controllers.includes("cpuset") ? inheritCpuset : undefined);
+    }
+    return this;
+  }
+
+  /** Moves a process in, with all its threads. On v2, where only leaves hold processes, it goes to a leaf of its own. */
+  async add(pid: number): Promise<void> {
+    const home = this.#v2 ? this.child("processes").create() : this;
+    await Promise.all(Object.values(home.#directories).map((dir) => writeFile(join(dir, "cgroup.procs"), `${pid}`)));
+  }
+
+  /** What an OCI runtime is given as `cgroupsPath` for a descendant. The runtime must run in a process added here. */
+  runtimePath(descendant: string): string {
+    return this.#v2 ? this.#file("", descendant).slice(MOUNT.length) : descendant;
+  }
+
+  setLimits({ cpuShares = 2, cpuMillis, memoryBytes, pids }: Limits): void {
+    const quota = cpuMillis === undefined ? undefined : cpuQuotaMicros(cpuMillis);
+    const write = (controller: string, file: string, value: string | number): void =>
+      writeFileSync(this.#file(controller, file), `${value}`);
+    if (this.#v2) {
+      write("cpu", "cpu.weight", 1 + Math.floor(((cpuShares - 2) * 9999) / 262_142));
+      write("cpu", "cpu.max", `${quota ?? "max"} ${CPU_PERIOD_MICROS}`);
+      write("memory", "memory.max", memoryBytes ?? "max");
+    } else {
+      write("cpu", "cpu.shares", cpuShares);
+      write("cpu", "cpu.cfs_quota_us", quota ?? -1);
+      // The limit on memory and swap together may never be below the one on memory.
+      const withSwap = existsSync(this.#file("memory", "memory.memsw.limit_in_bytes"));
+      if (withSwap) write("memory", "memory.memsw.limit_in_bytes", -1);
+      write("memory", "memory.limit_in_bytes", memoryBytes ?? -1);
+      if (withSwap) write("memory", "memory.memsw.limit_in_bytes", memoryBytes ?? -1);
+    }
+    if (pids !== undefined) write("pids", "pids.max", pids);
+  }
+
+  /** All zero for a cgroup that is gone. */
+  usage(): Usage {
+    const read = (controller: string, file: string, key?: string): number => {
+      const text = readOrEmpty(this.#file(controller, file));
+      return Number(key ? (new RegExp(`^${key} (\\d+)`, "m").exec(text)?.[1] ?? 0) : text);
+    };
+    const memoryBytes = read("memory", this.#v2 ? "memory.current" : "memory.usage_in_bytes");
+    const inactiveBytes = read("memory", "memory.stat", this.#v2 ? "inactive_file" : "total_inactive_file");
+    return {
+      cpuNanos: this.#v2 ? read("cpu", "cpu.stat", "usage_usec") * 1000 : read("cpuacct", "cpuacct.usage"),
+      memoryBytes,
+      workingSetBytes: Math.max(0, memoryBytes - inactiveBytes),
+      oomKills: read("memory", this.#v2 ? "memory.events" : "memory.oom_control", "oom_kill"),
+    };
+  }
+
+  /** The processes in it and in its descendants. */
+  processes(): number[] {
+    const lists = treeOf(this.#file("pids", ".")).map((dir) => readOrEmpty(join(dir, "cgroup.procs")));
+    return lists.flatMap((list) => list.split("\n").map(Number)).filter((pid) => pid > 0);
+  }
+
+  /** Sends SIGKILL to every process in it and its descendants, but never to the caller. */
+  kill(): void {
+    for (const pid of this.processes()) {
+      try {
+        if (pid !== process.pid) process.kill(pid, "SIGKILL");
+      } catch (error) {
+        if (!hasCode(error, "ESRCH")) throw error;
+      }
+    }
+  }
+
+  /** Kills its processes and removes it with its descendants. Safe to repeat. Throws if a process will not die. */
+  async remove(): Promise<void> {
+    const deadline = performance.now() + REMOVAL_DEADLINE_MS;
+    // The kernel announces an emptied v1 cgroup to nobody, so this has to poll.
+    for (let pauseMs = 1; ; pauseMs = Math.min(pauseMs * 2, 100)) {
+      this.kill();
+      const removed = await Promise.all(Object.values(this.#directories).map(removeTree));
+      if (removed.every(Boolean)) return;
+      if (performance.now() > deadline) {
+        throw new Error(`cgroup ${this.#file("pids", ".")} still holds processes [${this.processes().join(", ")}]`);
+      }
+      await delay(pauseMs);
+    }
+  }
+
+  #file(controller: string, name: string): string {
+    const holds = ([controllers]: [string, string]): boolean => this.#v2 || controllers.split(",").includes(controller);
+    const [, dir] = Object.entries(this.#directories).find(holds) ?? [];
+    if (!dir) throw new Error(`the ${controller} cgroup controller is not mounted under ${MOUNT}`);
+    return join(dir, name);
+  }
+}
+
+/** The kernel takes no quota under a millisecond. */
+export function cpuQuotaMicros(cpuMillis: number): number {
+  return Math.max(1000, (cpuMillis * CPU_PERIOD_MICROS) / 1000);
+}
+
+function makeDirectory(dir: string, prepare?: (dir: string) => void): void {
+  if (!existsSync(dirname(dir))) makeDirectory(dirname(dir), prepare);
+  mkdirSync(dir, { recursive: true });
+  prepare?.(dir);
+}
+
+function delegateControllers(dir: string): void {
+  const offered = readOrEmpty(join(dir, "../cgroup.controllers")).split(/\s+/);
+  const wanted = offered.filter((name) => ["cpu", "cpuset", "io", "memory", "pids"].includes(name));
+  writeFileSync(join(dir, "../cgroup.subtree_control"), wanted.map((name) => `+${name}`).join(" "));
+}
+
+/** A new v1 cpuset is empty, and takes no process until it is given processors and memory nodes. */
+function inheritCpuset(dir: string): void {
+  for (const file of ["cpuset.cpus", "cpuset.mems"]) {
+    if (!readOrEmpty(join(dir, file)).trim()) writeFileSync(join(dir, file), readFileSync(join(dir, "..", file)));
+  }
+}
+
+/** A cgroup and its descendants, the deepest first. */
+function treeOf(dir: string): string[] {
+  try {
+    const children = readdirSync(dir, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+    return [...children.flatMap(({ name }) => treeOf(join(dir, name))), dir];
+  } catch (error) {
+    if (hasCode(error, "ENOENT", "ENODEV")) return [];
+    throw error;
+  }
+}
+
+async function removeTree(top: string): Promise<boolean> {
+  for (const dir of treeOf(top)) {
+    try {
+      await rmdir(dir);
+    } catch (error) {
+      if (hasCode(error, "EBUSY")) return false;
+      if (!hasCode(error, "ENOENT", "ENODEV")) throw error;
+    }
+  }
+  return true;
+}
+
+function readOrEmpty(file: string): string {
+  try {
+    return readFileSync(file, "utf8");
+  } catch (error) {
+    if (hasCode(error, "ENOENT", "ENODEV")) return "";
+    throw error;
+  }
+}
+
+function hasCode(error: unknown, ...codes: string[]): boolean {
+  return codes.includes((error as NodeJS.ErrnoException).code ?? "");
+}

@@ -1,0 +1,161 @@
+import { backOffMs, sleep, type Clock } from "../model/clock.ts";
+import { freeze } from "../model/json.ts";
+import { messageOf } from "../model/log.ts";
+import { keyOf, type KubeObject, type Resource } from "../model/object.ts";
+import { isStatus } from "../model/status.ts";
+import { Table, type ReadonlyTable } from "../model/table.ts";
+import type { Client, Selection } from "./client.ts";
+
+export interface InformerState {
+  /** Whether the table has held a complete list. It then stays true: while the API is away, the table is only stale. */
+  readonly loaded: boolean;
+  /** Why the latest list or watch failed, until one works again. */
+  readonly problem?: string;
+}
+
+export interface InformerEnvironment {
+  readonly client: Client;
+  readonly clock: Clock;
+  /** Stops the informer. */
+  readonly signal: AbortSignal;
+}
+
+/** The key of the one row in an informer's `states`. */
+export const STATE = "state";
+
+/** Short, because every wait that depends on this informer is promised to move within a second. */
+const LONGEST_RETRY_MS = 1000;
+
+/** Keeps a table, by `keyOf`, equal to the API's objects of one kind: by a list, then watches, and a list again if need be. */
+export class Informer<T extends KubeObject> {
+  readonly #table = new Table<T>();
+  readonly #states = new Table<InformerState>();
+  readonly #resource: Resource<T>;
+  readonly #selection: Selection;
+  readonly #environment: InformerEnvironment;
+  /** Called whenever the informer has learnt something, even if no object changed. */
+  readonly #waiters = new Set<() => void>();
+  #revision = "";
+  #isServed = true;
+
+  constructor(resource: Resource<T>, environment: InformerEnvironment, selection: Selection = {}) {
+    this.#resource = resource;
+    this.#environment = environment;
+    this.#selection = selection;
+    this.#setState({ loaded: false });
+    void this.#run();
+  }
+
+  get table(): ReadonlyTable<T> {
+    return this.#table;
+  }
+
+  /** The state as a table with the one key STATE, so that a decision can depend on it. */
+  get states(): ReadonlyTable<InformerState> {
+    return this.#states;
+  }
+
+  get state(): InformerState {
+    return this.#states.get(STATE) ?? { loaded: false };
+  }
+
+  /** Whether the table includes the write that returned this resource version. */
+  hasSeen(resourceVersion: string): boolean {
+    return Number(this.#revision) >= Number(resourceVersion);
+  }
+
+  /** Resolves once the table holds a complete list, or the informer stops. */
+  loaded(): Promise<void> {
+    return this.until(() => this.state.loaded);
+  }
+
+  /** Resolves once the condition holds, the time is up, or the informer stops. */
+  until(condition: () => boolean, timeoutMs?: number): Promise<void> {
+    const { clock, signal } = this.#environment;
+    if (condition() || signal.aborted) return Promise.resolve();
+    return new Promise((resolve) => {
+      const finish = (): void => {
+        this.#waiters.delete(check);
+        cancel?.();
+        resolve();
+      };
+      const check = (): void => void ((condition() || signal.aborted) && finish());
+      const cancel = timeoutMs === undefined ? undefined : clock.after(timeoutMs, finish);
+      this.#waiters.add(check);
+    });
+  }
+
+  /** An informer whose kind the API does not serve rests, with an empty table. This starts it again. */
+  resume(): void {
+    if (this.#isServed) return;
+    this.#isServed = true;
+    this.#setState({ loaded: false });
+    void this.#run();
+  }
+
+  async #run(): Promise<void> {
+    const { clock, signal } = this.#environment;
+    let failures = 0;
+    let mustList = true;
+    while (!signal.aborted && this.#isServed) {
+      try {
+        if (mustList) await this.#list();
+        mustList = false;
+        const began = clock.nowMs();
+        await this.#watch();
+        failures = clock.nowMs() - began < LONGEST_RETRY_MS ? failures + 1 : 0;
+      } catch (error) {
+        if (isStatus(error, "NotFound")) return this.#rest();
+        if (!isStatus(error, "Expired", "Gone") && !signal.aborted)
+          this.#setState({ loaded: this.state.loaded, problem: messageOf(error) });
+        mustList = true;
+        failures++;
+      }
+      if (failures > 1) await sleep(clock, backOffMs(failures - 1, 20, LONGEST_RETRY_MS), signal);
+    }
+    this.#notify();
+  }
+
+  async #list(): Promise<void> {
+    const { client, signal } = this.#environment;
+    const { items, metadata } = await client.list(this.#resource, { ...this.#selection, signal });
+    this.#replace(items);
+    this.#revision = metadata.resourceVersion;
+    this.#setState({ loaded: true });
+  }
+
+  async #watch(): Promise<void> {
+    const { client, signal } = this.#environment;
+    const options = { ...this.#selection, resourceVersion: this.#revision, allowWatchBookmarks: true, signal };
+    for await (const { type, object } of client.watch(this.#resource, options)) {
+      this.#revision = object.metadata.resourceVersion;
+      if (type !== "BOOKMARK") this.#table.set(keyOf(object.metadata), type === "DELETED" ? undefined : freeze(object));
+      this.#notify();
+    }
+  }
+
+  #rest(): void {
+    this.#isServed = false;
+    this.#replace([]);
+    this.#setState({ loaded: true });
+  }
+
+  #replace(items: readonly T[]): void {
+    const listed = new Map(items.map((item) => [keyOf(item.metadata), item]));
+    for (const key of this.#table.keys()) if (!listed.has(key)) this.#table.set(key, undefined);
+    for (const [key, item] of listed) {
+      if (this.#table.get(key)?.metadata.resourceVersion !== item.metadata.resourceVersion)
+        this.#table.set(key, freeze(item));
+    }
+  }
+
+  #setState(next: InformerState): void {
+    const current = this.#states.get(STATE);
+    if (current?.loaded !== next.loaded || current.problem !== next.problem) this.#states.set(STATE, next);
+    this.#notify();
+  }
+
+  #notify(): void {
+    for (const waiter of this.#waiters) waiter();
+  }
+}

@@ -1,0 +1,281 @@
+import type { Client } from "../client/client.ts";
+import type { Informers } from "../client/informers.ts";
+import { backOffMs, timestamp, type Clock } from "../model/clock.ts";
+import { findCondition } from "../model/conditions.ts";
+import { messageOf, type Log } from "../model/log.ts";
+import type { KubeObject } from "../model/object.ts";
+import type { Profile } from "../model/profile.ts";
+import { isStatus } from "../model/status.ts";
+import type { ReadonlyTable } from "../model/table.ts";
+import type { Controller, Decision } from "./controller.ts";
+import { Dependencies, type Read } from "./dependencies.ts";
+import { EventRecorder } from "./events.ts";
+import { ActionFailed, Executor } from "./executor.ts";
+import { LiveWorld, NOT_LOADED } from "./live-world.ts";
+import { hasConditions, isCurrent, statusOf, withWait, type Status } from "./publish.ts";
+import { WorkQueue } from "./queue.ts";
+import { PUBLISH_WAIT_AFTER_MS, WAITING, type Wait } from "./wait.ts";
+import type { Failure } from "./world.ts";
+
+export interface LoopEnvironment {
+  readonly client: Client;
+  readonly informers: Informers;
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly profile: Profile;
+  /** Stops the loop. */
+  readonly signal: AbortSignal;
+  /** The node on which the loop runs, for the source of its events. */
+  readonly host?: string;
+}
+
+/** Runs a controller until the environment's signal aborts. */
+export function runController<T extends KubeObject, Step>(
+  controller: Controller<T, Step>,
+  environment: LoopEnvironment,
+): void {
+  if (!environment.signal.aborted) new Loop(controller, environment).start();
+}
+
+/** Retries are only a safety net: a failed action is also tried again as soon as anything that its decision read changes. */
+const FIRST_RETRY_MS = 50;
+const LONGEST_RETRY_MS = 30_000;
+/** A conflict is normal, and is retried quietly. This many in a row are reported like any other failure. */
+const QUIET_CONFLICTS = 5;
+
+/** What the loop remembers about one subject between passes. It is all safe to lose. */
+interface Memory {
+  readonly uid: string;
+  failures: number;
+  /** While an action is failing: when to try again, unless `disturbed` comes first. */
+  retryAtMs?: number;
+  /** Whether anything but the loop's own status write has changed since the latest decision. */
+  disturbed: boolean;
+  waitingSinceMs?: number;
+  /** The message of the wait that this loop has published. */
+  publishedWait?: string;
+  /** The latest status write: the version that it was based on, and the one that it made, unless it is in flight. */
+  statusWrite?: { readonly from: string; to?: string; wasOutrun?: boolean };
+}
+
+/**
+ * The one loop. For each subject that changes, or whose reads change, it decides, carries out the actions, and publishes
+ * the status and the wait. Promise 1 is kept here: a wait becomes a condition, and wakes on what it names.
+ */
+class Loop<T extends KubeObject, Step> {
+  readonly #controller: Controller<T, Step>;
+  readonly #environment: LoopEnvironment;
+  readonly #subjects: ReadonlyTable<T>;
+  readonly #memories = new Map<string, Memory>();
+  readonly #queue: WorkQueue;
+  readonly #dependencies: Dependencies;
+  readonly #events: EventRecorder;
+  readonly #executor: Executor<T, Step>;
+
+  constructor(controller: Controller<T, Step>, environment: LoopEnvironment) {
+    const { client, clock, informers, host } = environment;
+    this.#controller = controller;
+    this.#environment = environment;
+    this.#subjects = controller.subjects ?? informers.of(controller.resource).table;
+    this.#events = new EventRecorder(client, clock, { component: controller.name, host });
+    this.#executor = new Executor(controller, { ...environment, events: this.#events });
+    this.#queue = new WorkQueue({
+      clock,
+      concurrency: controller.concurrency ?? 32,
+      run: (key) => this.#pass(key).catch((error: unknown) => this.#reportBug(key, error)),
+      priority: (key) => {
+        const subject = this.#subjects.get(key);
+        return (subject && controller.priority?.(subject)) ?? 0;
+      },
+    });
+    this.#dependencies = new Dependencies((key, table, changed) => {
+      const memory = this.#memories.get(key);
+      if (memory && (table !== this.#subjects || changed !== key)) memory.disturbed = true;
+      this.#queue.add(key);
+    });
+  }
+
+  start(): void {
+    const consider = (key: string): void => {
+      if (this.#subject(key) || this.#memories.has(key)) this.#queue.add(key);
+    };
+    const unsubscribe = this.#subjects.subscribe(consider);
+    for (const key of this.#subjects.keys()) consider(key);
+    this.#environment.signal.addEventListener("abort", () => {
+      unsubscribe();
+      this.#queue.stop();
+      this.#dependencies.clear();
+    });
+  }
+
+  #subject(key: string): T | undefined {
+    const subject = this.#subjects.get(key);
+    return subject && (this.#controller.selects?.(subject) ?? true) ? subject : undefined;
+  }
+
+  async #pass(key: string): Promise<void> {
+    const subject = this.#subject(key);
+    if (!subject) return this.#forget(key);
+    const memory = this.#memoryOf(key, subject);
+    if (this.#isBackingOff(subject, memory)) return;
+    memory.disturbed = false;
+
+    const reads: Read[] = [];
+    let decision = this.#decide(key, subject, reads);
+    if (!decision) return;
+    const failed = await this.#carryOut(decision, subject);
+    memory.failures = failed ? memory.failures + 1 : 0;
+    memory.retryAtMs = failed && this.#retryTime(memory.failures);
+
+    if (failed && memory.retryAtMs !== undefined) {
+      if (failed.isStale && memory.failures < QUIET_CONFLICTS) return this.#queue.addAt(key, memory.retryAtMs);
+      const failure = {
+        action: failed.action,
+        error: failed.cause,
+        message: messageOf(failed.cause),
+        retryAtMs: memory.retryAtMs,
+      };
+      decision = this.#decide(key, subject, reads, failure) ?? {};
+      decision = { ...decision, wait: decision.wait ?? waitForRetry(failure) };
+    }
+
+    const publishAtMs = await this.#publish(key, subject, decision, memory);
+    const times = [decision.wait?.deadlineMs, decision.revisitAtMs, memory.retryAtMs, publishAtMs].filter(
+      (time) => time !== undefined,
+    );
+    this.#queue.addAt(key, times.length > 0 ? Math.min(...times) : undefined);
+  }
+
+  /** Reporting a failure changes the subject. That change alone must not cause the next try, or it would never rest. */
+  #isBackingOff(subject: T, { retryAtMs, disturbed, statusWrite }: Memory): boolean {
+    if (retryAtMs === undefined || disturbed || this.#environment.clock.nowMs() >= retryAtMs) return false;
+    return statusWrite?.to === subject.metadata.resourceVersion;
+  }
+
+  #retryTime(failures: number): number {
+    return this.#environment.clock.nowMs() + backOffMs(failures, FIRST_RETRY_MS, LONGEST_RETRY_MS);
+  }
+
+  /** Decides, and subscribes to what was read. Returns undefined if a kind has to load first. */
+  #decide(key: string, subject: T, reads: Read[], failure?: Failure): Decision<T, Step> | undefined {
+    const { informers, clock, profile } = this.#environment;
+    const world = new LiveWorld(informers, clock.nowMs(), profile, failure);
+    try {
+      const decision = this.#controller.decide(subject, world);
+      for (const awaited of decision.wait?.on ?? []) world.await(awaited, !this.#controller.subjects);
+      return decision;
+    } catch (error) {
+      if (error === NOT_LOADED) return undefined;
+      throw error;
+    } finally {
+      for (const read of world.reads) reads.push(read);
+      this.#dependencies.replace(key, [...reads]);
+    }
+  }
+
+  async #carryOut({ actions = [] }: Decision<T, Step>, subject: T): Promise<ActionFailed<Step> | undefined> {
+    try {
+      for (const action of actions) await this.#executor.carryOut(action, subject);
+      return undefined;
+    } catch (error) {
+      if (error instanceof ActionFailed) return error;
+      throw error;
+    }
+  }
+
+  /** Writes the status, with the wait if that is old enough. Returns the time at which a younger one will be. */
+  async #publish(key: string, subject: T, decision: Decision<T, Step>, memory: Memory): Promise<number | undefined> {
+    const { resource, waitCondition } = this.#controller;
+    const nowMs = this.#environment.clock.nowMs();
+    const type = waitCondition ?? WAITING;
+    // Several controllers may decide about one kind. One that shares the condition withdraws only a wait of its own.
+    const ownsCondition =
+      waitCondition !== undefined || decision.status !== undefined || memory.publishedWait !== undefined;
+    const isShown = ownsCondition && findCondition(statusOf(subject)?.conditions, type) !== undefined;
+
+    memory.waitingSinceMs = decision.wait && (memory.waitingSinceMs ?? nowMs);
+    const publishAtMs =
+      isShown || memory.waitingSinceMs === undefined ? nowMs : memory.waitingSinceMs + PUBLISH_WAIT_AFTER_MS;
+    const wait = publishAtMs <= nowMs ? decision.wait : undefined;
+
+    let status = (decision.status as Status | undefined) ?? statusOf(subject);
+    if (!hasConditions(resource)) {
+      if (wait && wait.message !== memory.publishedWait)
+        this.#events.record(subject, { type: "Warning", reason: wait.reason, message: wait.message });
+      memory.publishedWait = wait?.message;
+    } else if (wait || ownsCondition) {
+      status = withWait(status, subject, type, wait, nowMs);
+      if (wait || !isShown) memory.publishedWait = wait?.message;
+    }
+
+    if (!isCurrent(status, subject, resource)) {
+      const writing = this.#writeStatus(key, subject, status, memory);
+      if (!this.#controller.publishesInBackground) await writing;
+    }
+    return publishAtMs > nowMs ? publishAtMs : undefined;
+  }
+
+  async #writeStatus(key: string, subject: T, status: Status | undefined, memory: Memory): Promise<void> {
+    const { client, clock, log, signal } = this.#environment;
+    const { name, resource } = this.#controller;
+    const { resourceVersion } = subject.metadata;
+    const previous = memory.statusWrite;
+    if (previous && previous.to === undefined) return void (previous.wasOutrun = true);
+    // A newer version of the subject is here, or on its way, and brings a pass of its own.
+    if (this.#subjects.get(key) !== subject || (previous?.from === resourceVersion && previous.to !== resourceVersion))
+      return;
+
+    const write: Memory["statusWrite"] = (memory.statusWrite = { from: resourceVersion });
+    try {
+      const written = await client.update(resource, { ...subject, status }, { subresource: "status" });
+      write.to = written.metadata.resourceVersion;
+      await this.#executor.settle(resource, written);
+      if (write.wasOutrun) this.#queue.add(key);
+    } catch (error) {
+      memory.statusWrite = undefined;
+      if (isStatus(error, "NotFound") || signal.aborted) return;
+      if (isStatus(error, "Conflict")) return void (write.wasOutrun && this.#queue.add(key));
+      log.warn("a status could not be written", { controller: name, subject: key, error: messageOf(error) });
+      clock.after(isStatus(error, "Invalid", "Forbidden") ? LONGEST_RETRY_MS : 1000, () => this.#queue.add(key));
+    }
+  }
+
+  #memoryOf(key: string, { metadata: { uid } }: T): Memory {
+    const known = this.#memories.get(key);
+    const memory = known?.uid === uid ? known : { uid, failures: 0, disturbed: false };
+    this.#memories.set(key, memory);
+    return memory;
+  }
+
+  #forget(key: string): void {
+    this.#memories.delete(key);
+    this.#dependencies.replace(key, []);
+    this.#queue.addAt(key, undefined);
+  }
+
+  /** A decision that throws is a bug in the controller. It costs only its own subject, and says so there. */
+  #reportBug(key: string, error: unknown): void {
+    const subject = this.#subjects.get(key);
+    this.#environment.log.error("a decision failed", {
+      controller: this.#controller.name,
+      subject: key,
+      error: error instanceof Error ? error.stack : error,
+    });
+    if (!subject) return;
+    this.#events.record(subject, { type: "Warning", reason: "ControllerFailed", message: messageOf(error) });
+    this.#queue.addAt(key, this.#retryTime(++this.#memoryOf(key, subject).failures + QUIET_CONFLICTS));
+  }
+}
+
+function waitForRetry({ action, message, retryAtMs }: Failure): Wait {
+  const what =
+    "resource" in action
+      ? `Could not ${action.type === "post" ? `post the ${action.subresource} of` : action.type} a ${action.resource.kind}`
+      : "A step failed";
+  return {
+    reason: "ActionFailed",
+    message: `${what}: ${message}. The next try is at ${timestamp(retryAtMs)}, or when the cause changes.`,
+    on: [],
+    deadlineMs: retryAtMs,
+  };
+}

@@ -1,0 +1,48 @@
+import { type ClusterRoleBinding, Role, type RoleBinding, type Subject } from "../../../model/generated/rbac-v1.ts";
+import type { Draft } from "../../../model/object.ts";
+import { AUTHENTICATED, MASTERS, NODES, SERVICE_ACCOUNTS, UNAUTHENTICATED } from "../../auth/identities.ts";
+import { standardMetadata } from "./standard-roles.ts";
+
+const apiGroup = Role.group;
+const group = (name: string): Subject => ({ kind: "Group", apiGroup, name });
+const user = (name: string): Subject => ({ kind: "User", apiGroup, name: `system:${name}` });
+const account = (name: string): Subject => ({ kind: "ServiceAccount", name, namespace: "kube-system" });
+
+export function standardClusterRoleBindings(): Draft<ClusterRoleBinding>[] {
+  const bind = (role: string, subjects?: Subject[], name: string = role): Draft<ClusterRoleBinding> => ({
+    metadata: standardMetadata(name),
+    subjects,
+    roleRef: { apiGroup, kind: "ClusterRole", name: role },
+  });
+  return [
+    bind("cluster-admin", [group(MASTERS)]),
+    bind("system:basic-user", [group(AUTHENTICATED)]),
+    bind("system:discovery", [group(AUTHENTICATED)]),
+    bind("system:kube-controller-manager", [user("kube-controller-manager")]),
+    bind("system:kube-dns", [account("kube-dns")]),
+    bind("system:kube-scheduler", [user("kube-scheduler")]),
+    bind("system:monitoring", [group("system:monitoring")]),
+    // Nobody: the node authorizer grants each node its own share of this role.
+    bind("system:node"),
+    bind("system:node-proxier", [user("kube-proxy")]),
+    bind("system:public-info-viewer", [group(AUTHENTICATED), group(UNAUTHENTICATED)]),
+    bind("system:service-account-issuer-discovery", [group(SERVICE_ACCOUNTS)]),
+    bind("system:volume-scheduler", [user("kube-scheduler")]),
+    // An agent is also its node's Service proxy and DNS server.
+    bind("system:node-proxier", [group(NODES)], "underway:node-proxier"),
+  ];
+}
+
+export function standardRoleBindings(): Draft<RoleBinding>[] {
+  const bind = (role: string, subjects: Subject[], name: string = role): Draft<RoleBinding> => ({
+    metadata: standardMetadata(name, "kube-system"),
+    subjects,
+    roleRef: { apiGroup, kind: "Role", name: role },
+  });
+  const components = ["kube-controller-manager", "kube-scheduler"];
+  const reader = "extension-apiserver-authentication-reader";
+  return [
+    bind(reader, components.map(user), `system::${reader}`),
+    ...components.map((name) => bind(`system::leader-locking-${name}`, [user(name), account(name)])),
+  ];
+}

@@ -1,0 +1,3 @@
+// Who owns which field of an object: `metadata.managedFields`, and server-side apply.
+export { serverSideApply } from "./apply.ts";
+export { changesOnlyTimes, recordScale, recordUpdate } from "./update.ts";

@@ -1,0 +1,110 @@
+import { timestamp } from "../clock.ts";
+import type { ManagedFieldsEntry } from "../generated/meta-v1.ts";
+import { equal, getOwn, isJsonObject, setOwn, type JsonObject } from "../json.ts";
+import { normalize } from "../normalize.ts";
+import type { KubeObject } from "../object.ts";
+import type { Schema } from "../schema.ts";
+import { compare } from "./compare.ts";
+import { parseEntries, recordChanges, refuseConflicts, release, toStored, withEntry, type Entries } from "./entries.ts";
+import { setOfPath } from "./field-set.ts";
+import { rootSchema } from "./shape.ts";
+
+export interface Write {
+  /** Undefined on creation. */
+  readonly live: KubeObject | undefined;
+  readonly schema: Schema;
+  readonly manager: string;
+  readonly subresource?: string;
+  /** The top-level fields that this write cannot change, and so cannot come to own: `status`, on the main resource. */
+  readonly ignores?: (topLevelField: string) => boolean;
+  readonly nowMs: number;
+}
+
+/** The managed fields after a write that is no apply. They share frozen values with `live`. */
+export function recordUpdate(write: Write & { readonly next: KubeObject }): ManagedFieldsEntry[] | undefined {
+  const { live, next, schema, manager, subresource, ignores, nowMs } = write;
+  const entries = startingEntries(live, subresource ? undefined : next.metadata.managedFields);
+  // An object whose entries were cleared stays untracked until someone applies to it.
+  if (live && entries.length === 0) return undefined;
+  const changes = compare(ownable(live ?? emptyObject(schema), ignores), ownable(next, ignores), rootSchema(schema));
+  if (!changes) return toStored(entries);
+  const writer = { manager, operation: "Update", apiVersion: next.apiVersion, subresource };
+  return toStored(recordChanges(entries, writer, changes, timestamp(nowMs)));
+}
+
+/** A client may replace the entries, or clear them by sending one that is empty. Malformed ones are passed over. */
+function startingEntries(live: KubeObject | undefined, sent: Entries | undefined): Entries {
+  const stored = live?.metadata.managedFields ?? [];
+  if (!sent?.length || equal(sent, stored)) return stored;
+  return equal(sent, [{}]) ? [] : (parseEntries(sent) ?? stored);
+}
+
+const emptyObjects = new WeakMap<Schema, object>();
+
+/** What a creation is compared with. Nobody owns the structs that are always there. */
+export function emptyObject(schema: Schema): object {
+  let empty = emptyObjects.get(schema);
+  if (!empty) emptyObjects.set(schema, (empty = normalize({}, schema).value as object));
+  return empty;
+}
+
+const UNOWNED_METADATA = new Set([
+  "name",
+  "namespace",
+  "uid",
+  "selfLink",
+  "resourceVersion",
+  "generation",
+  "creationTimestamp",
+  "managedFields",
+]);
+
+/** The part of an object that can have owners. It always has `metadata`, so that nobody owns that field itself. */
+export function ownable(object: object, ignores: Write["ignores"]): JsonObject {
+  const part = pick(object, (name) => name !== "apiVersion" && name !== "kind" && !ignores?.(name));
+  part.metadata = isJsonObject(part.metadata) ? pick(part.metadata, (name) => !UNOWNED_METADATA.has(name)) : {};
+  return part;
+}
+
+function pick(object: object, keeps: (name: string) => boolean): JsonObject {
+  const picked: JsonObject = {};
+  for (const name of Object.keys(object)) if (keeps(name)) setOwn(picked, name, (object as JsonObject)[name]);
+  return picked;
+}
+
+export interface ScaleWrite {
+  /** The scaled object, not its Scale, before and after. */
+  readonly live: KubeObject;
+  readonly next: KubeObject;
+  readonly replicasPath: readonly string[];
+  readonly manager: string;
+  readonly apply: boolean;
+  readonly force?: boolean;
+  readonly nowMs?: number;
+}
+
+/** The scaled object's managed fields after a write to its `scale` subresource. An apply can conflict. */
+export function recordScale(write: ScaleWrite): ManagedFieldsEntry[] | undefined {
+  const { live, next, replicasPath, manager, apply, force } = write;
+  const replicasOf = (object: unknown): unknown =>
+    replicasPath.reduce((value, name) => (isJsonObject(value) ? getOwn(value, name) : undefined), object);
+  const entries = live.metadata.managedFields ?? [];
+  const replicas = setOfPath(replicasPath);
+  const written = replicasOf(live) === replicasOf(next) ? undefined : replicas;
+  const writer = { manager, operation: apply ? "Apply" : "Update", apiVersion: live.apiVersion, subresource: "scale" };
+  if (!apply) return entries.length > 0 ? toStored(recordChanges(entries, writer, { written })) : undefined;
+  if (!force) refuseConflicts(entries, writer, written);
+  return toStored(withEntry(release(entries, { written }), writer, replicas));
+}
+
+/**
+ * Whether a write changes nothing but the times in the managed fields, as when a default or a canonical form undoes what
+ * was sent. Such a write is not stored.
+ */
+export function changesOnlyTimes(live: KubeObject, next: KubeObject): boolean {
+  const withoutTimes = (object: KubeObject): unknown => {
+    const entries = object.metadata.managedFields?.map((entry) => ({ ...entry, time: undefined }));
+    return { ...object, metadata: { ...object.metadata, managedFields: toStored(entries ?? []) } };
+  };
+  return equal(withoutTimes(live), withoutTimes(next));
+}

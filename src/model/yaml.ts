@@ -1,0 +1,118 @@
+// The library parses; the types of plain scalars are decided here, since upstream's YAML 1.1 is none of its schemas.
+import { isAlias, isMap, isScalar, isSeq, LineCounter, parseAllDocuments, type Scalar, type YAMLMap } from "yaml";
+import { clone, isJsonObject, setOwn, type JsonObject } from "./json.ts";
+import { formatPath } from "./normalize.ts";
+import { badRequest } from "./status.ts";
+
+/** The size that aliases may add to a document, counting a value as one and a string by its length. */
+const MAX_ALIASED_SIZE = 3 * 1024 * 1024;
+
+interface Reading {
+  readonly lines: LineCounter;
+  readonly maxDepth: number;
+  readonly path: (string | number)[];
+  readonly anchors: Map<string, { value: unknown; size: number }>;
+  readonly duplicateFields: string[];
+  readonly duplicateMessages: string[];
+  size: number;
+  readonly maxSize: number;
+}
+
+export function readYaml(
+  text: string,
+  maxDepth: number,
+): { value: unknown; duplicateFields: string[]; duplicateMessages: string[] } {
+  const lines = new LineCounter();
+  const options = { schema: "failsafe", uniqueKeys: false, prettyErrors: false, lineCounter: lines } as const;
+  const reading: Reading = {
+    lines,
+    maxDepth,
+    path: [],
+    anchors: new Map(),
+    duplicateFields: [],
+    duplicateMessages: [],
+    size: 0,
+    maxSize: 2 * text.length + MAX_ALIASED_SIZE,
+  };
+  const values = parseAllDocuments(text.replaceAll("\r\n", "\n"), options).map(({ errors: [error], contents }) =>
+    error ? refuse(`line ${lines.linePos(error.pos[0]).line}: ${error.message}`) : readNode(contents, reading),
+  );
+  const [value = null, ...more] = values.filter((document) => document !== null);
+  if (more.length > 0) refuse(`it holds ${more.length + 1} documents, and a request takes one`);
+  return { value, duplicateFields: reading.duplicateFields, duplicateMessages: reading.duplicateMessages };
+}
+
+function readNode(node: unknown, reading: Reading): unknown {
+  if (reading.path.length > reading.maxDepth) refuse(`it is nested more than ${reading.maxDepth} levels deep`);
+  if (isAlias(node)) {
+    const { value, size } = reading.anchors.get(node.source) ?? refuse(`unknown anchor '${node.source}' referenced`);
+    reading.size += size;
+    if (reading.size > reading.maxSize) refuse("document contains excessive aliasing");
+    return clone(value);
+  }
+  if (!isMap(node) && !isSeq(node) && !isScalar(node)) return null;
+  const sizeBefore = reading.size;
+  reading.size += isScalar(node) ? 1 + String(node.source).length : 4;
+  let value: unknown;
+  if (isScalar(node)) value = readScalar(node);
+  else if (isMap(node)) value = readMap(node, reading);
+  else value = node.items.map((item, index) => readChild(item, index, reading));
+  if (node.anchor) reading.anchors.set(node.anchor, { value, size: reading.size - sizeBefore });
+  return value;
+}
+
+function readChild(node: unknown, step: string | number, reading: Reading): unknown {
+  reading.path.push(step);
+  const value = readNode(node, reading);
+  reading.path.pop();
+  return value;
+}
+
+function readMap(map: YAMLMap, reading: Reading): JsonObject {
+  const result: JsonObject = {};
+  const seen = new Set<string>();
+  for (const pair of map.items) {
+    const key = readNode(pair.key, reading);
+    if (typeof key === "object") refuse(`a key in ${formatPath(reading.path) || "the document"} is not a string`);
+    const name = String(key);
+    const value = readChild(pair.value, name, reading);
+    if (name === "<<" && isScalar(pair.key) && pair.key.type === "PLAIN") {
+      for (const source of [value].flat().reverse()) {
+        if (!isJsonObject(source)) refuse("map merge requires map or sequence of maps as the value");
+        for (const [inherited, child] of Object.entries(source)) setOwn(result, inherited, child);
+      }
+      continue;
+    }
+    if (seen.has(name)) {
+      const { line } = reading.lines.linePos((pair.value as Scalar | null)?.range?.[0] ?? 0);
+      reading.duplicateFields.push(formatPath([...reading.path, name]));
+      reading.duplicateMessages.push(`line ${line}: key ${JSON.stringify(name)} already set in map`);
+    }
+    seen.add(name);
+    setOwn(result, name, value);
+  }
+  return result;
+}
+
+function readScalar({ source = "", type, tag }: Scalar): unknown {
+  if (tag === "tag:yaml.org,2002:binary") return Buffer.from(source, "base64").toString();
+  const isTyped = tag ? /^tag:yaml\.org,2002:(null|bool|int|float)$/.test(tag) : type === "PLAIN";
+  if (!isTyped) return source;
+  if (/^(|~|null|Null|NULL)$/.test(source)) return null;
+  if (/^(y|Y|yes|Yes|YES|true|True|TRUE|on|On|ON)$/.test(source)) return true;
+  if (/^(n|N|no|No|NO|false|False|FALSE|off|Off|OFF)$/.test(source)) return false;
+  if (/^([-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$/.test(source)) refuse(`JSON has no form for ${source}`);
+  return (/^[-+.\d]/.test(source) ? readNumber(source.replaceAll("_", "")) : undefined) ?? source;
+}
+
+function readNumber(text: string): number | undefined {
+  const digits = text.replace(/^[-+]/, "").replace(/^0(?=[0-7]+$)/, "0o");
+  if (!/^(0x[\da-f]+|0o[0-7]+|0b[01]+|(\.\d+|\d+(\.\d*)?)(e[-+]?\d+)?)$/i.test(digits)) return undefined;
+  const number = Number(digits);
+  if (!Number.isFinite(number)) return undefined;
+  return text.startsWith("-") ? -number : number;
+}
+
+function refuse(problem: string): never {
+  throw badRequest(`error decoding YAML: ${problem}`);
+}

@@ -38,6 +38,8 @@ export interface Kind<T extends KubeObject = KubeObject> {
   readonly verbs?: readonly Verb[];
   /** From the generated table, unless given. A kind that gives one takes no strategic merge patches. */
   readonly schema?: Schema;
+  /** A custom kind's `openAPIV3Schema`, which `/openapi` publishes in place of `schema`. */
+  readonly openApi?: Readonly<Record<string, unknown>>;
   /** Replaces the schema's pass over a body. Returns a fresh object and the paths of the fields that it dropped. */
   normalize?(value: unknown): { value: T; unknownFields: string[] };
   /** A DNS subdomain, unless given. */

@@ -9,6 +9,8 @@ export interface Schema {
   readonly type?: "object" | "array" | "string" | "integer" | "number" | "boolean" | "int-or-string" | "quantity";
   /** `int32`, `int64`, `double`, `byte`, `date-time`, or `date-time-micro`. */
   readonly format?: string;
+  /** For `kubectl explain`. The generated table has none. */
+  readonly description?: string;
   /** In the order in which upstream writes them. An object with neither this nor `values` holds any JSON. */
   readonly properties?: Readonly<Record<string, Schema>>;
   /** The schema of every value of a map. */

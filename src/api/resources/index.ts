@@ -1,12 +1,22 @@
 import type { Kind } from "../kind.ts";
+import { appsKinds } from "./apps/index.ts";
 import { selfSubjectReviewKind, tokenReviewKind } from "./authentication/reviews.ts";
 import { authorizationKinds } from "./authorization/reviews.ts";
+import { leaseKind } from "./coordination/lease.ts";
+import { coreKinds } from "./core/index.ts";
 import { serviceAccountKind } from "./core/service-account.ts";
+import { endpointSliceKind } from "./discovery/endpoint-slice.ts";
+import { eventKind } from "./events/event.ts";
 import { clusterRoleBindingKind, roleBindingKind } from "./rbac/bindings.ts";
 import { clusterRoleKind, roleKind } from "./rbac/roles.ts";
 import { priorityClassKind } from "./scheduling/priority-class.ts";
 
 export const builtInKinds: Kind[] = [
+  ...coreKinds,
+  ...appsKinds,
+  eventKind,
+  leaseKind,
+  endpointSliceKind,
   serviceAccountKind,
   selfSubjectReviewKind,
   tokenReviewKind,

@@ -1,0 +1,40 @@
+import { ReplicaSet } from "../../../model/generated/apps-v1.ts";
+import { statusSubresource, type Kind } from "../../kind.ts";
+import { defaultTemplate, hostNameWarnings, prepareTemplate, templateWarnings } from "../core/pod/template.ts";
+import {
+  READINESS_BOUNDS,
+  replicaColumns,
+  selectorColumn,
+  validateCounts,
+  validateWorkload,
+  workloadScale,
+} from "./workload.ts";
+
+export const replicaSetKind: Kind<ReplicaSet> = {
+  resource: ReplicaSet,
+  shortNames: ["rs"],
+  categories: ["all"],
+
+  defaults({ spec, status }) {
+    spec.replicas ??= 1;
+    defaultTemplate(spec.template);
+    // Its feature gate is off by default upstream.
+    delete status?.terminatingReplicas;
+  },
+  prepare: ({ spec }) => prepareTemplate(spec.template),
+  validate({ spec }, at, old) {
+    validateWorkload(spec, at.child("spec"), old?.spec);
+    at.child("spec", "minReadySeconds").nonNegative(spec.minReadySeconds);
+  },
+  warnings: (set, old) => [...hostNameWarnings(set, old), ...templateWarnings(set.spec.template, old?.spec.template)],
+  generationOf: ({ spec }) => spec,
+
+  columns: [...replicaColumns, selectorColumn],
+  fields: { "status.replicas": ({ status }) => String(status?.replicas ?? 0) },
+  subresources: {
+    scale: workloadScale,
+    status: statusSubresource<ReplicaSet>(({ status }, at) =>
+      validateCounts(status, at.child("status"), [["fullyLabeledReplicas", "replicas"], ...READINESS_BOUNDS]),
+    ),
+  },
+};

@@ -1,0 +1,105 @@
+// What the kinds that keep a number of pods running have in common.
+import type { Field } from "../../../model/field.ts";
+import type { PodTemplateSpec } from "../../../model/generated/core-v1.ts";
+import type { LabelSelector } from "../../../model/generated/meta-v1.ts";
+import type { KubeObject } from "../../../model/object.ts";
+import { formatSelector, matchesSelector } from "../../../model/selectors.ts";
+import type { Column, ScaleSubresource } from "../../kind.ts";
+import { containerColumns, count, selectorCell, wide } from "../cells.ts";
+import { ageColumn } from "../columns.ts";
+import { validateTemplate } from "../core/pod/template.ts";
+import { validateLabelSelector } from "../metadata.ts";
+import { passes } from "../rules.ts";
+
+interface WorkloadSpec {
+  replicas?: number;
+  selector?: LabelSelector;
+  template?: PodTemplateSpec;
+}
+
+interface Workload extends KubeObject {
+  spec: WorkloadSpec;
+  status?: { replicas?: number; readyReplicas?: number };
+}
+
+/** Checks that the selector is there, and that it selects the template's pods. `at` is the spec. */
+export function validateSelection({ selector, template }: WorkloadSpec, at: Field): void {
+  const field = at.child("selector");
+  if (!selector) field.required();
+  else if (!passes(field, () => validateLabelSelector(selector, field)))
+    return field.invalid(selector, "invalid label selector");
+  const labels = template?.metadata?.labels;
+  if (!matchesSelector(selector, labels))
+    at.child("template", "metadata", "labels").invalid(labels, "`selector` does not match template `labels`");
+}
+
+/** Pods that are replaced when they end must themselves keep running. `at` is the template. */
+export function validateLongRunning({ spec }: PodTemplateSpec = {}, at: Field): void {
+  at.child("spec", "restartPolicy").oneOf(spec?.restartPolicy, ["Always"]);
+  if (spec?.activeDeadlineSeconds !== undefined)
+    at.child("spec", "activeDeadlineSeconds").forbidden("is not supported for pods that are kept running");
+}
+
+export function validateWorkload(spec: WorkloadSpec, at: Field, old: WorkloadSpec | undefined): void {
+  const { selector, template } = spec;
+  at.child("replicas").nonNegative(spec.replicas);
+  validateSelection(spec, at);
+  if (selector && !selector.matchLabels && !selector.matchExpressions)
+    at.child("selector").invalid(selector, "empty selector is invalid");
+  if (old) at.child("selector").immutable(selector, old.selector);
+  validateTemplate(template, at.child("template"));
+  validateLongRunning(template, at.child("template"));
+}
+
+/** No count in a status may be negative, and the first of each pair may not exceed the second. */
+export function validateCounts<S extends object>(
+  status: S | undefined,
+  at: Field,
+  bounds: readonly (readonly [part: keyof S & string, whole: keyof S & string])[] = [],
+): void {
+  for (const [name, value] of Object.entries(status ?? {})) {
+    if (typeof value === "number") at.child(name).nonNegative(value);
+  }
+  for (const [part, whole] of bounds) {
+    if (Number(status?.[part] ?? 0) > Number(status?.[whole] ?? 0))
+      at.child(part).invalid(status?.[part] ?? 0, `cannot be greater than status.${whole}`);
+  }
+}
+
+export const READINESS_BOUNDS = [
+  ["readyReplicas", "replicas"],
+  ["availableReplicas", "replicas"],
+  ["availableReplicas", "readyReplicas"],
+] as const;
+
+export function validateCollisionCount(
+  status: { collisionCount?: number } | undefined,
+  at: Field,
+  old: { collisionCount?: number } | undefined,
+): void {
+  if ((status?.collisionCount ?? 0) < (old?.collisionCount ?? 0))
+    at.child("collisionCount").invalid(status?.collisionCount ?? 0, "cannot be decremented");
+}
+
+export const workloadScale: ScaleSubresource<Workload> = {
+  type: "scale",
+  replicasPath: ["spec", "replicas"],
+  observe: ({ spec, status }) => ({ replicas: status?.replicas ?? 0, selector: formatSelector(spec.selector ?? {}) }),
+};
+
+export const readyColumn: Column<Workload> = {
+  name: "Ready",
+  cell: ({ spec, status }) => `${status?.readyReplicas ?? 0}/${spec.replicas}`,
+};
+
+export const templateColumns = containerColumns<{ spec: Pick<WorkloadSpec, "template"> }>(({ spec }) => spec.template);
+
+export const selectorColumn = wide<{ spec: WorkloadSpec }>("Selector", ({ spec }) => selectorCell(spec.selector));
+
+export const replicaColumns: readonly Column<Omit<Workload, "spec"> & { spec: Omit<WorkloadSpec, "selector"> }>[] = [
+  count("Desired", ({ spec }) => spec.replicas),
+  count("Current", ({ status }) => status?.replicas),
+  count("Ready", ({ status }) => status?.readyReplicas),
+  ageColumn,
+  ...templateColumns,
+];

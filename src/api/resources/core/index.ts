@@ -1,0 +1,25 @@
+import type { Kind } from "../../kind.ts";
+import { configMapKind } from "./config-map.ts";
+import { endpointsKind } from "./endpoints.ts";
+import { eventKind } from "./event.ts";
+import { namespaceKind } from "./namespace.ts";
+import { nodeKind } from "./node.ts";
+import { podTemplateKind } from "./pod-template.ts";
+import { bindingKind } from "./pod/binding.ts";
+import { podKind } from "./pod/index.ts";
+import { secretKind } from "./secret.ts";
+import { serviceKind } from "./service/index.ts";
+
+/** Namespaces come first, since other kinds' seeds go in theirs. */
+export const coreKinds: Kind[] = [
+  namespaceKind,
+  bindingKind,
+  configMapKind,
+  endpointsKind,
+  eventKind,
+  nodeKind,
+  podKind,
+  podTemplateKind,
+  secretKind,
+  serviceKind,
+];

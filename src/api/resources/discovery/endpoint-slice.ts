@@ -1,0 +1,101 @@
+import type { Field } from "../../../model/field.ts";
+import { EndpointSlice, type Endpoint, type EndpointPort } from "../../../model/generated/discovery-v1.ts";
+import { equal } from "../../../model/json.ts";
+import { dnsLabel, dnsSubdomain, labelValue, qualifiedKey } from "../../../model/names.ts";
+import type { Kind } from "../../kind.ts";
+import { abridged, UNSET } from "../cells.ts";
+import { ageColumn } from "../columns.ts";
+import { endpointAddressRule } from "../core/service/api-service.ts";
+import { domainName, ipFamilyOf, optional, PROTOCOLS, requiredChoice, uniqueness, type Rule } from "../rules.ts";
+
+const LIMITS = { endpoints: 1000, addresses: 100, ports: 20_000, hints: 8 };
+
+/** Visits the items of a list, unless it has too many. */
+function eachWithin<T>(at: Field, items: readonly T[] = [], max: number, visit: (item: T, at: Field) => void): void {
+  if (items.length > max) at.tooMany(items.length, max);
+  else at.each(items, visit);
+}
+
+function ruleForType(type: string, routable: Rule<string>): Rule<string> {
+  if (type === "FQDN")
+    return (name) => (/\../.test(name) ? domainName(name) : ["should be a domain with at least two segments"]);
+  if (type !== "IPv4" && type !== "IPv6") return () => [];
+  return (address) => (ipFamilyOf(address) === type ? routable(address) : [`must be an ${type} address`]);
+}
+
+function validateEndpoint(
+  { addresses, nodeName, hostname, hints }: Endpoint,
+  at: Field,
+  addressRule: Rule<string>,
+): void {
+  if (addresses.length === 0) at.child("addresses").required("must contain at least 1 address");
+  eachWithin(at.child("addresses"), addresses, LIMITS.addresses, (address, item) => item.check(address, addressRule));
+  optional(at.child("nodeName"), nodeName, dnsSubdomain);
+  optional(at.child("hostname"), hostname, dnsLabel);
+  for (const [list, rule] of [
+    ["forZones", labelValue],
+    ["forNodes", dnsSubdomain],
+  ] as const) {
+    const unique = uniqueness();
+    eachWithin(at.child("hints", list), hints?.[list], LIMITS.hints, ({ name }, item) => {
+      item.child("name").check(name, rule);
+      unique(item.child("name"), name);
+    });
+  }
+}
+
+function validatePorts(ports: readonly EndpointPort[] | undefined, at: Field): void {
+  const unique = uniqueness();
+  eachWithin(at, ports, LIMITS.ports, ({ name = "", protocol, appProtocol }, item) => {
+    if (name) item.child("name").check(name, dnsLabel);
+    unique(item.child("name"), name);
+    item.child("protocol").oneOf(protocol, PROTOCOLS);
+    optional(item.child("appProtocol"), appProtocol, qualifiedKey);
+  });
+}
+
+export const endpointSliceKind: Kind<EndpointSlice> = {
+  resource: EndpointSlice,
+
+  defaults({ ports = [] }) {
+    for (const port of ports) {
+      port.name ??= "";
+      port.protocol ??= "TCP";
+    }
+  },
+  prepare({ endpoints }, old) {
+    if (!equal(endpoints, old?.endpoints)) for (const endpoint of endpoints) delete endpoint.deprecatedTopology;
+  },
+  validate({ metadata, addressType, endpoints, ports }, at, old, { context }) {
+    requiredChoice(at.child("addressType"), addressType, ["FQDN", "IPv4", "IPv6"]);
+    if (old) at.child("addressType").immutable(addressType, old.addressType);
+    const rule = ruleForType(addressType, endpointAddressRule(metadata, context));
+    eachWithin(at.child("endpoints"), endpoints, LIMITS.endpoints, (endpoint, item) =>
+      validateEndpoint(endpoint, item, rule),
+    );
+    validatePorts(ports, at.child("ports"));
+  },
+  warnings: ({ addressType }) => (addressType === "FQDN" ? ["spec.addressType: FQDN endpoints are deprecated"] : []),
+  generationOf: ({ metadata, endpoints, ports }) => [metadata.labels, endpoints, ports],
+
+  columns: [
+    { name: "AddressType", cell: ({ addressType }) => addressType },
+    {
+      name: "Ports",
+      cell: ({ ports = [] }) =>
+        abridged(
+          ports.map(({ port, name }) => String(port ?? name ?? "*")),
+          UNSET,
+        ),
+    },
+    {
+      name: "Endpoints",
+      cell: ({ endpoints }) =>
+        abridged(
+          endpoints.flatMap(({ addresses }) => addresses),
+          UNSET,
+        ),
+    },
+    ageColumn,
+  ],
+};

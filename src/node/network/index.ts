@@ -1,0 +1,30 @@
+import { Service } from "../../model/generated/core-v1.ts";
+import { isPublishable } from "../../model/load-balancer.ts";
+import { messageOf } from "../../model/log.ts";
+import { serveDns } from "../dns/server.ts";
+import type { NetworkEnvironment } from "./environment.ts";
+import type { PodNetwork } from "./network.ts";
+import { openPodNetwork } from "./pod-network.ts";
+import { serveServices } from "./services.ts";
+
+/** Starts the pod network, Services and DNS. It needs no answer from the API to return. */
+export async function startNetwork(environment: NetworkEnvironment): Promise<PodNetwork> {
+  const network = await openPodNetwork(environment);
+  await serveDns(environment);
+  void serveServices(environment);
+  if (environment.hostNetworkNamespace !== undefined) void publishWhenAsked(environment);
+  return network;
+}
+
+async function publishWhenAsked(environment: NetworkEnvironment): Promise<void> {
+  const { informers, log, signal } = environment;
+  const services = informers.of(Service);
+  await services.until(() => services.state.loaded && services.table.all().some(isPublishable));
+  if (signal.aborted) return;
+  try {
+    const { publishLoadBalancers } = await import("./publisher.ts");
+    await publishLoadBalancers(environment);
+  } catch (error) {
+    log.error("cannot publish LoadBalancer Services", { error: messageOf(error) });
+  }
+}

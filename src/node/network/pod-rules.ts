@@ -1,0 +1,59 @@
+// The nftables table for pods: their way out, and their host ports. It depends on nothing that the API says. Pure.
+import { BRIDGE } from "./bridge.ts";
+import type { Lease } from "./leases.ts";
+import type { HostPort } from "./network.ts";
+import { Ruleset } from "./ruleset.ts";
+import type { Ranges } from "./service-rules.ts";
+import { isIPv4, isPort } from "./slices.ts";
+
+export function podRules(leases: Iterable<Lease>, ranges: Ranges, filtersBridgedTraffic: boolean): Ruleset {
+  const { podCidr, clusterCidr, dnsAddress } = ranges;
+  const ruleset = new Ruleset();
+  const target = "ipv4_addr . inet_service";
+  const onOne = ruleset.declare(
+    "map",
+    "ports-on-one-address",
+    `type ipv4_addr . inet_proto . inet_service : ${target};`,
+  );
+  const onAll = ruleset.declare("map", "ports-on-all-addresses", `type inet_proto . inet_service : ${target};`);
+  const hairpins = ruleset.declare("set", "hairpins", "type ipv4_addr . ipv4_addr;");
+  for (const { address, hostPorts } of leases) {
+    for (const { protocol, hostIP, hostPort, containerPort } of hostPorts.filter(isServed)) {
+      const [key, value] = [`${protocol.toLowerCase()} . ${hostPort}`, `${address} . ${containerPort}`];
+      if (!hostIP || hostIP === "0.0.0.0") onAll.set(key, value);
+      else onOne.set(`${hostIP} . ${key}`, value);
+      hairpins.set(`${address} . ${address}`, "");
+    }
+  }
+
+  const { chains } = ruleset;
+  const translate = "meta l4proto { tcp, udp } dnat ip addr . port to";
+  chains.set("host-ports", {
+    rules: [
+      `${translate} ip daddr . meta l4proto . th dport map @ports-on-one-address`,
+      `${translate} meta l4proto . th dport map @ports-on-all-addresses`,
+    ],
+  });
+  const toThisNode = [`ip daddr != ${dnsAddress} fib daddr type local jump host-ports`];
+  for (const hook of ["prerouting", "output"])
+    chains.set(`nat-${hook}`, { hook: `type nat hook ${hook} priority -99;`, rules: toThisNode });
+  chains.set("nat-postrouting", {
+    hook: "type nat hook postrouting priority 101;",
+    rules: [
+      `ip saddr ${podCidr} ip daddr != ${clusterCidr} ip daddr != 224.0.0.0/3 oif != lo masquerade`,
+      `ip saddr 127.0.0.0/8 ip daddr ${podCidr} oif != lo masquerade`,
+      // A reply that crosses only the bridge is not translated back, unless the kernel filters bridged traffic.
+      `ct status dnat ${filtersBridgedTraffic ? "ip saddr . ip daddr @hairpins" : `ip saddr ${podCidr} ip daddr ${podCidr}`} masquerade`,
+    ],
+  });
+  // The bridge routes loopback addresses for the sake of host ports. That must not open the node's loopback to pods.
+  chains.set("guard-loopback", {
+    hook: "type filter hook prerouting priority -300;",
+    rules: ["iif != lo ip daddr 127.0.0.0/8 drop", `iifname "${BRIDGE}" ip saddr 127.0.0.0/8 drop`],
+  });
+  return ruleset;
+}
+
+function isServed({ protocol, hostIP, hostPort, containerPort }: HostPort): boolean {
+  return ["TCP", "UDP"].includes(protocol) && (!hostIP || isIPv4(hostIP)) && isPort(hostPort) && isPort(containerPort);
+}

@@ -37,6 +37,8 @@ export function ensureBridge(namespacePath: string | undefined, settings: NodeSe
   writeSysctls("net", namespacePath, {
     "net.ipv4.ip_forward": "1",
     [`net.ipv4.conf.${BRIDGE}.route_localnet`]: "1",
+    // A redirect would tell a pod that a Service is its neighbour. A link sends them if it or `all` says so.
+    "net.ipv4.conf.all.send_redirects": "0",
     [`net.ipv4.conf.${BRIDGE}.send_redirects`]: "0",
   });
   const filtersBridgedTraffic = tryToFilterBridgedTraffic(namespacePath);

@@ -22,18 +22,18 @@ export function serviceRules(frontends: ReadonlyMap<string, Frontend>, ranges: R
   const external = ruleset.declare("set", "external", `type ${DESTINATION_TYPE};`);
   const refused = ruleset.declare("set", "refused", `type ${DESTINATION_TYPE};`);
   const hairpins = ruleset.declare("set", "hairpins", "type ipv4_addr . ipv4_addr;");
-  const maps = { any: declareMaps(ruleset, "any"), outside: declareMaps(ruleset, "outside") };
+  const verdictMaps = {
+    any: ruleset.declare("map", "any-frontends", `type ${DESTINATION_TYPE} : verdict;`),
+    outside: ruleset.declare("map", "outside-frontends", `type ${DESTINATION_TYPE} : verdict;`),
+  };
   addFixedChains(ruleset, ranges);
 
   const lead = (audience: Audience, key: string, frontend: Frontend, outcome: Outcome): void => {
-    const { verdicts, backends } = maps[audience];
+    const verdicts = verdictMaps[audience];
     if (outcome === "refuse") refused.set(key, "");
     else if (outcome === "drop") verdicts.set(key, "drop");
     else if (frontend.affinity) verdicts.set(key, `goto ${stickyChain(ruleset, audience, frontend, outcome)}`);
-    else {
-      verdicts.set(key, `goto ${pickChain(ruleset, audience, outcome.length)}`);
-      for (const [n, { address, port }] of outcome.entries()) backends.set(`${key} . ${n}`, `${address} . ${port}`);
-    }
+    else verdicts.set(key, `goto ${pickChain(ruleset, audience, frontend, outcome)}`);
   };
   const podRange = parseCidr(ranges.podCidr);
   for (const [key, frontend] of frontends) {
@@ -45,14 +45,6 @@ export function serviceRules(frontends: ReadonlyMap<string, Frontend>, ranges: R
       if (cidrContains(podRange, address)) hairpins.set(`${address} . ${address}`, "");
   }
   return ruleset;
-}
-
-function declareMaps(ruleset: Ruleset, audience: Audience): Record<"verdicts" | "backends", Map<string, string>> {
-  const backendsType = `typeof ${DESTINATION} . numgen random mod 1 : ip daddr . th dport;`;
-  return {
-    verdicts: ruleset.declare("map", `${audience}-frontends`, `type ${DESTINATION_TYPE} : verdict;`),
-    backends: ruleset.declare("map", `${audience}-backends`, backendsType),
-  };
 }
 
 function addFixedChains({ chains }: Ruleset, { clusterCidr, serviceCidr, dnsAddress }: Ranges): void {
@@ -90,12 +82,17 @@ function addFixedChains({ chains }: Ruleset, { clusterCidr, serviceCidr, dnsAddr
   });
 }
 
-function pickChain({ chains }: Ruleset, audience: Audience, count: number): string {
-  const name = `${audience}-one-of-${count}`;
-  if (!chains.has(name)) {
-    const backend = `${DESTINATION} . numgen random mod ${count} map @${audience}-backends`;
-    chains.set(name, { rules: [`meta l4proto { tcp, udp } dnat ip addr . port to ${backend}`] });
-  }
+function pickChain(ruleset: Ruleset, audience: Audience, frontend: Frontend, backends: readonly Backend[]): string {
+  // A map for each protocol, because nft 1.0.6 cannot add a rule for an existing map whose type mentions `th dport`.
+  const map = `${audience}-${frontend.protocol}-backends`;
+  const destination = `ip daddr . ${frontend.protocol} dport`;
+  const elements = ruleset.declare("map", map, `typeof ${destination} . numgen random mod 1 : ${destination};`);
+  for (const [n, { address, port }] of backends.entries())
+    elements.set(`${frontend.address} . ${frontend.port} . ${n}`, `${address} . ${port}`);
+
+  const name = `${audience}-${frontend.protocol}-one-of-${backends.length}`;
+  const rules = [`dnat ip addr . port to ${destination} . numgen random mod ${backends.length} map @${map}`];
+  ruleset.chains.set(name, { rules });
   return name;
 }
 

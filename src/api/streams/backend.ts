@@ -1,0 +1,26 @@
+import { Node } from "../../model/generated/core-v1.ts";
+import { notFound, statusError } from "../../model/status.ts";
+import type { ApiContext } from "../context.ts";
+
+/** Where a request is sent on to. */
+export type Backend = { readonly host: string; readonly port: number } & (
+  | { readonly scheme: "http" | "https" }
+  /** HTTPS, with the server's own certificate shown and the node's checked. */
+  | { readonly scheme: "agent"; readonly nodeName: string }
+);
+
+const ADDRESS_TYPES = ["InternalIP", "ExternalIP", "InternalDNS", "ExternalDNS", "Hostname"];
+const USUAL_AGENT_PORT = 10_250;
+
+export function agentOf({ metadata: { name }, status }: Node): Backend {
+  const [address] = ADDRESS_TYPES.flatMap((type) => status?.addresses?.filter((known) => known.type === type) ?? []);
+  if (!address) throw statusError("ServiceUnavailable", `node "${name}" has not reported an address`);
+  const port = status?.daemonEndpoints?.kubeletEndpoint?.Port || USUAL_AGENT_PORT;
+  return { scheme: "agent", nodeName: name, host: address.address, port };
+}
+
+export function agentNamed(nodeName: string, context: ApiContext): Backend {
+  const node = context.table(Node).get(nodeName);
+  if (!node) throw notFound(Node, nodeName);
+  return agentOf(node);
+}

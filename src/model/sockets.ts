@@ -1,0 +1,50 @@
+import { STATUS_CODES, type OutgoingHttpHeaders } from "node:http";
+import type { Duplex, Writable } from "node:stream";
+
+const MAX_DROPPED_BYTES = 16 * 1024 * 1024;
+
+/** Copies each side's bytes to the other, with back-pressure and half-closes. Resolves once both have closed. */
+export async function splice(a: Duplex, b: Duplex): Promise<void> {
+  const copy = async (from: Duplex, to: Duplex): Promise<void> => {
+    from.on("error", () => {}).pipe(to);
+    await closed(from);
+    if (!from.readableEnded) to.destroy();
+    else if (!from.writableFinished) to.end(() => to.destroy());
+    else linger(to);
+  };
+  await Promise.all([copy(a, b), copy(b, a)]);
+}
+
+/** Drops input until the peer closes. To close with input unread would reset the connection, and lose what was sent. */
+function linger(socket: Duplex): void {
+  let droppedBytes = 0;
+  socket.unpipe().resume();
+  socket.on("data", (chunk: Buffer) => {
+    droppedBytes += chunk.length;
+    if (droppedBytes > MAX_DROPPED_BYTES) socket.end(() => socket.destroy()).pause();
+  });
+}
+
+export function closed(stream: Writable): Promise<void> {
+  return new Promise((resolve) => (stream.closed ? resolve() : stream.once("close", () => resolve())));
+}
+
+/** Resolves when a stream whose `write` returned false takes more, or is gone. */
+export function drained(stream: Writable): Promise<void> {
+  return new Promise((resolve) => {
+    if (stream.destroyed) return resolve();
+    const finish = (): void => {
+      stream.off("drain", finish).off("close", finish);
+      resolve();
+    };
+    stream.on("drain", finish).on("close", finish);
+  });
+}
+
+/** The start of an HTTP answer, for a socket that an upgrade request has taken from its server. */
+export function responseHead(code: number, headers: OutgoingHttpHeaders): Buffer {
+  const lines = Object.entries(headers).flatMap(([name, values = []]) =>
+    [values].flat().map((value) => `${name}: ${value}\r\n`),
+  );
+  return Buffer.from(`HTTP/1.1 ${code} ${STATUS_CODES[code] ?? ""}\r\n${lines.join("")}\r\n`, "latin1");
+}

@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFile
 import { rmdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import { hasCode } from "./libc.ts";
 
 const MOUNT = "/sys/fs/cgroup";
 const RECORD_FILE = "cgroup.json";
@@ -121,12 +122,17 @@ export class Cgroup {
       write("cpu", "cpu.shares", cpuShares);
       write("cpu", "cpu.cfs_quota_us", quota ?? -1);
       // The limit on memory and swap together may never be below the one on memory.
-      const withSwap = existsSync(this.#file("memory", "memory.memsw.limit_in_bytes"));
+      const withSwap = this.limitsSwap();
       if (withSwap) write("memory", "memory.memsw.limit_in_bytes", -1);
       write("memory", "memory.limit_in_bytes", memoryBytes ?? -1);
       if (withSwap) write("memory", "memory.memsw.limit_in_bytes", memoryBytes ?? -1);
     }
     if (pids !== undefined) write("pids", "pids.max", pids);
+  }
+
+  /** Whether the kernel counts swap, without which it cannot be limited. */
+  limitsSwap(): boolean {
+    return existsSync(this.#file("memory", this.#v2 ? "memory.swap.max" : "memory.memsw.limit_in_bytes"));
   }
 
   /** All zero for a cgroup that is gone. */
@@ -239,8 +245,4 @@ function readOrEmpty(file: string): string {
     if (hasCode(error, "ENOENT", "ENODEV")) return "";
     throw error;
   }
-}
-
-function hasCode(error: unknown, ...codes: string[]): boolean {
-  return codes.includes((error as NodeJS.ErrnoException).code ?? "");
 }

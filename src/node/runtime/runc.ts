@@ -1,0 +1,327 @@
+// The real runtime: runc under conmon.
+import { randomBytes } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
+import type { Socket } from "node:net";
+import { availableParallelism, constants } from "node:os";
+import { join } from "node:path";
+import { type Cgroup, isCgroupV2, type Limits, openCgroup, type Usage } from "../../linux/cgroups.ts";
+import { hasCode } from "../../linux/libc.ts";
+import { run as runProgram } from "../../linux/run.ts";
+import { dialFrom } from "../../linux/sockets.ts";
+import type { Clock } from "../../model/clock.ts";
+import { type Log, messageOf } from "../../model/log.ts";
+import type { ReadonlyTable } from "../../model/table.ts";
+import type { Console } from "../streams/workloads.ts";
+import { RuncRefusal, superviseContainer } from "./conmon.ts";
+import { ociSpec, type Setting } from "./oci.ts";
+import { capabilitiesOf, hostDevices, ownBounds } from "./privileges.ts";
+import { ensureReaper, REAPER } from "./reaper.ts";
+import { mountRootfs, readInRoot } from "./rootfs.ts";
+import { MESSAGE_FILE, type RunRecord, Runs, UNSTARTED } from "./runs.ts";
+import {
+  ConfigError,
+  type Connection,
+  type Identity,
+  type Resize,
+  type Run,
+  runsByPod,
+  type RunSpec,
+  type Runtime,
+  type Sandbox,
+  type SandboxSpec,
+  untilEnded,
+} from "./runtime.ts";
+import { Sandboxes } from "./sandboxes.ts";
+import { seccompOf } from "./seccomp.ts";
+import { attach, exec } from "./sessions.ts";
+import { programPath } from "./tools.ts";
+import { Turns } from "./turns.ts";
+import { identityOf, passwdWith } from "./users.ts";
+
+export interface RuntimeOptions {
+  /** The node's directory, and the name of its cgroup. */
+  readonly dir: string;
+  readonly cgroup: string;
+  readonly clock: Clock;
+  readonly log: Log;
+  /** Stops the watching of containers. They keep running. */
+  readonly signal: AbortSignal;
+}
+
+const PODS_CGROUP = "pods";
+const FIRST_REALTIME_SIGNAL = 34;
+const LAST_REALTIME_SIGNAL = 64;
+
+/** Moves this process into the node's cgroup, so that every conmon starts there and no container is outside it. */
+export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
+  setMaxListeners(0, options.signal);
+  const cgroup = openCgroup(options.cgroup, options.dir).create();
+  cgroup
+    .child(PODS_CGROUP)
+    .create()
+    .setLimits({ cpuShares: availableParallelism() * 1024 });
+  const runtime = new RuncRuntime(options, cgroup);
+  await runtime.adopt();
+  return runtime;
+}
+
+class RuncRuntime implements Runtime {
+  readonly #options: RuntimeOptions;
+  readonly #cgroup: Cgroup;
+  readonly #sandboxes: Sandboxes;
+  readonly #runs: Runs;
+  readonly #bounds = ownBounds();
+  /** Settles once this process is in the node's cgroup. The kernel takes a while, which need not delay the node. */
+  readonly #joined: Promise<void>;
+  /** A start is mostly computing, so more at once only make each slower. One that hangs gives up its turn. */
+  readonly #starts: Turns;
+
+  constructor(options: RuntimeOptions, cgroup: Cgroup) {
+    const pods = cgroup.child(PODS_CGROUP);
+    this.#options = options;
+    this.#cgroup = cgroup;
+    this.#sandboxes = new Sandboxes(join(options.dir, "sandboxes"), pods);
+    this.#runs = new Runs({ ...options, dir: join(options.dir, "containers"), cgroup: pods });
+    this.#starts = new Turns(options.clock, { atOnce: availableParallelism() * 3, longestMs: 2000 });
+    this.#joined = cgroup.add(process.pid);
+    this.#joined.catch((error: unknown) =>
+      options.log.error("cannot join the node's cgroup", { error: messageOf(error) }),
+    );
+  }
+
+  get sandboxes(): ReadonlyTable<Sandbox> {
+    return this.#sandboxes.table;
+  }
+
+  get runs(): ReadonlyTable<Run> {
+    return this.#runs.table;
+  }
+
+  adopt(): Promise<void> {
+    return this.#runs.adopt(this.#sandboxes.podUids());
+  }
+
+  async version(): Promise<string> {
+    return `runc://${/version (\S+)/.exec(await runProgram(programPath("runc"), ["--version"]))?.[1]}`;
+  }
+
+  createSandbox(spec: SandboxSpec, connect: (namespacePath?: string) => Promise<Connection>): Promise<void> {
+    return this.#sandboxes.create(spec, connect);
+  }
+
+  removeSandbox(podUid: string): Promise<void> {
+    return this.#sandboxes.remove(podUid);
+  }
+
+  async removePod(podUid: string): Promise<void> {
+    if (existsSync(this.#sandboxes.path(podUid))) await this.#sandboxes.remove(podUid);
+    for (const { id } of this.runs.lookup(runsByPod, podUid)) {
+      this.signal(id, "SIGKILL");
+      await untilEnded(this, id, this.#options.signal);
+      await this.#runs.discard(id, [podUid]);
+    }
+  }
+
+  podUids(): string[] {
+    return [...new Set([...this.#sandboxes.podUids(), ...this.runs.all().map(({ podUid }) => podUid)])];
+  }
+
+  async start(spec: RunSpec, signal: AbortSignal): Promise<Run> {
+    await this.#joined;
+    return this.#starts.during(() => this.#start(spec, signal));
+  }
+
+  async #start(spec: RunSpec, signal: AbortSignal): Promise<Run> {
+    signal.throwIfAborted();
+    const id = randomBytes(32).toString("hex");
+    let run: RunRecord;
+    try {
+      run = await this.#launch(spec, await this.#prepare(id, spec, signal), signal);
+    } catch (error) {
+      await this.#runs.discard(id, [spec.origin.podUid]);
+      throw error;
+    }
+    this.#runs.follow(run);
+    this.#runs
+      .prune(run)
+      .catch((error: unknown) => this.#options.log.warn("cannot remove an old container", { error: messageOf(error) }));
+    return run;
+  }
+
+  /** Writes the run's directory, as the bundle that runc takes. */
+  async #prepare(id: string, spec: RunSpec, signal: AbortSignal): Promise<RunRecord> {
+    const { origin, container, podSecurity, image } = spec;
+    const sandbox = this.sandboxes.get(origin.podUid);
+    if (!sandbox) throw new Error("the pod has no sandbox");
+    const security = container.securityContext ?? {};
+    const dir = this.#runs.dirOf(id);
+    mkdirSync(dir);
+    const rootfs = await mountRootfs(dir, image.layerDirs);
+    const [passwd, group] = [readInRoot(rootfs, "etc/passwd"), readInRoot(rootfs, "etc/group")];
+    const user = identityOf({ user: image.config.User ?? "", passwd, group }, security, podSecurity);
+    const capabilities = capabilitiesOf(security, this.#bounds);
+    const profile = security.privileged ? undefined : (security.seccompProfile ?? podSecurity?.seccompProfile);
+    const shared = this.#sandboxes.shared(sandbox, !!security.readOnlyRootFilesystem);
+    const oomScoreAdjustment = Math.max(spec.oomScoreAdjustment, this.#bounds.lowestOomScoreAdjustment);
+    const setting: Setting = {
+      sandbox,
+      user,
+      capabilities,
+      seccomp: seccompOf(profile, capabilities, join(this.#options.dir, "seccomp")),
+      devices: security.privileged ? hostDevices() : [],
+      cgroupsPath: this.#cgroup.runtimePath(`${PODS_CGROUP}/${origin.podUid}/${id}`),
+      cgroupV2: isCgroupV2(),
+      limitsSwap: this.#cgroup.limitsSwap(),
+      namespaces: { ...shared.namespaces, ...(await this.#processNamespace(sandbox, spec, signal)) },
+      files: [...shared.files, ...writeOwnFiles(dir, spec, user, passwd)],
+    };
+    writeFileSync(join(dir, "config.json"), JSON.stringify(ociSpec({ ...spec, oomScoreAdjustment }, setting)));
+    return {
+      ...origin,
+      id,
+      sandboxId: sandbox.id,
+      user,
+      stopSignal: container.lifecycle?.stopSignal ?? (image.config.StopSignal || "SIGTERM"),
+      startedAtMs: this.#options.clock.nowMs(),
+      stdinOnce: !!container.stdinOnce && !container.tty,
+      messageFallsBackToLog: container.terminationMessagePolicy === "FallbackToLogsOnError",
+    };
+  }
+
+  async #processNamespace(
+    { podUid, processes }: Sandbox,
+    { target }: RunSpec,
+    signal: AbortSignal,
+  ): Promise<Setting["namespaces"]> {
+    if (processes === "node") return {};
+    if (processes === "pod") {
+      const path = `${PODS_CGROUP}/${podUid}/${REAPER}`;
+      const dir = this.#sandboxes.path(podUid, REAPER);
+      return {
+        pid: `/proc/${await ensureReaper(dir, this.#cgroup.child(path), this.#cgroup.runtimePath(path), signal)}/ns/pid`,
+      };
+    }
+    if (target === undefined) return { pid: undefined };
+    const pid = this.#livePid(target);
+    if (!pid) throw new ConfigError("the target container is not running");
+    return { pid: `/proc/${pid}/ns/pid` };
+  }
+
+  /** The record is stored between runc's two steps, so that no process ever runs of which a later agent would not know. */
+  async #launch({ container }: RunSpec, prepared: RunRecord, signal: AbortSignal): Promise<RunRecord> {
+    const { id, stdinOnce } = prepared;
+    const dir = this.#runs.dirOf(id);
+    const stdin = container.stdin ? ["--stdin", ...(stdinOnce ? [] : ["--leave-stdin-open"])] : [];
+    signal.throwIfAborted();
+    const conmon = superviseContainer(id, dir, [...stdin, ...(container.tty ? ["--terminal"] : [])]);
+    const abandon = (): void => void conmon.process.kill("SIGKILL");
+    signal.addEventListener("abort", abandon);
+    try {
+      const pid = await conmon.next();
+      const run = { ...prepared, pid, conmonPid: conmon.process.pid, startedAtMs: this.#options.clock.nowMs() };
+      writeFileSync(join(dir, UNSTARTED), "");
+      this.#runs.store(run);
+      await this.#runs.release(id, signal);
+      return run;
+    } catch (error) {
+      abandon();
+      if (!(error instanceof RuncRefusal)) throw error;
+      const exit = {
+        code: 128,
+        reason: "StartError",
+        message: messageOf(error),
+        finishedAtMs: this.#options.clock.nowMs(),
+      } as const;
+      await this.#runs.cgroupOf(prepared).remove();
+      this.#runs.store({ ...prepared, exit });
+      return { ...prepared, exit };
+    } finally {
+      signal.removeEventListener("abort", abandon);
+      conmon.process.stdio[3]?.destroy();
+    }
+  }
+
+  /** Checked against the cgroup, because the id of a process that has ended may have gone to another. */
+  #livePid(runId: string): number | undefined {
+    const run = this.#runs.table.get(runId);
+    return run && !run.exit
+      ? this.#runs
+          .cgroupOf(run)
+          .processes()
+          .find((pid) => pid === run.pid)
+      : undefined;
+  }
+
+  signal(runId: string, signal: string): void {
+    const run = this.runs.get(runId);
+    if (run && signal === "SIGKILL") return this.#runs.cgroupOf(run).kill();
+    const pid = this.#livePid(runId);
+    try {
+      if (pid) process.kill(pid, signalNumber(signal));
+    } catch (error) {
+      if (!hasCode(error, "ESRCH")) throw error;
+    }
+  }
+
+  async resize(podUid: string, podLimits: Limits, runs: readonly Resize[]): Promise<void> {
+    const pod = this.#cgroup.child(`${PODS_CGROUP}/${podUid}`);
+    // No container's limit may exceed its pod's at any moment, whichever way each of them moves.
+    pod.setLimits({ cpuShares: podLimits.cpuShares });
+    try {
+      for (const { runId, limits, resources } of runs) {
+        if (!this.#livePid(runId)) continue;
+        pod.child(runId).setLimits(limits);
+        this.#runs.update(runId, { resources });
+      }
+    } finally {
+      this.#sandboxes.setLimits(podUid, podLimits);
+    }
+  }
+
+  usage(podUid: string, runId = ""): Usage {
+    return this.#runs.cgroupOf({ podUid, id: runId }).usage();
+  }
+
+  async exec(runId: string, command: readonly string[], console: Console): Promise<number> {
+    await this.#joined;
+    return exec(runId, this.#runs.dirOf(runId), command, console);
+  }
+
+  attach(runId: string, console: Console): Promise<void> {
+    return attach(this.#runs.dirOf(runId), console, !!this.#runs.table.get(runId)?.stdinOnce);
+  }
+
+  connect(podUid: string, port: number): Promise<Socket> {
+    const onHost = this.sandboxes.get(podUid)?.hostNetwork;
+    return dialFrom(onHost ? undefined : this.#sandboxes.path(podUid, "net"))("localhost", port);
+  }
+
+  logPath(runId: string): string {
+    return join(this.#runs.dirOf(runId), "log");
+  }
+}
+
+function writeOwnFiles(dir: string, { container, process }: RunSpec, user: Identity, passwd: string): Setting["files"] {
+  const file = (name: string, text: string, mode: number, destination: string): Setting["files"][number] => {
+    writeFileSync(join(dir, name), text);
+    chmodSync(join(dir, name), mode);
+    return { source: join(dir, name), destination };
+  };
+  const home = process.env.find((entry) => entry.startsWith("HOME="))?.slice("HOME=".length) ?? process.cwd;
+  const accounts = passwd ? passwdWith(passwd, user, home) : undefined;
+  const messagePath = container.terminationMessagePath;
+  return [
+    ...(messagePath ? [file(MESSAGE_FILE, "", 0o666, messagePath)] : []),
+    ...(accounts ? [file("passwd", accounts, 0o644, "/etc/passwd")] : []),
+  ];
+}
+
+/** An image may name its stop signal with or without `SIG`, or by number. One that means nothing is taken as SIGTERM. */
+function signalNumber(signal: string): number {
+  const name = signal.toUpperCase().replace(/^SIG/, "");
+  if (/^[1-9]\d?$/.test(name) && Number(name) <= LAST_REALTIME_SIGNAL) return Number(name);
+  const [, end, offset = "0"] = /^RT(MIN|MAX)([-+]1?\d)?$/.exec(name) ?? [];
+  if (end) return (end === "MIN" ? FIRST_REALTIME_SIGNAL : LAST_REALTIME_SIGNAL) + Number(offset);
+  return constants.signals[`SIG${name}` as NodeJS.Signals] ?? constants.signals.SIGTERM;
+}

@@ -1,0 +1,36 @@
+// The two programs that make containers: runc sets one up, and conmon stays with it.
+import { accessSync, constants } from "node:fs";
+import { delimiter, join } from "node:path";
+import { run } from "../../linux/run.ts";
+
+export function programPath(name: string): string {
+  for (const dir of [...(process.env["PATH"] ?? "").split(delimiter), "/usr/sbin", "/usr/libexec/podman"]) {
+    try {
+      accessSync(join(dir, name), constants.X_OK);
+      return join(dir, name);
+    } catch {
+      // Not in this directory.
+    }
+  }
+  throw new Error(`cannot run ${name}: it is not installed, or not on PATH`);
+}
+
+/** Nothing else is passed on: both programs act on variables such as NOTIFY_SOCKET. */
+export function toolEnvironment(): NodeJS.ProcessEnv {
+  return { PATH: process.env["PATH"] };
+}
+
+/** runc keeps its state inside each container's own directory, so removing that leaves nothing behind. */
+export function runcState(dir: string): string[] {
+  return ["--root", join(dir, "runc")];
+}
+
+export function runc(dir: string, args: readonly string[], signal?: AbortSignal): Promise<string> {
+  return run(programPath("runc"), [...runcState(dir), ...args], { env: toolEnvironment(), signal });
+}
+
+/** The cause in what runc printed, without the frame of its logger. */
+export function runcComplaint(output: string): string {
+  const quoted = /level=(?:error|fatal) msg="((?:[^"\\]|\\.)*)"/.exec(output)?.[1];
+  return quoted?.replace(/\\(["\\])/g, "$1") ?? output.trim();
+}

@@ -157,7 +157,7 @@ class Archive {
   read(name: string, links = 0): Bytes {
     const path = posix.resolve("/", name);
     const member = this.#members.get(path);
-    if (!member || links > MOST_LINKS) throw new Error(`${name} is missing from the archive`);
+    if (!member || links > MOST_LINKS) throw new Error(`${name} is missing from the archive, which may be cut short`);
     const { type, linkName, offset, size } = member;
     if (type === "link") return this.read(linkName, links + 1);
     if (type === "symlink") return this.read(posix.resolve(posix.dirname(path), linkName), links + 1);

@@ -1,4 +1,5 @@
 // One repository of a registry, by the OCI distribution protocol.
+import { hasCode } from "../../linux/libc.ts";
 import { type Bytes, collect, verifying } from "./bytes.ts";
 import type { Credential } from "./credentials.ts";
 import { type Answer, basicAuthorization, get, type Network, NotTls } from "./http.ts";
@@ -27,6 +28,7 @@ export class Repository {
 
   constructor(origin: string, name: string, credential: Credential | undefined, network: Network) {
     this.#base = new URL(`${origin}/v2/${name}/`);
+    if (network.registries.get(this.#base.host)?.plainHttp) this.#base.protocol = "http:";
     this.#name = name;
     this.#credential = credential;
     this.#network = network;
@@ -49,7 +51,10 @@ export class Repository {
     const send = (): ReturnType<typeof follow> =>
       follow(new URL(path, this.#base), accept, this.#authorization, this.#network);
     let { answer, url } = await send().catch((error: unknown) => {
-      if (!(error instanceof NotTls) || !allowsPlainHttp(this.#network.registries, this.#base)) throw error;
+      // Without a port, plain HTTP is at another one.
+      const mayBePlain =
+        error instanceof NotTls || (!this.#base.port && hasCode((error as Error).cause, "ECONNREFUSED"));
+      if (!mayBePlain || !allowsPlainHttp(this.#network.registries, this.#base)) throw error;
       this.#base.protocol = "http:";
       return send();
     });

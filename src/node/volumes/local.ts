@@ -71,7 +71,7 @@ class LocalVolumes implements Volumes {
           await mkdir(dirname(files), { recursive: true });
           await mountTmpfs(dirname(files), { mode: 0o700, flags: MountFlag.noSuid | MountFlag.noDev });
         }
-        await makeOnce(files, 0o777, fsGroup);
+        await makeOnce(files, 0o1777, fsGroup);
         return writeAtomically(files, volume.digest.slice(0, 24), volume.files, fsGroup);
       }
       case "host":

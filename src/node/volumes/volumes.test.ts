@@ -1,0 +1,147 @@
+// From a pod to real mounts and files, as the pod lifecycle drives it.
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterEach, beforeEach, expect, test } from "vitest";
+import { mount, MountFlag, mountsUnder, mountTmpfs, unmountAllUnder } from "../../linux/mount.ts";
+import { systemClock } from "../../model/clock.ts";
+import { Table } from "../../model/table.ts";
+import { followInputs } from "./inputs.ts";
+import { openVolumes } from "./local.ts";
+import { planMounts, planVolumes } from "./plan.ts";
+
+let root, host, volumes;
+beforeEach(() => {
+  root = fs.mkdtempSync(join(tmpdir(), "volumes-"));
+  fs.mkdirSync((host = join(root, "host")));
+  volumes = openVolumes(join(root, "volumes"));
+});
+afterEach(async () => {
+  await unmountAllUnder(root, { lazy: true });
+  fs.rmSync(root, { recursive: true });
+});
+
+const ABSENT = { state: "absent" };
+const present = (value) => ({ state: "present", value });
+const inputsWith = (more) => ({ profile: "default", allocatable: {}, hostPath: () => ABSENT, ...more });
+
+function podWith(sources, mount = {}) {
+  const names = Object.keys(sources);
+  const volumeMounts = names.map((name) => ({ name, mountPath: `/${name}`, ...mount }));
+  return {
+    metadata: { name: "pod", namespace: "team", uid: "uid" },
+    spec: { volumes: names.map((name) => ({ name, ...sources[name] })), containers: [{ name: "main", volumeMounts }] },
+  };
+}
+
+async function start(pod, inputs) {
+  await volumes.apply(planVolumes(pod, inputsWith(inputs)).plan);
+  const mounts = await volumes.mounts("uid", "main", planMounts(pod, pod.spec.containers[0], new Map()).value);
+  return mounts.map(({ source }) => source);
+}
+
+test("files change all at once, and a restarted agent leaves them alone", async () => {
+  const pod = podWith({ a: { configMap: { name: "map" } }, b: { emptyDir: { medium: "Memory" } } });
+  const holding = (data) => ({ configMap: () => present({ data }) });
+  const [files, scratch] = await start(pod, holding({ kept: "1", dropped: "1" }));
+  fs.writeFileSync(join(scratch, "mine"), "");
+  const data = JSON.parse('{"kept": "2", "__proto__": "2"}');
+  await start(pod, holding(data));
+  const version = fs.readlinkSync(join(files, "..data"));
+  expect(fs.readdirSync(files).toSorted()).toEqual([version, "..data", "__proto__", "kept"].toSorted());
+  expect(fs.readFileSync(join(files, "kept"), "utf8")).toBe("2");
+
+  const { ino } = fs.statSync(join(files, "kept"));
+  volumes = openVolumes(join(root, "volumes"));
+  await start(pod, holding(data));
+  expect([fs.statSync(join(files, "kept")).ino, fs.readdirSync(scratch)]).toEqual([ino, ["mine"]]);
+  expect((await mountsUnder(root)).map(({ type }) => type)).toEqual(["tmpfs", "tmpfs"]);
+  expect(volumes.applied.get("uid")).toBe(planVolumes(pod, inputsWith(holding(data))).plan.digest);
+  await volumes.tearDown("uid");
+  expect([await mountsUnder(root), await volumes.podUids(), volumes.applied.size]).toEqual([[], [], 0]);
+});
+
+test("an optional source that cannot be read is not taken for absent, and holds up no other volume", () => {
+  const pod = podWith({ a: { secret: { secretName: "key", optional: true } }, b: { emptyDir: {} } });
+  const outcomeOf = (input) => {
+    const { plan, wait } = planVolumes(pod, inputsWith({ secret: () => input }));
+    return [plan.volumes.map(({ name }) => name).join(), wait?.reason, wait?.on[0].name];
+  };
+  expect(outcomeOf(ABSENT)).toEqual(["a,b", undefined, undefined]);
+  expect(outcomeOf({ state: "loading" })).toEqual(["b", "SecretLoading", "key"]);
+  expect(outcomeOf({ state: "unreadable", problem: "down" })).toEqual(["b", "SecretUnreadable", "key"]);
+  expect(planVolumes(podWith({ a: { nfs: {} } }), inputsWith()).wait.message).toContain("volumes of type nfs");
+});
+
+test("a missing untyped host path is awaited under /etc, stood in for if read-only, and else made", async () => {
+  const untyped = (path, readOnly) => podWith({ a: { hostPath: { path, type: "" } } }, { readOnly });
+  for (const path of ["/etc/hostname", "//etc/./hostname/"]) {
+    const { plan, wait } = planVolumes(untyped(path, true), inputsWith());
+    expect([plan.volumes, wait.reason]).toEqual([[], "HostPathMissing"]);
+  }
+  const upstream = planVolumes(untyped("/etc/hostname", true), inputsWith({ profile: "upstream" }));
+  expect(upstream.plan.volumes).toMatchObject([{ create: "Directory" }]);
+
+  const path = join(host, "logs");
+  expect(planVolumes(untyped(path, true), inputsWith()).notices).toMatchObject([{ type: "Warning" }]);
+  const [standIn] = await start(untyped(path, true));
+  expect([fs.readdirSync(standIn), fs.existsSync(path)]).toEqual([[], false]);
+  expect(await start(untyped(path, false))).toEqual([path]);
+  expect(fs.statSync(path).isDirectory()).toBe(true);
+});
+
+test("a sub-path follows links inside its volume, and no others", async () => {
+  const at = (subPath) => podWith({ a: { emptyDir: {} } }, { subPath });
+  const [volume] = await start(at(undefined));
+  fs.mkdirSync(join(volume, "real"));
+  const links = {
+    inside: "real",
+    absolute: host,
+    relative: "../../../../host",
+    dangling: join(host, "new"),
+    loop: "loop",
+  };
+  for (const [name, target] of Object.entries(links)) fs.symlinkSync(target, join(volume, name));
+  const [bound] = await start(at("inside/new/dir"));
+  fs.writeFileSync(join(bound, "file"), "");
+  expect(fs.statSync(join(volume, "real/new")).mode & 0o7777).toBe(0o777);
+  expect(fs.readdirSync(join(volume, "real/new/dir"))).toEqual(["file"]);
+  for (const subPath of ["absolute", "absolute/new", "relative/new", "dangling", "dangling/new", "loop"]) {
+    await expect(start(at(subPath)), subPath).rejects.toThrow("failed to prepare subPath");
+  }
+  expect(fs.readdirSync(host)).toEqual([]);
+});
+
+test("tearing down leaves the host's files and mounts", async () => {
+  await mountTmpfs(host);
+  await mount("none", host, { flags: MountFlag.shared });
+  fs.mkdirSync(join(host, "part/below"), { recursive: true });
+  await mountTmpfs(join(host, "part/below"));
+  fs.writeFileSync(join(host, "part/below/precious"), "");
+  const pod = podWith({ a: { hostPath: { path: host } } }, { subPath: "part" });
+  for (let starts = 0; starts < 2; starts++) {
+    const [bound] = await start(pod, { hostPath: () => present("Directory") });
+    expect(fs.readdirSync(join(bound, "below"))).toEqual(["precious"]);
+  }
+  await volumes.tearDown("uid");
+  expect(fs.readdirSync(join(host, "part/below"))).toEqual(["precious"]);
+  expect(await mountsUnder(root)).toHaveLength(2);
+});
+
+test("a host path is noticed when it appears, through new parents and links too", async () => {
+  const [deep, link] = [join(host, "a/b/c"), join(host, "link")];
+  fs.symlinkSync("a/target", link);
+  const pods = new Table();
+  const { hostPaths } = followInputs(pods, { clock: systemClock, signal: new AbortController().signal });
+  pods.set("pod", podWith({ deep: { hostPath: { path: deep } }, link: { hostPath: { path: link } } }));
+  const untilSeen = (...expected) =>
+    expect.poll(() => [hostPaths.get(deep), hostPaths.get(link)], { timeout: 60_000 }).toEqual(expected);
+  await untilSeen(ABSENT, ABSENT);
+  fs.mkdirSync(deep, { recursive: true });
+  fs.writeFileSync(link, "");
+  await untilSeen(present("Directory"), present("File"));
+  fs.rmSync(join(host, "a"), { recursive: true });
+  await untilSeen(ABSENT, ABSENT);
+  pods.set("pod", undefined);
+  expect(hostPaths.size).toBe(0);
+});

@@ -1,0 +1,120 @@
+import type { Clock } from "../model/clock.ts";
+import { freeze } from "../model/json.ts";
+import type { Log } from "../model/log.ts";
+import type { KubeObject } from "../model/object.ts";
+import { Table, type ReadonlyTable } from "../model/table.ts";
+import type { Change, Store } from "./store.ts";
+
+/** How far back a watch can resume and a paged list can continue. Whichever bound is met first applies. */
+export const HISTORY_BOUNDS = { ageMs: 5 * 60_000, bytes: 24 * 2 ** 20 } as const;
+
+/** A change, with the object as it was before. */
+export interface Transition extends Change {
+  readonly old: KubeObject | undefined;
+  readonly atMs: number;
+}
+
+interface Collection {
+  readonly table: Table<KubeObject>;
+  readonly listeners: Set<(transition: Transition) => void>;
+  /** Every change to this collection after this revision is still in the history. */
+  completeAfter: number;
+}
+
+/** All stored objects in memory, frozen and shared by every reader, and the recent history of their changes. */
+export class WatchCache {
+  readonly #clock: Clock;
+  readonly #log: Log;
+  readonly #collections = new Map<string, Collection>();
+  /** By rising revision. */
+  #history: Transition[] = [];
+  #historyBytes = 0;
+  #loadedRevision = 0;
+  #revision = 0;
+
+  private constructor(clock: Clock, log: Log) {
+    this.#clock = clock;
+    this.#log = log;
+  }
+
+  static async load(store: Store, { clock, log }: { clock: Clock; log: Log }): Promise<WatchCache> {
+    const cache = new WatchCache(clock, log);
+    const { revision, objects } = await store.follow((changes) => cache.#apply(changes));
+    cache.#loadedRevision = cache.#revision = revision;
+    for (const { collection, key, object } of objects) cache.#collection(collection).table.set(key, freeze(object));
+    return cache;
+  }
+
+  get revision(): number {
+    return this.#revision;
+  }
+
+  table(collection: string): ReadonlyTable<KubeObject> {
+    return this.#collection(collection).table;
+  }
+
+  /** The changes to a collection after a revision, or undefined if some of them have been compacted away. */
+  since(collection: string, revision: number): Transition[] | undefined {
+    if (revision < this.#collection(collection).completeAfter) return undefined;
+    const first = this.#history.findLastIndex((transition) => transition.revision <= revision) + 1;
+    return this.#history.slice(first).filter((transition) => transition.collection === collection);
+  }
+
+  /** The oldest revision from which `since` can answer. */
+  oldestRevision(collection: string): number {
+    return this.#collection(collection).completeAfter;
+  }
+
+  /** Calls back with each change to a collection from now on. Returns a function that ends the subscription. */
+  subscribe(collection: string, listener: (transition: Transition) => void): () => void {
+    const { listeners } = this.#collection(collection);
+    listeners.add(listener);
+    return () => listeners.delete(listener);
+  }
+
+  #collection(name: string): Collection {
+    let collection = this.#collections.get(name);
+    if (!collection) {
+      collection = { table: new Table(), listeners: new Set(), completeAfter: this.#loadedRevision };
+      this.#collections.set(name, collection);
+    }
+    return collection;
+  }
+
+  #apply(changes: readonly Change[]): void {
+    const atMs = this.#clock.nowMs();
+    for (const change of changes) {
+      const { table, listeners } = this.#collection(change.collection);
+      const transition = { ...change, old: table.get(change.key), atMs };
+      this.#revision = change.revision;
+      this.#history.push(transition);
+      this.#historyBytes += change.sizeBytes;
+      try {
+        table.set(change.key, freeze(change.object));
+      } catch (error) {
+        // The object is in the table by now. A subscriber's bug must not keep the change from the watchers too.
+        this.#log.error("a subscriber to the cache failed", {
+          collection: change.collection,
+          error: error instanceof Error ? error.stack : error,
+        });
+      }
+      for (const listener of listeners) listener(transition);
+    }
+    this.#compact(atMs);
+  }
+
+  /** Cuts back to three quarters of the bounds, so that the array is not copied for every change. */
+  #compact(nowMs: number): void {
+    const exceeds = ({ atMs }: Transition, share: number): boolean =>
+      this.#historyBytes > HISTORY_BOUNDS.bytes * share || nowMs - atMs > HISTORY_BOUNDS.ageMs * share;
+    if (!this.#history[0] || !exceeds(this.#history[0], 1)) return;
+    let dropped = 0;
+    for (const oldest of this.#history) {
+      if (!exceeds(oldest, 0.75)) break;
+      this.#collection(oldest.collection).completeAfter = oldest.revision;
+      this.#historyBytes -= oldest.sizeBytes;
+      dropped++;
+    }
+    this.#history = this.#history.slice(dropped);
+  }
+}

@@ -1,0 +1,163 @@
+import type { Clock } from "../../model/clock.ts";
+import type { DeletionRecord } from "../../model/deletion.ts";
+import { messageOf, type Log } from "../../model/log.ts";
+import {
+  atRevision,
+  RevisionConflict,
+  type Change,
+  type RecordQuery,
+  type Snapshot,
+  type Store,
+  type Write,
+} from "../store.ts";
+import { openDatabase, pragma, transaction, type Database, type Statement } from "./database.ts";
+import { RecordTable } from "./records.ts";
+
+/** Bounds how long one commit keeps the event loop, and how far the log can grow past its limit. */
+const LARGEST_BATCH = 256;
+/** After this many bytes are written or freed, free pages beyond a reserve go back to the file system. */
+const COMPACT_EVERY_BYTES = 2 ** 20;
+const RESERVE_PAGES = 256;
+
+interface Pending {
+  readonly write: Write;
+  resolve(revision: number): void;
+  reject(error: unknown): void;
+}
+
+export function openSqliteStore(path: string, environment: { clock: Clock; log: Log }): Store {
+  return new SqliteStore(openDatabase(path), environment.clock, environment.log);
+}
+
+/**
+ * The file holds only the current objects and the deletion records. History lives in the watch cache, so after a
+ * restart watchers list again. All writes of one turn of the event loop share a transaction, and so one sync.
+ */
+class SqliteStore implements Store {
+  readonly #database: Database;
+  readonly #clock: Clock;
+  readonly #log: Log;
+  readonly #records: RecordTable;
+  readonly #sql: Readonly<Record<"insert" | "update" | "remove" | "setRevision", Statement>>;
+  readonly #listeners: ((changes: readonly Change[]) => void)[] = [];
+  readonly #pending: Pending[] = [];
+  #revision: number;
+  #bytesSinceCompaction = 0;
+  #isClosed = false;
+
+  constructor(database: Database, clock: Clock, log: Log) {
+    this.#database = database;
+    this.#clock = clock;
+    this.#log = log;
+    this.#records = new RecordTable(database);
+    this.#revision = database.prepare("SELECT latest FROM revision").get().latest;
+    this.#sql = {
+      insert: database.prepare("INSERT INTO objects VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"),
+      update: database.prepare(
+        "UPDATE objects SET revision = ?, json = ? WHERE collection = ? AND key = ? AND revision = ?",
+      ),
+      remove: database.prepare(
+        "DELETE FROM objects WHERE collection = ? AND key = ? AND revision = ? RETURNING length(json) AS bytes",
+      ),
+      setRevision: database.prepare("UPDATE revision SET latest = ?"),
+    };
+  }
+
+  async follow(listener: (changes: readonly Change[]) => void): Promise<Snapshot> {
+    const objects = [];
+    for (const { collection, key, revision, json } of this.#database.prepare("SELECT * FROM objects").iterate()) {
+      objects.push({ collection, key, object: atRevision(JSON.parse(json), revision) });
+    }
+    this.#listeners.push(listener);
+    return { revision: this.#revision, objects };
+  }
+
+  write(write: Write): Promise<number> {
+    if (this.#isClosed) return Promise.reject(new Error("the store is closed"));
+    return new Promise((resolve, reject) => {
+      if (this.#pending.push({ write, resolve, reject }) === 1) setImmediate(() => this.#flush());
+    });
+  }
+
+  async deletionRecords(query: RecordQuery): Promise<DeletionRecord[]> {
+    return this.#records.query(query, this.#clock.nowMs());
+  }
+
+  async close(): Promise<void> {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    while (this.#pending.length > 0) this.#flush();
+    this.#database.close();
+  }
+
+  #flush(): void {
+    const batch = this.#pending.splice(0, LARGEST_BATCH);
+    if (batch.length === 0) return;
+    if (this.#pending.length > 0) setImmediate(() => this.#flush());
+    let outcomes: (Change | undefined)[];
+    try {
+      outcomes = transaction(this.#database, () => this.#apply(batch.map(({ write }) => write)));
+    } catch (error) {
+      this.#log.error("the store could not commit", { error: messageOf(error) });
+      for (const { reject } of batch)
+        reject(new Error(`the store could not commit: ${messageOf(error)}`, { cause: error }));
+      return;
+    }
+
+    // Only now, after the sync, may anyone learn of the changes: followers first, so that a writer can read its write.
+    const changes = outcomes.filter((change) => change !== undefined);
+    this.#revision += changes.length;
+    if (changes.length > 0) for (const listener of this.#listeners) listener(changes);
+    batch.forEach(({ write, resolve, reject }, index) => {
+      const change = outcomes[index];
+      if (change) resolve(change.revision);
+      else
+        reject(new RevisionConflict(`${write.collection} ${write.key} is not at revision ${write.expectedRevision}`));
+    });
+    this.#compact(changes);
+  }
+
+  /** Returns each write's change, or undefined where it lost its comparison. */
+  #apply(writes: readonly Write[]): (Change | undefined)[] {
+    const nowMs = this.#clock.nowMs();
+    const recordedIn = new Set<string>();
+    let revision = this.#revision;
+    const outcomes = writes.map((write) => {
+      const sizeBytes = this.#swap(write, revision + 1);
+      if (sizeBytes === undefined) return undefined;
+      const { collection, key, object, record } = write;
+      revision++;
+      if (record) {
+        this.#records.put(record, revision, nowMs);
+        recordedIn.add(record.object.namespace ?? "");
+      }
+      return { collection, key, revision, sizeBytes, object: object && atRevision(object, revision) };
+    });
+    if (recordedIn.size > 0) this.#records.prune(recordedIn, nowMs);
+    if (revision > this.#revision) this.#sql.setRevision.run(revision);
+    return outcomes;
+  }
+
+  /** Compares and swaps one row. Returns the size written or removed, or undefined if the comparison fails. */
+  #swap({ collection, key, expectedRevision, object }: Write, revision: number): number | undefined {
+    if (!object) return this.#sql.remove.all(collection, key, expectedRevision)[0]?.bytes;
+    const json = JSON.stringify({ ...object, metadata: { ...object.metadata, resourceVersion: undefined } });
+    const { changes } =
+      expectedRevision === 0
+        ? this.#sql.insert.run(collection, key, revision, json)
+        : this.#sql.update.run(revision, json, collection, key, expectedRevision);
+    return changes > 0 ? json.length : undefined;
+  }
+
+  #compact(changes: readonly Change[]): void {
+    for (const { sizeBytes } of changes) this.#bytesSinceCompaction += sizeBytes;
+    if (this.#bytesSinceCompaction < COMPACT_EVERY_BYTES) return;
+    this.#bytesSinceCompaction = 0;
+    try {
+      const excess = pragma(this.#database, "freelist_count") - RESERVE_PAGES;
+      if (excess > 0) this.#database.exec(`PRAGMA incremental_vacuum(${excess})`);
+    } catch (error) {
+      this.#log.warn("the store could not give back free space", { error: messageOf(error) });
+    }
+  }
+}

@@ -181,3 +181,14 @@ export function statusSubresource<T extends KubeObject & { status?: unknown }>(
     validate,
   };
 }
+
+const ALL_VERBS: readonly Verb[] = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
+
+export function verbsOf({ verbs, computed }: Kind): readonly Verb[] {
+  return verbs ?? (computed ? (computed.list ? ["get", "list"] : ["create"]) : ALL_VERBS);
+}
+
+export function verbsOfSubresource(subresource: Subresource<KubeObject>): readonly Verb[] {
+  if (subresource.type === "action") return ["create"];
+  return (subresource.type !== "scale" && subresource.verbs) || ["get", "patch", "update"];
+}

@@ -2,6 +2,7 @@
 import { findCondition, withCondition, withoutCondition, type AnyCondition } from "../model/conditions.ts";
 import { resolveSchema, schemaOfKind } from "../model/definitions.ts";
 import { equal } from "../model/json.ts";
+import { normalize } from "../model/normalize.ts";
 import type { KubeObject, Resource } from "../model/object.ts";
 import type { Schema } from "../model/schema.ts";
 import type { Wait } from "./wait.ts";
@@ -49,6 +50,12 @@ export function withWait(
   };
 }
 
-export function isCurrent(status: Status | undefined, subject: KubeObject, _resource: Resource): boolean {
-  return equal(status, statusOf(subject));
+/** Whether writing this status would change nothing, once the API has dropped its zero values and nulls. */
+export function isCurrent(status: Status | undefined, subject: KubeObject, resource: Resource): boolean {
+  if (equal(status, statusOf(subject))) return true;
+  const schema = statusSchema(resource);
+  return (
+    schema !== undefined &&
+    equal(normalize(status ?? {}, schema).value, normalize(statusOf(subject) ?? {}, schema).value)
+  );
 }

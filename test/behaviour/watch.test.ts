@@ -11,7 +11,7 @@ async function take(events, count) {
 
 const brief = ({ type, object }) => `${type} ${object.metadata.name} ${object.data?.n ?? ""}`.trim();
 
-behaviour("a watch reports the additions, changes and deletions that its labels select", [90], async (t) => {
+behaviour("a watch reports the additions, changes and deletions that its labels select", [92], async (t) => {
   const { resourceVersion } = (await t.client.list(ConfigMap, { namespace: t.namespace })).metadata;
   const watch = (labelSelector) =>
     t.client.watch(ConfigMap, { namespace: t.namespace, labelSelector, resourceVersion });
@@ -28,7 +28,7 @@ behaviour("a watch reports the additions, changes and deletions that its labels 
   expect((await take(watch("side=b"), 2)).map(brief)).toEqual(["ADDED b", "DELETED b"]);
 });
 
-behaviour("a watch starts after any version, such as the last that an earlier watch saw", [91, 92], async (t) => {
+behaviour("a watch starts after any version, such as the last that an earlier watch saw", [90, 91], async (t) => {
   const created = await t.create(ConfigMap, { metadata: { name: "c" } });
   const watch = ({ metadata: { resourceVersion } }) =>
     t.client.watch(ConfigMap, { namespace: t.namespace, fieldSelector: "metadata.name=c", resourceVersion });

@@ -1,0 +1,101 @@
+import { STATUS_CODES, type ServerResponse } from "node:http";
+import { badRequest, type StatusError } from "../../model/status.ts";
+import { acceptedTypes } from "../accept.ts";
+import type { ApiResponse, Connection } from "../exchange.ts";
+
+/** Warnings beyond this are dropped, since clients limit the size of headers. */
+const MOST_WARNING_BYTES = 4096;
+
+type Headers = Record<string, string | string[] | number>;
+
+const COMMON_HEADERS = { "cache-control": "no-cache, private" };
+
+export async function respond(
+  connection: Connection,
+  answer: ApiResponse,
+  warnings: ReadonlySet<string>,
+): Promise<void> {
+  switch (answer.type) {
+    case "raw":
+      return answer.serve(connection);
+    case "bytes":
+      return send(connection, answer.code, { ...answer.headers, ...warningHeaders(warnings) }, answer.body);
+    case "json": {
+      const isYaml =
+        connection.request.headers.accept?.includes("yaml") &&
+        acceptedTypes(connection.request)[0]?.encoding === "yaml";
+      const body = isYaml
+        ? (await import("yaml")).stringify(answer.value, { version: "1.1", aliasDuplicateObjects: false })
+        : JSON.stringify(answer.value);
+      const headers = { "content-type": isYaml ? "application/yaml" : "application/json", ...answer.headers };
+      return send(connection, answer.code, { ...headers, ...warningHeaders(warnings) }, body);
+    }
+    case "watch":
+      if (connection.upgrade)
+        throw badRequest("a watch is served as a plain HTTP stream, not over an upgraded connection");
+      return stream(connection.response as ServerResponse, answer.batches, warnings);
+  }
+}
+
+export function respondWithRefusal(
+  connection: Connection,
+  { status }: StatusError,
+  warnings: ReadonlySet<string>,
+): void {
+  if (!connection.upgrade && connection.response.headersSent) return void connection.response.destroy();
+  const retryAfter = status.details?.retryAfterSeconds;
+  const headers = {
+    "content-type": "application/json",
+    ...(retryAfter ? { "retry-after": retryAfter } : {}),
+    ...warningHeaders(warnings),
+  };
+  send(connection, status.code, headers, JSON.stringify(status));
+}
+
+function send(connection: Connection, code: number, given: Headers, body: string | Uint8Array): void {
+  const headers = { ...COMMON_HEADERS, ...given, "content-length": Buffer.byteLength(body) };
+  if (!connection.upgrade) return void (connection.response as ServerResponse).writeHead(code, headers).end(body);
+  const lines = Object.entries({ ...headers, connection: "close" }).flatMap(([name, value]) =>
+    [value].flat().map((one) => `${name}: ${one}\r\n`),
+  );
+  connection.socket.write(`HTTP/1.1 ${code} ${STATUS_CODES[code]}\r\n${lines.join("")}\r\n`);
+  connection.socket.end(body);
+}
+
+async function stream(
+  response: ServerResponse,
+  batches: AsyncIterable<readonly unknown[]>,
+  warnings: ReadonlySet<string>,
+): Promise<void> {
+  let isClosed = false;
+  let resume: (() => void) | undefined;
+  response.on("drain", () => resume?.());
+  response.once("close", () => {
+    isClosed = true;
+    resume?.();
+  });
+  response
+    .writeHead(200, { ...COMMON_HEADERS, "content-type": "application/json", ...warningHeaders(warnings) })
+    .flushHeaders();
+  for await (const batch of batches) {
+    if (isClosed) return;
+    if (batch.length === 0 || response.write(batch.map((event) => `${JSON.stringify(event)}\n`).join(""))) continue;
+    await new Promise<void>((resolve) => (resume = resolve));
+  }
+  response.end();
+}
+
+function warningHeaders(warnings: ReadonlySet<string>): Headers {
+  if (warnings.size === 0) return {};
+  let bytes = 0;
+  const warning = [...warnings]
+    .map(
+      (text) =>
+        `299 - "${text
+          .slice(0, 2000)
+          .replace(/[^ -~]/g, "?")
+          .replace(/["\\]/g, "\\$&")}"`,
+    )
+    .filter((line) => (bytes += line.length) <= MOST_WARNING_BYTES);
+  return { warning };
+}

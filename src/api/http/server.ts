@@ -1,0 +1,135 @@
+import type { IncomingMessage } from "node:http";
+import { createSecureServer, type Http2SecureServer, type Http2ServerRequest } from "node:http2";
+import type { Duplex } from "node:stream";
+import type { TLSSocket } from "node:tls";
+import { internalError, statusError, StatusError } from "../../model/status.ts";
+import { messageOf } from "../../model/log.ts";
+import type { Credentials } from "../auth/auth.ts";
+import type { KeyPair } from "../context.ts";
+import type { ApiRequest, Connection } from "../exchange.ts";
+import type { Api } from "../server.ts";
+import { respond, respondWithRefusal } from "./respond.ts";
+
+/** As upstream: twice the size of the largest object that it stores. */
+export const LARGEST_BODY_BYTES = 3 * 2 ** 20;
+
+type Request = IncomingMessage | Http2ServerRequest;
+
+/** Serves the API over HTTP/2 and HTTP/1.1. The caller makes it listen, or feeds it connections. */
+export function createHttpsServer(
+  api: Api,
+  { cert, key, clientCa }: KeyPair & { clientCa: string },
+): Http2SecureServer {
+  const server = createSecureServer({
+    cert,
+    key,
+    ca: clientCa,
+    requestCert: true,
+    rejectUnauthorized: false, // A client may bring a token instead, or nothing.
+    allowHTTP1: true,
+    noDelay: true,
+    keepAlive: true,
+    keepAliveInitialDelay: 30_000,
+    maxSessionMemory: 256,
+    settings: { maxConcurrentStreams: 1000, initialWindowSize: 2 ** 20 },
+  });
+  server.on("request", (request, response) => void serve(api, { upgrade: false, request, response }));
+  server.on("upgrade", (request: IncomingMessage, socket: Duplex, head: Buffer) => {
+    socket.on("error", () => socket.destroy());
+    void serve(api, { upgrade: true, request, socket, head });
+  });
+  server.on("secureConnection", (socket: TLSSocket) => {
+    socket.setNoDelay(true);
+    const close = (): void => void socket.destroy();
+    api.context.signal.addEventListener("abort", close);
+    socket.once("close", () => api.context.signal.removeEventListener("abort", close));
+  });
+  server.on("session", (session) => session.setLocalWindowSize(2 ** 22));
+  return server;
+}
+
+async function serve({ context, handle }: Api, connection: Connection): Promise<void> {
+  const { request } = connection;
+  const warnings = new Set<string>();
+  const [path = "/", query = ""] = (request.url ?? "/").split(/\?(.*)/s);
+  try {
+    const user = await context.auth.authenticate({
+      certificate: certificateOf(request),
+      rawHeaders: request.rawHeaders,
+    });
+    let signal: AbortSignal | undefined;
+    const apiRequest: ApiRequest = {
+      method: request.method ?? "GET",
+      path,
+      query: new URLSearchParams(query),
+      headers: request.headers,
+      user,
+      get signal() {
+        return (signal ??= closeSignal(connection));
+      },
+      body: () => readBytes(request),
+      warn: (message) => void warnings.add(message),
+    };
+    await respond(connection, await handle(apiRequest), warnings);
+  } catch (error) {
+    if (!(error instanceof StatusError))
+      context.log.error("a request failed", {
+        method: request.method,
+        path,
+        error: error instanceof Error ? error.stack : error,
+      });
+    respondWithRefusal(connection, error instanceof StatusError ? error : internalError(messageOf(error)), warnings);
+  }
+}
+
+function closeSignal(connection: Connection): AbortSignal {
+  const closed = new AbortController();
+  const carrier: Duplex = connection.upgrade
+    ? connection.socket
+    : "stream" in connection.request
+      ? connection.request.stream
+      : connection.request.socket;
+  if (carrier.destroyed) closed.abort();
+  else
+    (connection.upgrade ? connection.socket : (connection.response as NodeJS.EventEmitter)).once("close", () =>
+      closed.abort(),
+    );
+  return closed.signal;
+}
+
+const certificates = new WeakMap<object, Credentials["certificate"]>();
+
+/** Reading a certificate is slow, so it is done once a connection. */
+function certificateOf(request: Request): Credentials["certificate"] {
+  const socket = request.socket as TLSSocket;
+  const connection = ("stream" in request && request.stream.session) || socket;
+  if (!certificates.has(connection)) {
+    const { subject } = socket.getPeerCertificate();
+    if (subject && !socket.authorized && !request.headers.authorization)
+      throw statusError("Unauthorized", "Unauthorized");
+    const names = subject && socket.authorized ? subject : undefined;
+    certificates.set(
+      connection,
+      names && { commonName: [names.CN ?? []].flat().at(-1) ?? "", organizations: [names.O ?? []].flat() },
+    );
+  }
+  return certificates.get(connection);
+}
+
+function readBytes(request: Request): Promise<{ bytes: Buffer } | undefined> {
+  const tooLarge = (): StatusError =>
+    statusError("RequestEntityTooLarge", `Request entity too large: limit is ${LARGEST_BODY_BYTES}`);
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const source: NodeJS.EventEmitter = request;
+    // The rest of a body that is too large is read and dropped, so that the client gets to read the answer.
+    source.on("data", (chunk: Buffer) =>
+      (size += chunk.length) > LARGEST_BODY_BYTES ? reject(tooLarge()) : chunks.push(chunk),
+    );
+    source.on("end", () => resolve(size > 0 ? { bytes: Buffer.concat(chunks) } : undefined));
+    source
+      .on("error", reject)
+      .on("aborted", () => reject(statusError("BadRequest", "the request ended before its body did")));
+  });
+}

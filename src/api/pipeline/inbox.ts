@@ -1,0 +1,96 @@
+import type { Transition } from "../../store/cache.ts";
+import { kindKey } from "../kind.ts";
+import type { Operation } from "./operation.ts";
+import type { Selection } from "./selection.ts";
+import { collectionOf } from "./storage.ts";
+
+/** A watcher that falls this far behind is cut off. It resumes from its last event, or lists again. */
+const MOST_PENDING = 10_000;
+const BOOKMARK_EVERY_MS = 60_000;
+
+/** Collects one watcher's changes until the watch ends: by its time-out, its client, its lag, or a change to its kind. */
+export class Inbox {
+  readonly #operation: Operation;
+  readonly #selection: Selection;
+  readonly #cancels: (() => void)[];
+  #cancelBookmark: (() => void) | undefined;
+  #pending: Transition[] = [];
+  #isBookmarkDue = false;
+  #isOpen = true;
+  #closedAt = 0;
+  #wake: (() => void) | undefined;
+
+  constructor(
+    operation: Operation,
+    selection: Selection,
+    { timeoutMs, wantsBookmarks }: { timeoutMs: number; wantsBookmarks: boolean },
+  ) {
+    const { kind, storage, context, request } = operation;
+    const close = (): void => this.close();
+    this.#operation = operation;
+    this.#selection = selection;
+    this.#cancels = [
+      storage.cache.subscribe(collectionOf(kind), (transition) => this.#receive(transition)),
+      context.kinds.subscribe((key) => key === kindKey(kind.resource) && close()),
+      context.clock.after(timeoutMs, () => {
+        this.#isBookmarkDue = wantsBookmarks;
+        close();
+      }),
+      ...[request.signal, context.signal].map((signal) => {
+        signal.addEventListener("abort", close);
+        return () => signal.removeEventListener("abort", close);
+      }),
+    ];
+    if (wantsBookmarks) this.#scheduleBookmark();
+    if (request.signal.aborted || context.signal.aborted) close();
+  }
+
+  prepend(transitions: readonly Transition[]): void {
+    this.#pending = [...transitions.filter((transition) => this.#concerns(transition)), ...this.#pending];
+  }
+
+  /** What has come since the last call, or undefined once the inbox is closed and empty. */
+  async next(): Promise<{ transitions: readonly Transition[]; bookmarkAt: number | undefined } | undefined> {
+    while (this.#pending.length === 0 && !this.#isBookmarkDue) {
+      if (!this.#isOpen) return undefined;
+      await new Promise<void>((resolve) => (this.#wake = resolve));
+    }
+    const delivery = { transitions: this.#pending, bookmarkAt: this.#isBookmarkDue ? this.#completeTo : undefined };
+    this.#pending = [];
+    this.#isBookmarkDue = false;
+    return delivery;
+  }
+
+  close(): void {
+    if (!this.#isOpen) return;
+    this.#closedAt = this.#operation.storage.cache.revision;
+    this.#isOpen = false;
+    for (const cancel of this.#cancels) cancel();
+    this.#cancelBookmark?.();
+    this.#wake?.();
+  }
+
+  /** The revision up to which the inbox has had every change. A bookmark beyond it would make the client skip some. */
+  get #completeTo(): number {
+    return this.#isOpen ? this.#operation.storage.cache.revision : this.#closedAt;
+  }
+
+  #concerns({ object, old }: Transition): boolean {
+    const either = object ?? old;
+    return either !== undefined && this.#selection.mayMatch(either);
+  }
+
+  #receive(transition: Transition): void {
+    if (!this.#concerns(transition)) return;
+    if (this.#pending.push(transition) > MOST_PENDING) this.close();
+    this.#wake?.();
+  }
+
+  #scheduleBookmark(): void {
+    this.#cancelBookmark = this.#operation.context.clock.after(BOOKMARK_EVERY_MS, () => {
+      this.#isBookmarkDue = true;
+      this.#wake?.();
+      this.#scheduleBookmark();
+    });
+  }
+}

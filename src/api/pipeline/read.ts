@@ -1,0 +1,151 @@
+import { Field, invalid } from "../../model/field.ts";
+import { isJsonObject } from "../../model/json.ts";
+import { keyOf, type KubeObject, type List } from "../../model/object.ts";
+import { badRequest, notFound, statusError, StatusError } from "../../model/status.ts";
+import { byNamespace } from "../../model/table.ts";
+import type { ApiResponse } from "../exchange.ts";
+import { target, type Operation } from "./operation.ts";
+import { present, presentList } from "./present.ts";
+import { integerParameter, selectionOf, type Selection } from "./selection.ts";
+import { collectionOf } from "./storage.ts";
+
+export interface Page {
+  readonly metadata: Partial<List<KubeObject>["metadata"]>;
+  readonly items: readonly KubeObject[];
+}
+
+export async function get(operation: Operation): Promise<ApiResponse> {
+  const { kind, name = "" } = operation;
+  if (!kind.computed?.list) return present(operation, await target(operation));
+  const object = (await kind.computed.list(operation)).find(selectionOf(operation).mayMatch);
+  if (!object) throw notFound(kind.resource, name);
+  return present(operation, object);
+}
+
+export async function list(operation: Operation): Promise<ApiResponse> {
+  const { computed } = operation.kind;
+  if (!computed?.list) return presentList(operation, await select(operation));
+  return presentList(operation, {
+    metadata: {},
+    items: (await computed.list(operation)).filter(selectionOf(operation).matches),
+  });
+}
+
+/** One page of the objects that a request selects, in the order of their keys. All pages of a list show one revision. */
+export async function select(operation: Operation): Promise<Page> {
+  const { kind, storage, request } = operation;
+  const selection = selectionOf(operation);
+  const { revision, after } = startOf(operation);
+  // Version 0 asks for whatever is cheapest, and is never paged.
+  const limit = request.query.get("resourceVersion") === "0" ? 0 : (integerParameter(request.query, "limit") ?? 0);
+
+  const stored = storedAt(operation, selection, revision, after);
+  const first = after ? stored.findLastIndex(({ metadata }) => keyOf(metadata) <= after) + 1 : 0;
+  const items: KubeObject[] = [];
+  let next = first;
+  while (next < stored.length && (limit <= 0 || items.length < limit)) {
+    const chunk = stored.slice(next, limit > 0 ? next + limit - items.length : undefined);
+    for (const object of await storage.view(kind, chunk)) if (selection.matches(object)) items.push(object);
+    next += chunk.length;
+  }
+
+  const last = next < stored.length ? stored[next - 1] : undefined;
+  const more = last && {
+    continue: encodeToken({ revision, after: keyOf(last.metadata) }),
+    remainingItemCount: selection.isFiltered ? undefined : stored.length - next,
+  };
+  return { metadata: { resourceVersion: String(revision), ...more }, items };
+}
+
+/** Where a page starts. A token without a revision goes on from the latest. */
+interface Start {
+  readonly revision?: number;
+  readonly after?: string;
+}
+
+function startOf({ request: { query }, storage: { cache } }: Operation): Start & { revision: number } {
+  const version = integerParameter(query, "resourceVersion");
+  const match = query.get("resourceVersionMatch") || undefined;
+  const token = query.get("continue");
+  const at = new Field("resourceVersionMatch");
+  at.oneOf(match, ["Exact", "NotOlderThan"]);
+  if (match && version === undefined)
+    at.forbidden("resourceVersionMatch is forbidden unless resourceVersion is provided");
+  if (match && token) at.forbidden("resourceVersionMatch is forbidden when continue is provided");
+  if (match === "Exact" && version === 0)
+    at.forbidden('resourceVersionMatch "exact" is forbidden for resourceVersion "0"');
+  if (at.errors.length > 0) throw invalid({ group: "meta.k8s.io", kind: "ListOptions" }, "", at.errors);
+  if (token && version) throw badRequest("specifying resource version is not allowed when using continue");
+
+  if (version !== undefined && version > cache.revision) throw tooNew(version, cache.revision);
+  const isExact = match === "Exact" || (!match && version && integerParameter(query, "limit"));
+  const start: Start = token ? decodeToken(token) : { revision: isExact ? version : undefined };
+  return { after: start.after, revision: Math.min(start.revision ?? Infinity, cache.revision) };
+}
+
+export function tooNew(version: number, latest: number): StatusError {
+  return statusError("Timeout", `Timeout: Too large resource version: ${version}, current: ${latest}`, {
+    causes: [{ reason: "ResourceVersionTooLarge", message: "Too large resource version" }],
+    retryAfterSeconds: 1,
+  });
+}
+
+/** The stored objects that may match, sorted, as they were at a revision: the present, with the later changes undone. */
+function storedAt(
+  { kind, storage: { cache }, namespace }: Operation,
+  selection: Selection,
+  revision: number,
+  after: string | undefined,
+): readonly KubeObject[] {
+  const table = cache.table(collectionOf(kind));
+  const later = cache.since(collectionOf(kind), revision);
+  if (!later) throw expired(after);
+  const present =
+    selection.name !== undefined && (namespace || !kind.resource.namespaced)
+      ? [table.get(keyOf({ namespace, name: selection.name }))].filter((object) => object !== undefined)
+      : namespace
+        ? table.lookup(byNamespace, namespace)
+        : table.all();
+  if (later.length === 0) return sorted(present);
+
+  const objects = new Map(present.map((object) => [keyOf(object.metadata), object]));
+  for (const { key, old } of later.toReversed()) {
+    if (old && selection.mayMatch(old)) objects.set(key, old);
+    else objects.delete(key);
+  }
+  return sorted([...objects.values()]);
+}
+
+const sortedCopies = new WeakMap<readonly KubeObject[], readonly KubeObject[]>();
+
+function sorted(objects: readonly KubeObject[]): readonly KubeObject[] {
+  let copy = sortedCopies.get(objects);
+  if (!copy) {
+    const keyed = objects.map((object) => ({ key: keyOf(object.metadata), object }));
+    copy = keyed.sort((a, b) => (a.key < b.key ? -1 : 1)).map(({ object }) => object);
+    sortedCopies.set(objects, copy);
+  }
+  return copy;
+}
+
+function expired(after: string | undefined): StatusError {
+  if (!after) return statusError("Expired", "The resourceVersion for the provided list is too old.");
+  const message =
+    "The provided continue parameter is too old to display a consistent list result. Start a new list, or go on from the latest state with the token in this answer.";
+  return new StatusError({ ...statusError("Expired", message).status, metadata: { continue: encodeToken({ after }) } });
+}
+
+function encodeToken(start: Start): string {
+  return Buffer.from(JSON.stringify(start)).toString("base64url");
+}
+
+function decodeToken(token: string): Start {
+  try {
+    const start: unknown = JSON.parse(Buffer.from(token, "base64url").toString());
+    if (isJsonObject(start) && typeof start["after"] === "string" && Number.isSafeInteger(start["revision"] ?? 0))
+      return start;
+  } catch {
+    // Refused below, like any other token that this server did not make.
+  }
+  throw badRequest("invalid continue token: it is not one that this server gave out");
+}

@@ -1,0 +1,89 @@
+import type { DeletionRecord } from "../../model/deletion.ts";
+import { keyOf, qualifiedName, type KubeObject, type ObjectKey } from "../../model/object.ts";
+import { statusError } from "../../model/status.ts";
+import type { WatchCache } from "../../store/cache.ts";
+import { RevisionConflict, type Store } from "../../store/store.ts";
+import type { ApiContext } from "../context.ts";
+import type { Kind } from "../kind.ts";
+
+/** The store and its cache, in terms of kinds. */
+export class Storage {
+  readonly cache: WatchCache;
+  readonly #store: Store;
+  readonly #context: ApiContext;
+
+  constructor(store: Store, cache: WatchCache, context: ApiContext) {
+    this.#store = store;
+    this.cache = cache;
+    this.#context = context;
+  }
+
+  async get(kind: Kind, key: ObjectKey): Promise<KubeObject | undefined> {
+    const stored = this.cache.table(collectionOf(kind)).get(keyOf(key));
+    return stored && (await this.view(kind, [stored]))[0];
+  }
+
+  /** Stored objects as this kind shows them. */
+  view(kind: Kind, stored: readonly KubeObject[]): readonly KubeObject[] | Promise<readonly KubeObject[]> {
+    return kind.storedAs && stored.length > 0 ? kind.storedAs.fromStored(stored, this.#context) : stored;
+  }
+
+  /** Stores an object in place of `old`. Resolves to it with its new version, or to undefined if `old` is no longer there. */
+  async put(
+    kind: Kind,
+    object: KubeObject,
+    old: KubeObject | undefined,
+    record?: DeletionRecord,
+  ): Promise<KubeObject | undefined> {
+    const stored = kind.storedAs ? await kind.storedAs.toStored(object, this.#context) : object;
+    const revision = await this.#write(kind, object.metadata, stored, old, record);
+    return revision === undefined
+      ? undefined
+      : { ...object, metadata: { ...object.metadata, resourceVersion: String(revision) } };
+  }
+
+  /** Resolves to the revision of the removal, or to undefined if `old` is no longer what is stored. */
+  remove(kind: Kind, old: KubeObject, record: DeletionRecord | undefined): Promise<number | undefined> {
+    return this.#write(kind, old.metadata, undefined, old, record);
+  }
+
+  async #write(
+    kind: Kind,
+    key: ObjectKey,
+    object: KubeObject | undefined,
+    old: KubeObject | undefined,
+    record: DeletionRecord | undefined,
+  ): Promise<number | undefined> {
+    const expectedRevision = Number(old?.metadata.resourceVersion ?? 0);
+    try {
+      return await this.#store.write({
+        collection: collectionOf(kind),
+        key: keyOf(key),
+        expectedRevision,
+        object,
+        record,
+      });
+    } catch (error) {
+      if (error instanceof RevisionConflict) return undefined;
+      throw error;
+    }
+  }
+}
+
+export function collectionOf(kind: Kind): string {
+  return qualifiedName(kind.storedAs?.resource ?? kind.resource);
+}
+
+/** Each lost race means that another write won, so this is reached only by hundreds of writers to one object at once. */
+const MOST_ATTEMPTS = 1000;
+
+/** Repeats a read, change and write until it does not lose to another writer, which it reports by returning undefined. */
+export async function untilWritten<V>(attempt: () => Promise<V | undefined>): Promise<V> {
+  for (let attempts = 0; attempts < MOST_ATTEMPTS; attempts++) {
+    const result = await attempt();
+    if (result !== undefined) return result;
+  }
+  throw statusError("TooManyRequests", "the object is being changed by too many writers at once", {
+    retryAfterSeconds: 1,
+  });
+}

@@ -102,3 +102,10 @@ export function podInputs(spec: PodSpec): { configMaps: Set<string>; secrets: Se
     claims: named(volumes.map((volume) => volume.persistentVolumeClaim?.claimName)),
   };
 }
+
+/** The names of all the claims that a pod mounts, those made for its ephemeral volumes included. */
+export function claimsOf({ metadata, spec }: Pod): string[] {
+  return (spec?.volumes ?? []).flatMap(({ name, ephemeral, persistentVolumeClaim }) =>
+    ephemeral ? `${metadata.name}-${name}` : (persistentVolumeClaim?.claimName ?? []),
+  );
+}

@@ -1,15 +1,31 @@
 import type { AdmissionPlugin } from "./admission.ts";
+import { certificateSigners } from "./certificates.ts";
+import { defaultIngressClass, defaultStorageClass } from "./default-classes.ts";
 import { defaultTolerationSeconds } from "./default-tolerations.ts";
+import { limitRanger } from "./limit-ranger.ts";
 import { namespaceLifecycle } from "./namespace-lifecycle.ts";
 import { nodeRestriction } from "./node-restriction.ts";
+import { podSecurity } from "./pod-security/index.ts";
 import { priority } from "./priority.ts";
+import { resourceQuota } from "./resource-quota.ts";
+import { runtimeClass } from "./runtime-class.ts";
 import { serviceAccount } from "./service-account.ts";
+import { storageProtection } from "./storage-protection.ts";
 
 /** In upstream's order, which decides what each plugin sees and whose refusal a client gets. */
 export const admissionPlugins: readonly AdmissionPlugin[] = [
   namespaceLifecycle,
+  limitRanger,
   serviceAccount,
   nodeRestriction,
+  podSecurity,
   priority,
   defaultTolerationSeconds,
+  defaultStorageClass,
+  storageProtection,
+  runtimeClass,
+  certificateSigners,
+  defaultIngressClass,
+  // Last, so that nothing is charged for a write that another plugin refuses.
+  resourceQuota,
 ];

@@ -3,7 +3,7 @@ import { PersistentVolumeClaim, Pod } from "../../model/generated/core-v1.ts";
 import type { PolicyRule } from "../../model/generated/rbac-v1.ts";
 import { VolumeAttachment } from "../../model/generated/storage-v1.ts";
 import { keyOf } from "../../model/object.ts";
-import { podInputs } from "../../model/pod.ts";
+import { claimsOf, podInputs } from "../../model/pod.ts";
 import { parseFieldSelector } from "../../model/selectors.ts";
 import type { Index } from "../../model/table.ts";
 import type { ApiContext } from "../context.ts";
@@ -34,14 +34,14 @@ export const NODE_RULES: readonly PolicyRule[] = [
 export const NODE_LEASE_NAMESPACE = "kube-node-lease";
 
 /** Files a pod under `node/resource/namespace/name` for each object that it gives its node a right to. */
-const byNodeAndInput: Index<Pod> = ({ metadata, spec }) => {
+const byNodeAndInput: Index<Pod> = (pod) => {
+  const { metadata, spec } = pod;
   if (!spec?.nodeName) return [];
-  const { configMaps, secrets, claims } = podInputs(spec);
-  const ownClaims = spec.volumes?.filter(({ ephemeral }) => ephemeral).map(({ name }) => `${metadata.name}-${name}`);
+  const { configMaps, secrets } = podInputs(spec);
   const inputs = {
     configmaps: [...configMaps],
     secrets: [...secrets],
-    persistentvolumeclaims: [...claims, ...(ownClaims ?? [])],
+    persistentvolumeclaims: claimsOf(pod),
     serviceaccounts: spec.serviceAccountName ? [spec.serviceAccountName] : [],
   };
   return Object.entries(inputs).flatMap(([resource, names]) =>

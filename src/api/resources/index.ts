@@ -2,11 +2,15 @@ import type { Kind } from "../kind.ts";
 import { appsKinds } from "./apps/index.ts";
 import { selfSubjectReviewKind, tokenReviewKind } from "./authentication/reviews.ts";
 import { authorizationKinds } from "./authorization/reviews.ts";
+import { certificateSigningRequestKind } from "./certificates/signing-request.ts";
 import { leaseKind } from "./coordination/lease.ts";
 import { coreKinds } from "./core/index.ts";
+import { limitRangeKind } from "./core/limit-range.ts";
+import { resourceQuotaKind } from "./core/resource-quota.ts";
 import { serviceAccountKind } from "./core/service-account.ts";
 import { endpointSliceKind } from "./discovery/endpoint-slice.ts";
 import { eventKind } from "./events/event.ts";
+import { runtimeClassKind } from "./node/runtime-class.ts";
 import { clusterRoleBindingKind, roleBindingKind } from "./rbac/bindings.ts";
 import { clusterRoleKind, roleKind } from "./rbac/roles.ts";
 import { priorityClassKind } from "./scheduling/priority-class.ts";
@@ -18,6 +22,10 @@ export const builtInKinds: Kind[] = [
   leaseKind,
   endpointSliceKind,
   serviceAccountKind,
+  limitRangeKind,
+  resourceQuotaKind,
+  certificateSigningRequestKind,
+  runtimeClassKind,
   selfSubjectReviewKind,
   tokenReviewKind,
   ...authorizationKinds,

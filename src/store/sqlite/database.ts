@@ -1,9 +1,49 @@
-import { closeSync, openSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { DatabaseSync, type DatabaseSyncInstance } from "@photostructure/sqlite";
 import { messageOf } from "../../model/log.ts";
 
-export type Database = DatabaseSyncInstance;
-export type Statement = ReturnType<Database["prepare"]>;
+export type Statement = ReturnType<DatabaseSyncInstance["prepare"]>;
+
+/** A connection that prepares each statement once. SQLite holds the file's lock until every one of them is finalized. */
+export class Database {
+  readonly #connection: DatabaseSyncInstance;
+  readonly #statements = new Map<string, Statement>();
+
+  constructor(path: string) {
+    this.#connection = new DatabaseSync(path);
+  }
+
+  exec(sql: string): void {
+    this.#connection.exec(sql);
+  }
+
+  prepare(sql: string): Statement {
+    const statement = this.#statements.get(sql) ?? this.#connection.prepare(sql);
+    this.#statements.set(sql, statement);
+    return statement;
+  }
+
+  pragma(name: string): number {
+    return Number(this.prepare(`PRAGMA ${name}`).all()[0][name]);
+  }
+
+  transaction<V>(work: () => V): V {
+    this.exec("BEGIN IMMEDIATE");
+    try {
+      const result = work();
+      this.exec("COMMIT");
+      return result;
+    } catch (error) {
+      if (this.#connection.isTransaction) this.exec("ROLLBACK");
+      throw error;
+    }
+  }
+
+  close(): void {
+    for (const statement of this.#statements.values()) statement.finalize();
+    this.#connection.close();
+  }
+}
 
 /** "Undw", in the file's header. */
 const APPLICATION_ID = 0x556e6477;
@@ -29,14 +69,14 @@ export const LOG_LIMIT_BYTES = 4 * 2 ** 20;
 
 /** Opens the file for this process alone, creating it or bringing it up to date. One that is not ours is left untouched. */
 export function openDatabase(path: string): Database {
-  closeSync(openSync(path, "a", 0o600));
-  const database = new DatabaseSync(path);
+  if (!existsSync(path)) writeFileSync(path, "", { flag: "a", mode: 0o600 });
+  const database = new Database(path);
   try {
     database.exec("PRAGMA locking_mode = EXCLUSIVE");
     const version = formatOf(database);
     database.exec(`PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
                    PRAGMA journal_size_limit = ${LOG_LIMIT_BYTES}; PRAGMA cache_size = -2000`);
-    transaction(database, () => {
+    database.transaction(() => {
       if (version === FORMAT_VERSION) return;
       for (const migration of MIGRATIONS.slice(version)) database.exec(migration);
       database.exec(`PRAGMA application_id = ${APPLICATION_ID}; PRAGMA user_version = ${FORMAT_VERSION}`);
@@ -50,29 +90,13 @@ export function openDatabase(path: string): Database {
 }
 
 function formatOf(database: Database): number {
-  const version = pragma(database, "user_version");
-  const isEmpty = pragma(database, "schema_version") === 0;
-  if (!isEmpty && pragma(database, "application_id") !== APPLICATION_ID) throw new Error("it is not an Underway store");
+  const version = database.pragma("user_version");
+  const isEmpty = database.pragma("schema_version") === 0;
+  if (!isEmpty && database.pragma("application_id") !== APPLICATION_ID) throw new Error("it is not an Underway store");
   if (version > FORMAT_VERSION) {
     throw new Error(
       `it has format ${version}, and this version reads up to format ${FORMAT_VERSION}; use a newer Underway`,
     );
   }
   return version;
-}
-
-export function pragma(database: Database, name: string): number {
-  return Number(database.prepare(`PRAGMA ${name}`).get()[name]);
-}
-
-export function transaction<V>(database: Database, work: () => V): V {
-  database.exec("BEGIN IMMEDIATE");
-  try {
-    const result = work();
-    database.exec("COMMIT");
-    return result;
-  } catch (error) {
-    if (database.isTransaction) database.exec("ROLLBACK");
-    throw error;
-  }
 }

@@ -10,7 +10,7 @@ import {
   type Store,
   type Write,
 } from "../store.ts";
-import { openDatabase, pragma, transaction, type Database, type Statement } from "./database.ts";
+import { openDatabase, type Database, type Statement } from "./database.ts";
 import { RecordTable } from "./records.ts";
 
 /** Bounds how long one commit keeps the event loop, and how far the log can grow past its limit. */
@@ -96,7 +96,7 @@ class SqliteStore implements Store {
     if (this.#pending.length > 0) setImmediate(() => this.#flush());
     let outcomes: (Change | undefined)[];
     try {
-      outcomes = transaction(this.#database, () => this.#apply(batch.map(({ write }) => write)));
+      outcomes = this.#database.transaction(() => this.#apply(batch.map(({ write }) => write)));
     } catch (error) {
       this.#log.error("the store could not commit", { error: messageOf(error) });
       for (const { reject } of batch)
@@ -154,7 +154,7 @@ class SqliteStore implements Store {
     if (this.#bytesSinceCompaction < COMPACT_EVERY_BYTES) return;
     this.#bytesSinceCompaction = 0;
     try {
-      const excess = pragma(this.#database, "freelist_count") - RESERVE_PAGES;
+      const excess = this.#database.pragma("freelist_count") - RESERVE_PAGES;
       if (excess > 0) this.#database.exec(`PRAGMA incremental_vacuum(${excess})`);
     } catch (error) {
       this.#log.warn("the store could not give back free space", { error: messageOf(error) });

@@ -1,0 +1,90 @@
+import { afterAll, expect, test } from "vitest";
+import { startTestApi } from "../../test/support/api.ts";
+import { Lease } from "../model/generated/coordination-v1.ts";
+import { ConfigMap, Event, Pod, Secret, ServiceAccount } from "../model/generated/core-v1.ts";
+
+const { client, store, overHttp, issue, stop } = await startTestApi();
+afterAll(stop);
+
+const namespace = "default";
+const recordsOf = (name) => store.deletionRecords({ namespace, name });
+await client.create(ServiceAccount, { metadata: { namespace, name: "default" } });
+
+test("a deletion records who asked, with what, and the last state", async () => {
+  const { metadata } = await client.create(ConfigMap, { metadata: { namespace, name: "plain" }, data: { a: "1" } });
+  await overHttp({ userAgent: "kubectl/v1.34.3 (linux/amd64)" }).delete(ConfigMap, metadata);
+  expect(await recordsOf("plain")).toMatchObject([
+    {
+      object: { kind: "ConfigMap", namespace, name: "plain", uid: metadata.uid },
+      resource: "configmaps",
+      requestedBy: "admin",
+      removedBy: "admin",
+      cause: { reason: "Requested", message: "Deleted through the API with kubectl/v1.34.3." },
+      lastState: { data: { a: "1" } },
+    },
+  ]);
+});
+
+test("a pod's record keeps who asked and why when its node finishes the deletion", async () => {
+  const spec = { nodeName: "n1", containers: [{ name: "c", image: "i" }] };
+  const { metadata } = await client.create(Pod, { metadata: { namespace, name: "graceful" }, spec });
+  const cause = {
+    reason: "ScaleDown",
+    message: "from 2 to 1 · ü",
+    causedBy: { apiVersion: "apps/v1", kind: "ReplicaSet", name: "web" },
+  };
+
+  await overHttp().delete(Pod, metadata, { cause });
+  const [pending] = await recordsOf("graceful");
+  expect(pending).toMatchObject({ requestedBy: "admin", cause });
+  expect(pending.removedAt).toBeUndefined();
+
+  await overHttp(issue("system:node:n1", "system:nodes")).delete(Pod, metadata, { gracePeriodSeconds: 0 });
+  expect(await recordsOf("graceful")).toMatchObject([{ requestedBy: "admin", cause, removedBy: "system:node:n1" }]);
+});
+
+test("the update that takes away the last finalizer completes the record", async () => {
+  const { metadata } = await client.create(ConfigMap, {
+    metadata: { namespace, name: "held", finalizers: ["example.com/hold"] },
+  });
+  await client.delete(ConfigMap, metadata);
+  await overHttp(issue("operator", "system:masters")).patch(ConfigMap, metadata, { metadata: { finalizers: null } });
+  expect(await client.find(ConfigMap, metadata)).toBeUndefined();
+  expect(await recordsOf("held")).toMatchObject([
+    { requestedBy: "admin", removedBy: "operator", cause: { reason: "Requested" } },
+  ]);
+});
+
+test("a record holds no Secret data, literal environment value, key or last-applied copy", async () => {
+  const annotations = { "kubectl.kubernetes.io/last-applied-configuration": "hunter2" };
+  const metadata = { namespace, name: "private", annotations };
+  await client.create(Secret, { metadata, stringData: { user: "hunter2" } });
+  await client.create(Pod, {
+    metadata,
+    spec: { containers: [{ name: "c", image: "i", env: [{ name: "DB", value: "hunter2" }] }] },
+  });
+  await client.create(ConfigMap, {
+    metadata,
+    data: { pem: "-----BEGIN EC PRIVATE KEY-----\nhunter2", apiToken: "hunter2" },
+  });
+  for (const resource of [Secret, Pod, ConfigMap]) await client.delete(resource, metadata);
+
+  const records = await recordsOf("private");
+  expect(records.map(({ object }) => object.kind)).toEqual(["ConfigMap", "Pod", "Secret"]);
+  expect(JSON.stringify(records)).not.toMatch(/hunter2|aHVudGVyMg/);
+  expect(records[1].lastState.spec.containers[0].env).toEqual([{ name: "DB", value: "(omitted)" }]);
+});
+
+test("Events, Leases and dry runs leave no record", async () => {
+  const metadata = { namespace, name: "unrecorded" };
+  await client.create(Lease, { metadata, spec: {} });
+  await client.create(Event, { metadata, involvedObject: { namespace } });
+  await client.create(ConfigMap, { metadata });
+  await Promise.all([
+    client.delete(Lease, metadata),
+    client.delete(Event, metadata),
+    client.delete(ConfigMap, metadata, { dryRun: ["All"] }),
+  ]);
+  expect(await recordsOf("unrecorded")).toEqual([]);
+  expect(await client.find(ConfigMap, metadata)).toBeDefined();
+});

@@ -1,0 +1,76 @@
+// What happens as time passes, on a clock that the test moves.
+import { expect, onTestFinished, test } from "vitest";
+import { startTestApi } from "../../test/support/api.ts";
+import { Informer } from "../client/informer.ts";
+import { ManualClock } from "../model/clock.ts";
+import { ConfigMap, Event, Secret } from "../model/generated/core-v1.ts";
+import { HISTORY_BOUNDS } from "../store/cache.ts";
+
+const namespace = "default";
+
+async function setUp() {
+  const clock = new ManualClock(Date.now());
+  const server = await startTestApi({ clock });
+  onTestFinished(server.stop);
+  const client = server.overHttp();
+  const add = (name, resource = ConfigMap) => client.create(resource, { metadata: { namespace, name } });
+  /** History is compacted by the first write after it has aged. */
+  async function compact() {
+    clock.advance(HISTORY_BOUNDS.ageMs + 1);
+    await add(`later-${clock.nowMs()}`, Secret);
+  }
+  return { ...server, clock, client, add, compact };
+}
+
+test("a watch from a version that was compacted away gets a 410, but a quiet kind's does not", async () => {
+  const { client, add, compact } = await setUp();
+  const first = await add("a");
+  const second = await add("b");
+  await compact();
+  await add("c");
+
+  const from = ({ metadata: { resourceVersion } }) => client.watch(ConfigMap, { namespace, resourceVersion }).next();
+  await expect(from(first)).rejects.toMatchObject({ status: { code: 410, reason: "Expired" } });
+  expect((await from(second)).value).toMatchObject({ type: "ADDED", object: { metadata: { name: "c" } } });
+});
+
+test("a list whose snapshot was compacted away offers to go on from the latest state", async () => {
+  const { client, add, compact } = await setUp();
+  for (const name of ["a", "b", "d"]) await add(name);
+  const first = await client.list(ConfigMap, { namespace, limit: 1 });
+  await add("c");
+  await compact();
+
+  const { status } = await client
+    .list(ConfigMap, { namespace, continue: first.metadata.continue })
+    .catch((error) => error);
+  expect(status.code).toBe(410);
+  const rest = await client.list(ConfigMap, { namespace, continue: status.metadata.continue });
+  expect(rest.items.map(({ metadata }) => metadata.name)).toEqual(["b", "c", "d"]);
+});
+
+test("a quiet watch gets a bookmark with the latest version every minute", async () => {
+  const { client, add, clock } = await setUp();
+  await add("a");
+  const events = client.watch(ConfigMap, { namespace, allowWatchBookmarks: true });
+  expect((await events.next()).value.type).toBe("ADDED");
+  const { metadata } = await add("elsewhere", Secret);
+  clock.advance(60_000);
+  expect((await events.next()).value).toEqual({
+    type: "BOOKMARK",
+    object: { kind: "ConfigMap", apiVersion: "v1", metadata: { resourceVersion: metadata.resourceVersion } },
+  });
+});
+
+test("an Event goes an hour after its last write", async () => {
+  const { client, clock, loopEnvironment } = await setUp();
+  const events = new Informer(Event, loopEnvironment);
+  for (const name of ["old", "renewed"])
+    await client.create(Event, { metadata: { namespace, name }, involvedObject: { namespace } });
+  clock.advance(30 * 60_000);
+  await client.patch(Event, { namespace, name: "renewed" }, { count: 2 });
+  await events.until(() => events.table.size === 2);
+  clock.advance(31 * 60_000);
+  await events.until(() => events.table.size < 2);
+  expect((await client.list(Event)).items.map(({ metadata }) => metadata.name)).toEqual(["renewed"]);
+});

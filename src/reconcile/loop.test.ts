@@ -1,0 +1,153 @@
+// The loop against a real API server, on a clock that only the test moves: whatever happens here happens without a timer.
+import { expect, onTestFinished, test, vi } from "vitest";
+import { startTestApi } from "../../test/support/api.ts";
+import { ManualClock } from "../model/clock.ts";
+import { findCondition } from "../model/conditions.ts";
+import { ConfigMap, Event, Namespace, Secret, Service } from "../model/generated/core-v1.ts";
+import { silentLog } from "../model/log.ts";
+import { controlledBy } from "../model/object.ts";
+import { create, together } from "./actions.ts";
+import { runController } from "./loop.ts";
+import { awaiting, PUBLISH_WAIT_AFTER_MS } from "./wait.ts";
+
+const namespace = "default";
+
+/** Runs `decide` about objects named "subject": by default Services, which have conditions. */
+async function setUp(decide, resource = Service) {
+  const clock = new ManualClock();
+  const { client, loopEnvironment, stop } = await startTestApi({ clock, log: silentLog });
+  onTestFinished(stop);
+  const decisions = [];
+  const controller = {
+    name: "test",
+    resource,
+    selects: ({ metadata }) => metadata.name.startsWith("subject"),
+    decide(subject, world) {
+      const decision = decide(subject, world);
+      decisions.push(decision);
+      return decision;
+    },
+  };
+  runController(controller, loopEnvironment);
+  const spec = resource === Service && { spec: { ports: [{ port: 80 }] } };
+  const add = (name) => client.create(resource, { metadata: { namespace, name }, ...spec });
+  const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 5 });
+  await add("subject");
+  await until(() => expect(decisions.length).toBeGreaterThan(0));
+  const waiting = async () =>
+    findCondition((await client.get(resource, { namespace, name: "subject" })).status?.conditions, "Waiting");
+  /** Lets the loop do all that it can do without time passing, by sending it through several commits. */
+  async function settle() {
+    for (let n = 0; n < 10; n++) await client.create(Namespace, { metadata: { generateName: "n" } });
+  }
+  return { client, clock, decisions, add, until, waiting, settle };
+}
+
+function needsInput(_, world) {
+  const key = { namespace, name: "input" };
+  return world.get(Secret, key)
+    ? {}
+    : { wait: { reason: "InputMissing", message: "no Secret input", on: [awaiting(Secret, key)] } };
+}
+
+test("a wait becomes a condition once it has lasted, and is withdrawn as soon as its cause clears", async () => {
+  const { client, clock, until, waiting, settle } = await setUp(needsInput);
+  await settle();
+  expect(await waiting()).toBeUndefined();
+
+  clock.advance(PUBLISH_WAIT_AFTER_MS);
+  await until(async () =>
+    expect(await waiting()).toMatchObject({ status: "True", reason: "InputMissing", message: "no Secret input" }),
+  );
+
+  await client.create(Secret, { metadata: { namespace, name: "input" } });
+  await until(async () => expect(await waiting()).toBeUndefined());
+});
+
+test("the wait of a kind that has no conditions is an Event", async () => {
+  const { client, clock, until, settle } = await setUp(needsInput, ConfigMap);
+  await settle();
+  clock.advance(PUBLISH_WAIT_AFTER_MS);
+  await until(async () =>
+    expect((await client.list(Event)).items).toMatchObject([
+      { reason: "InputMissing", involvedObject: { name: "subject" } },
+    ]),
+  );
+});
+
+test("a subject is decided again when what it read changes, and not when anything else does", async () => {
+  const { client, decisions, until, settle } = await setUp((_, world) => ({
+    seen: world.list(Secret, namespace, ({ metadata }) => metadata.labels?.mine === "yes").length,
+  }));
+  await client.create(Secret, { metadata: { namespace, name: "other" } });
+  await client.create(Secret, { metadata: { namespace: "kube-system", name: "far", labels: { mine: "yes" } } });
+  await settle();
+  expect(decisions).toEqual([{ seen: 0 }]);
+
+  for (const [mine, seen] of [
+    ["yes", 1],
+    ["no", 0],
+  ]) {
+    await client.patch(Secret, { namespace, name: "other" }, { metadata: { labels: { mine } } });
+    await until(() => expect(decisions.at(-1)).toEqual({ seen }));
+  }
+});
+
+test("a decision sees the writes of the one before, so nothing is created twice", async () => {
+  const { client, until, settle } = await setUp((subject, world) => {
+    const metadata = { namespace, generateName: "child-", ownerReferences: [controlledBy(subject)] };
+    const missing = 40 - world.controlled(Secret, subject).length;
+    return { actions: [together(Array.from({ length: missing }, () => create(Secret, { metadata })))] };
+  });
+  await until(async () => expect((await client.list(Secret)).items.length).toBeGreaterThanOrEqual(40));
+  await settle();
+  expect((await client.list(Secret)).items).toHaveLength(40);
+});
+
+test("a refused action becomes a wait, rests between tries, and is tried again when its cause changes", async () => {
+  const key = { namespace: "later", name: "child" };
+  const { client, clock, decisions, until, waiting, settle } = await setUp((_, world) => {
+    if (world.failure) world.get(Namespace, { name: "later" });
+    return { actions: world.get(Secret, key) ? [] : [create(Secret, { metadata: key })] };
+  });
+  await until(async () => {
+    clock.advance(PUBLISH_WAIT_AFTER_MS);
+    expect((await waiting())?.message).toMatch(
+      /^Could not create a Secret: namespaces "later" not found. The next try is at /,
+    );
+  });
+  await settle();
+  const tries = decisions.length;
+  await settle();
+  expect(decisions).toHaveLength(tries);
+
+  await client.create(Namespace, { metadata: { name: "later" } });
+  await until(async () => expect(await waiting()).toBeUndefined());
+  expect(await client.find(Secret, key)).toBeDefined();
+});
+
+test("a subject is decided again at its deadline", async () => {
+  const { clock, decisions, until, settle } = await setUp((subject, { nowMs }) => {
+    const dueMs = Date.parse(subject.metadata.creationTimestamp) + 60_000;
+    return nowMs < dueMs ? { revisitAtMs: dueMs } : { isDue: true };
+  });
+  await settle();
+  clock.advance(59_999);
+  await settle();
+  expect(decisions).toHaveLength(1);
+  clock.advance(1);
+  await until(() => expect(decisions.at(-1)).toEqual({ isDue: true }));
+});
+
+test("a decision that throws is reported on its subject and holds up no other", async () => {
+  const { client, add, decisions, until } = await setUp(({ metadata: { name } }) => {
+    if (name === "subject-bad") throw new Error("a bug");
+    return { name };
+  });
+  await add("subject-bad");
+  await add("subject-good");
+  await until(() => expect(decisions).toContainEqual({ name: "subject-good" }));
+  await until(async () =>
+    expect((await client.list(Event)).items).toMatchObject([{ reason: "ControllerFailed", message: "a bug" }]),
+  );
+});

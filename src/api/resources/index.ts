@@ -3,6 +3,10 @@ import { appsKinds } from "./apps/index.ts";
 import { selfSubjectReviewKind, tokenReviewKind } from "./authentication/reviews.ts";
 import { authorizationKinds } from "./authorization/reviews.ts";
 import { certificateSigningRequestKind } from "./certificates/signing-request.ts";
+import { autoscalerV1Kind } from "./autoscaling/autoscaler-v1.ts";
+import { autoscalerKind } from "./autoscaling/autoscaler.ts";
+import { cronJobKind } from "./batch/cron-job.ts";
+import { jobKind } from "./batch/job.ts";
 import { leaseKind } from "./coordination/lease.ts";
 import { coreKinds } from "./core/index.ts";
 import { limitRangeKind } from "./core/limit-range.ts";
@@ -11,6 +15,7 @@ import { serviceAccountKind } from "./core/service-account.ts";
 import { endpointSliceKind } from "./discovery/endpoint-slice.ts";
 import { eventKind } from "./events/event.ts";
 import { runtimeClassKind } from "./node/runtime-class.ts";
+import { podDisruptionBudgetKind } from "./policy/pod-disruption-budget.ts";
 import { clusterRoleBindingKind, roleBindingKind } from "./rbac/bindings.ts";
 import { clusterRoleKind, roleKind } from "./rbac/roles.ts";
 import { priorityClassKind } from "./scheduling/priority-class.ts";
@@ -18,6 +23,11 @@ import { priorityClassKind } from "./scheduling/priority-class.ts";
 export const builtInKinds: Kind[] = [
   ...coreKinds,
   ...appsKinds,
+  autoscalerKind,
+  autoscalerV1Kind,
+  cronJobKind,
+  jobKind,
+  podDisruptionBudgetKind,
   eventKind,
   leaseKind,
   endpointSliceKind,

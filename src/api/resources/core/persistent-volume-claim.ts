@@ -1,0 +1,114 @@
+import type { Field } from "../../../model/field.ts";
+import { PersistentVolumeClaim, type PersistentVolumeClaimSpec } from "../../../model/generated/core-v1.ts";
+import { equal } from "../../../model/json.ts";
+import { isBeingDeleted, type KubeObject } from "../../../model/object.ts";
+import { compareQuantities } from "../../../model/quantity.ts";
+import { statusSubresource, type Kind } from "../../kind.ts";
+import { UNSET, wide } from "../cells.ts";
+import { ageColumn } from "../columns.ts";
+import { defaultClaimSpec, validateClaimSpec } from "./claim-spec.ts";
+import { roundAmounts, validateAmount } from "./resource-lists.ts";
+
+const CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class";
+const MODE_ABBREVIATIONS = {
+  ReadWriteOnce: "RWO",
+  ReadOnlyMany: "ROX",
+  ReadWriteMany: "RWX",
+  ReadWriteOncePod: "RWOP",
+};
+
+export function accessModesCell(modes: readonly string[] = []): string {
+  return Object.entries(MODE_ABBREVIATIONS)
+    .flatMap(([mode, short]) => (modes.includes(mode) ? short : []))
+    .join(",");
+}
+
+export function phaseCell(object: KubeObject & { status?: { phase?: string } }): string {
+  return isBeingDeleted(object) ? "Terminating" : (object.status?.phase ?? "");
+}
+
+export function classCell({ metadata, spec }: KubeObject & { spec: { storageClassName?: string } }): string {
+  return metadata.annotations?.[CLASS_ANNOTATION] ?? spec.storageClassName ?? "";
+}
+
+export function classAnnotationWarnings({ metadata }: KubeObject): string[] {
+  if (metadata.annotations?.[CLASS_ANNOTATION] === undefined) return [];
+  return [`metadata.annotations[${CLASS_ANNOTATION}]: deprecated since v1.8; use "storageClassName" attribute instead`];
+}
+
+export function defaultClaim(claim: PersistentVolumeClaim): void {
+  defaultClaimSpec(claim.spec);
+  (claim.status ??= {}).phase ??= "Pending";
+  roundAmounts(claim.status.capacity, claim.status.allocatedResources);
+}
+
+/** Each of the two source fields fills in the other. The older one alone can name only a claim or a snapshot. */
+function alignSources(spec: PersistentVolumeClaimSpec): void {
+  delete spec.dataSourceRef?.namespace;
+  const type = `${spec.dataSource?.apiGroup ?? ""}/${spec.dataSource?.kind}`;
+  const isKnown = type === "/PersistentVolumeClaim" || type === "snapshot.storage.k8s.io/VolumeSnapshot";
+  if (!spec.dataSourceRef && !isKnown) delete spec.dataSource;
+  spec.dataSource ??= spec.dataSourceRef && { ...spec.dataSourceRef };
+  spec.dataSourceRef ??= spec.dataSource && { ...spec.dataSource };
+}
+
+function validateChange({ metadata, spec }: PersistentVolumeClaim, root: Field, old: PersistentVolumeClaim): void {
+  const at = root.child("spec");
+  const [size, oldSize] = [spec.resources?.requests?.storage, old.spec.resources?.requests?.storage];
+  const resized = { ...old.spec.resources, requests: { ...old.spec.resources?.requests, storage: size } };
+  const allowed = {
+    ...old.spec,
+    volumeName: old.spec.volumeName ?? spec.volumeName,
+    storageClassName: old.spec.storageClassName ?? spec.storageClassName,
+    ...(old.status?.phase === "Bound" && {
+      resources: resized,
+      volumeAttributesClassName: spec.volumeAttributesClassName,
+    }),
+  };
+  if (!equal(spec, allowed))
+    at.forbidden(
+      "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims",
+    );
+  if (compareQuantities(size, oldSize) < 0 && compareQuantities(size, old.status?.capacity?.storage) <= 0)
+    at.child("resources", "requests", "storage").forbidden("field can not be less than status.capacity");
+  root.child("volumeMode").immutable(spec.volumeMode, old.spec.volumeMode);
+  const [named, oldNamed] = [metadata, old.metadata].map(({ annotations }) => annotations?.[CLASS_ANNOTATION]);
+  if (named !== undefined || spec.storageClassName !== oldNamed)
+    root.child("metadata", "annotations", CLASS_ANNOTATION).immutable(named, oldNamed);
+}
+
+export const persistentVolumeClaimKind: Kind<PersistentVolumeClaim> = {
+  resource: PersistentVolumeClaim,
+  shortNames: ["pvc"],
+
+  defaults: defaultClaim,
+  prepare(claim, old) {
+    alignSources(claim.spec);
+    if (!old) claim.status = { phase: "Pending" };
+  },
+  validate(claim, at, old) {
+    validateClaimSpec(claim.spec, at.child("spec"));
+    if (old) validateChange(claim, at, old);
+  },
+  warnings: classAnnotationWarnings,
+
+  deletion: { answersWithObject: true },
+  columns: [
+    { name: "Status", cell: phaseCell },
+    { name: "Volume", cell: ({ spec }) => spec.volumeName ?? "" },
+    { name: "Capacity", cell: ({ spec, status }) => (spec.volumeName ? (status?.capacity?.storage ?? "0") : "") },
+    { name: "Access Modes", cell: ({ spec, status }) => (spec.volumeName ? accessModesCell(status?.accessModes) : "") },
+    { name: "StorageClass", cell: classCell },
+    { name: "VolumeAttributesClass", cell: ({ spec }) => spec.volumeAttributesClassName ?? UNSET },
+    ageColumn,
+    wide("VolumeMode", ({ spec }) => spec.volumeMode ?? UNSET),
+  ],
+  subresources: {
+    status: statusSubresource<PersistentVolumeClaim>(({ status }, at) => {
+      for (const list of ["capacity", "allocatedResources"] as const) {
+        for (const [name, amount] of Object.entries(status?.[list] ?? {}))
+          validateAmount(name, amount, at.child("status", list).index(name));
+      }
+    }),
+  },
+};

@@ -1,0 +1,68 @@
+import { ReplicationController } from "../../../model/generated/core-v1.ts";
+import { formatSelector } from "../../../model/selectors.ts";
+import { statusSubresource, type Kind } from "../../kind.ts";
+import {
+  READINESS_BOUNDS,
+  replicaColumns,
+  validateCounts,
+  validateLongRunning,
+  validateSelection,
+} from "../apps/workload.ts";
+import { selectorCell, wide } from "../cells.ts";
+import { nonNegativeFields, required } from "../rules.ts";
+import {
+  defaultTemplate,
+  hostNameWarnings,
+  prepareTemplate,
+  templateWarnings,
+  validateTemplate,
+} from "./pod/template.ts";
+
+export const replicationControllerKind: Kind<ReplicationController> = {
+  resource: ReplicationController,
+  shortNames: ["rc"],
+  categories: ["all"],
+
+  defaults({ metadata, spec }) {
+    const labels = spec.template?.metadata?.labels;
+    if (labels) {
+      spec.selector ??= { ...labels };
+      metadata.labels ??= { ...labels };
+    }
+    spec.replicas ??= 1;
+    defaultTemplate(spec.template);
+  },
+  prepare: ({ spec }) => prepareTemplate(spec.template),
+  validate({ spec }, root) {
+    const at = root.child("spec");
+    const { selector, template } = spec;
+    nonNegativeFields(at, spec, "replicas", "minReadySeconds");
+    required(at.child("selector"), selector);
+    if (!template) return at.child("template").required();
+    validateSelection({ selector: { matchLabels: selector }, template }, at);
+    validateTemplate(template, at.child("template"));
+    validateLongRunning(template, at.child("template"));
+  },
+  warnings: (controller, old) => [
+    ...hostNameWarnings(controller, old),
+    ...templateWarnings(controller.spec.template, old?.spec.template),
+  ],
+  generationOf: ({ spec }) => spec,
+
+  deletion: { propagation: "Orphan" },
+  columns: [...replicaColumns, wide("Selector", ({ spec }) => selectorCell({ matchLabels: spec.selector }))],
+  fields: { "status.replicas": ({ status }) => String(status?.replicas ?? 0) },
+  subresources: {
+    scale: {
+      type: "scale",
+      replicasPath: ["spec", "replicas"],
+      observe: ({ spec, status }) => ({
+        replicas: status?.replicas ?? 0,
+        selector: formatSelector({ matchLabels: spec.selector }),
+      }),
+    },
+    status: statusSubresource<ReplicationController>(({ status }, at) =>
+      validateCounts(status, at.child("status"), [["fullyLabeledReplicas", "replicas"], ...READINESS_BOUNDS]),
+    ),
+  },
+};

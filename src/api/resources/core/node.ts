@@ -4,6 +4,7 @@ import { Node, type NodeSpec, type NodeSystemInfo, type Taint } from "../../../m
 import { equal } from "../../../model/json.ts";
 import { labelValue, qualifiedKey } from "../../../model/names.ts";
 import { statusSubresource, type Column, type Kind } from "../../kind.ts";
+import { nodeProxy } from "../../streams/index.ts";
 import { NONE, wide } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
 import { cidr, ipFamilyOf, optional, requiredChoice, uniqueness } from "../rules.ts";
@@ -104,5 +105,5 @@ export const nodeKind: Kind<Node> = {
     infoColumn("Container-Runtime", "containerRuntimeVersion"),
   ],
   fields: { "spec.unschedulable": ({ spec }) => String(spec.unschedulable ?? false) },
-  subresources: { status: statusSubresource<Node>(validateStatus) },
+  subresources: { proxy: nodeProxy, status: statusSubresource<Node>(validateStatus) },
 };

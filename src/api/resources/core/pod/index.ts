@@ -4,6 +4,7 @@ import { Pod, type PodAffinityTerm, type PodStatus } from "../../../../model/gen
 import { getOwn } from "../../../../model/json.ts";
 import { isPodFinished, qosClassOf } from "../../../../model/pod.ts";
 import type { Kind } from "../../../kind.ts";
+import { podAttach, podExec, podLog, podPortForward, podProxy } from "../../../streams/index.ts";
 import { optional, trimmed } from "../../rules.ts";
 import { podBinding } from "./binding.ts";
 import { ephemeralContainers, resize, validateSpecChange } from "./changes.ts";
@@ -103,9 +104,14 @@ export const podKind: Kind<Pod> = {
     "status.nominatedNodeName": ({ status }) => status?.nominatedNodeName,
   },
   subresources: {
+    attach: podAttach,
     binding: podBinding,
     ephemeralcontainers: ephemeralContainers,
     eviction: podEviction,
+    exec: podExec,
+    log: podLog,
+    portforward: podPortForward,
+    proxy: podProxy,
     resize,
     status: podStatus,
   },

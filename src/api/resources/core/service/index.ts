@@ -1,6 +1,7 @@
 import { Service } from "../../../../model/generated/core-v1.ts";
 import { dns1035Label } from "../../../../model/names.ts";
 import { statusSubresource, type Kind } from "../../../kind.ts";
+import { serviceProxy } from "../../../streams/index.ts";
 import { NONE, selectorCell, wide } from "../../cells.ts";
 import { ageColumn } from "../../columns.ts";
 import { setFields } from "../../rules.ts";
@@ -56,7 +57,7 @@ export const serviceKind: Kind<Service> = {
     wide("Selector", ({ spec }) => selectorCell({ matchLabels: spec.selector })),
   ],
   fields: { "spec.clusterIP": ({ spec }) => spec.clusterIP, "spec.type": ({ spec }) => spec.type },
-  subresources: { status: statusSubresource<Service>(validateServiceStatus) },
+  subresources: { proxy: serviceProxy, status: statusSubresource<Service>(validateServiceStatus) },
 
   seeds: (context) => [apiService(context)],
   start: maintainApiService,

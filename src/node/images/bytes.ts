@@ -1,6 +1,7 @@
 // Streams of bytes: reading exact amounts, decompressing and verifying.
 import { createHash } from "node:crypto";
 import { pipeline, Readable } from "node:stream";
+import { setImmediate } from "node:timers/promises";
 import { createGunzip } from "node:zlib";
 import { algorithmOf } from "./manifest.ts";
 
@@ -123,8 +124,13 @@ async function* unzstd(source: Bytes): Bytes {
     return ready.splice(0);
   };
   for await (const piece of source) {
-    for (let at = 0; at < piece.length; at += ZSTD_STEP_BYTES)
-      yield* push(piece.subarray(at, at + ZSTD_STEP_BYTES), false);
+    for (let at = 0; at < piece.length; at += ZSTD_STEP_BYTES) {
+      for (const block of push(piece.subarray(at, at + ZSTD_STEP_BYTES), false)) {
+        yield block;
+        // Decoding runs on the event loop, which must get its turns.
+        await setImmediate();
+      }
+    }
   }
   yield* push(new Uint8Array(), true);
 }

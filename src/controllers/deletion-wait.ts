@@ -1,0 +1,33 @@
+import { findCondition } from "../model/conditions.ts";
+import { isBeingDeleted } from "../model/object.ts";
+import { statusOf } from "../reconcile/publish.ts";
+import { awaiting, type Wait, WAITING } from "../reconcile/wait.ts";
+import { nameOf, type Served } from "./kinds.ts";
+import { by, first } from "./lists.ts";
+
+/** The condition under which the garbage collector says what a deletion waits for. */
+export const DELETION_WAITING = "DeletionWaiting";
+
+/** Waits for objects to be gone. It speaks of one, by preference one that a finalizer holds, and repeats its own wait. */
+export function waitUntilGone(remaining: readonly Served[]): Wait | undefined {
+  const chosen = first(
+    remaining,
+    by(({ object }) => !object.metadata.finalizers?.length, nameOf),
+  );
+  if (!chosen) return undefined;
+  const { resource, object } = chosen;
+  const { finalizers = [] } = object.metadata;
+  const conditions = statusOf(object)?.conditions;
+  const own = Array.isArray(conditions)
+    ? (findCondition(conditions, DELETION_WAITING) ?? findCondition(conditions, WAITING))
+    : undefined;
+
+  const isHeld = isBeingDeleted(object) && finalizers.length > 0;
+  const others = remaining.length > 1 ? ` (and ${remaining.length - 1} more)` : "";
+  const state = isHeld ? `is held by the finalizer ${finalizers.join(", ")}` : "is not gone yet";
+  return {
+    reason: isHeld ? "FinalizerPending" : "DeletionPending",
+    message: `${nameOf(chosen)}${others} ${state}${own?.message ? `: ${own.message}` : ""}`,
+    on: [awaiting(resource, object.metadata)],
+  };
+}

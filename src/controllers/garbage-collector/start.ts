@@ -1,0 +1,32 @@
+import { KINDS } from "../../client/informers.ts";
+import { apiVersionOf } from "../../model/object.ts";
+import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
+import { isWatched } from "../kinds.ts";
+import { garbageCollector } from "./controller.ts";
+import { presenceReader } from "./owners.ts";
+
+/** Runs one collector for each kind, for as long as the kind is served. So a broken kind holds up only its own. */
+export function startGarbageCollectors(environment: LoopEnvironment): void {
+  const { informers, signal } = environment;
+  const readPresence = presenceReader(informers);
+  const running = new Map<string, AbortController>();
+
+  const followKinds = (): void => {
+    const kinds = signal.aborted ? [] : (informers.kinds.get(KINDS)?.filter(isWatched) ?? []);
+    const wanted = new Map(kinds.map((kind) => [`${apiVersionOf(kind)}/${kind.plural}`, kind]));
+    for (const [name, collector] of running) {
+      if (wanted.has(name)) continue;
+      collector.abort();
+      running.delete(name);
+    }
+    for (const [name, kind] of wanted) {
+      if (running.has(name)) continue;
+      const collector = new AbortController();
+      running.set(name, collector);
+      runController(garbageCollector(kind, readPresence), { ...environment, signal: collector.signal });
+    }
+  };
+  informers.kinds.subscribe(followKinds);
+  signal.addEventListener("abort", followKinds);
+  followKinds();
+}

@@ -1,0 +1,43 @@
+import { type LoopEnvironment, runController } from "../reconcile/loop.ts";
+import { deploymentController } from "./deployment/controller.ts";
+import { endpointSliceController } from "./endpoint-slice/controller.ts";
+import { mirroringController } from "./endpoint-slice/mirroring.ts";
+import { endpointsCollector, endpointsController } from "./endpoints/controller.ts";
+import { startGarbageCollectors } from "./garbage-collector/start.ts";
+import { namespaceController } from "./namespace/controller.ts";
+import { nodeTaintController } from "./node-taints/controller.ts";
+import { podCollector } from "./pod-collector/controller.ts";
+import { replicaSetController, replicationController } from "./replica-set/controller.ts";
+import { rootCaController } from "./root-ca/controller.ts";
+import { scheduler } from "./scheduler/controller.ts";
+import { serviceAccountController } from "./service-account/controller.ts";
+import { taintEvictionController } from "./taint-eviction/controller.ts";
+
+export interface ControllerSettings {
+  /** The cluster's certificate authority, in PEM. */
+  readonly caCert: string;
+  readonly caKey: string;
+  readonly serviceCidr: string;
+}
+
+/** Runs every controller until the environment's signal aborts. Those that the first pod needs come first. */
+export function startControllers(environment: LoopEnvironment, settings: ControllerSettings): void {
+  runController(serviceAccountController, environment);
+  runController(rootCaController(settings.caCert), environment);
+  runController(nodeTaintController, environment);
+  runController(scheduler, environment);
+
+  runController(deploymentController, environment);
+  runController(replicaSetController, environment);
+  runController(replicationController, environment);
+
+  runController(endpointSliceController, environment);
+  runController(endpointsController, environment);
+  runController(endpointsCollector, environment);
+  runController(mirroringController, environment);
+
+  runController(taintEvictionController, environment);
+  runController(podCollector, environment);
+  runController(namespaceController, environment);
+  startGarbageCollectors(environment);
+}

@@ -1,0 +1,27 @@
+// The kinds that the garbage collector and namespace deletion work on, whatever they are.
+import type { ServedResource } from "../client/discovery.ts";
+import type { KubeObject, Resource } from "../model/object.ts";
+
+/** An object, and where the API serves it. */
+export interface Served {
+  readonly resource: Resource;
+  readonly object: KubeObject;
+}
+
+export function isEventKind({ group, plural }: Resource): boolean {
+  return plural === "events" && (group === "" || group === "events.k8s.io");
+}
+
+export function isDeletable({ verbs }: ServedResource): boolean {
+  return verbs.includes("list") && verbs.includes("delete");
+}
+
+/** Events are many, own nothing and expire by themselves, so they are not worth a watch. */
+export function isWatched(resource: ServedResource): boolean {
+  return isDeletable(resource) && resource.verbs.includes("watch") && !isEventKind(resource);
+}
+
+/** `Pod web-1`, or for a custom kind `Certificate.cert-manager.io web`. */
+export function nameOf({ resource: { group, kind }, object }: Served): string {
+  return `${kind}${group.includes(".") ? `.${group}` : ""} ${object.metadata.name}`;
+}

@@ -1,0 +1,137 @@
+import { findCondition, withCondition } from "../../model/conditions.ts";
+import { Node, Pod, type PodCondition } from "../../model/generated/core-v1.ts";
+import { PodDisruptionBudget } from "../../model/generated/policy-v1.ts";
+import { isBeingDeleted, keyOf, referenceTo } from "../../model/object.ts";
+import { isPodActive } from "../../model/pod.ts";
+import { event, post } from "../../reconcile/actions.ts";
+import type { Action, Controller, Decision } from "../../reconcile/controller.ts";
+import { awaiting, type Wait, WAITING } from "../../reconcile/wait.ts";
+import type { World } from "../../reconcile/world.ts";
+import { disrupt } from "../disruption.ts";
+import { type Cluster, clusterOf, priorityOf } from "./cluster.ts";
+import { type Judge, judgeFor, summarize } from "./filters/index.ts";
+import { type Budgets, leastHarmful, type Preemption, prospectOn } from "./preemption.ts";
+import { bestNode } from "./scores.ts";
+
+const NAME = "default-scheduler";
+
+/**
+ * Binds each pod to the best node that it fits. Pods are taken one at a time, so each sees the bindings before it. One
+ * that fits nowhere has read what stands in its way, and is therefore decided again the moment that any of it changes.
+ */
+export const scheduler: Controller<Pod> = {
+  name: NAME,
+  resource: Pod,
+  concurrency: 1,
+  priority: priorityOf,
+  selects: (pod) => (pod.spec.schedulerName ?? NAME) === NAME && (isPending(pod) || showsSchedulersWait(pod)),
+
+  decide(pod, world) {
+    if (!isPending(pod)) return { status: pod.status }; // With no wait, so that the published one is withdrawn.
+
+    const gates = pod.spec.schedulingGates?.map((gate) => gate.name) ?? [];
+    if (gates.length > 0) {
+      const message = `Waiting for its scheduling gates to be removed: ${gates.join(", ")}`;
+      return { wait: { reason: "SchedulingGated", message, on: [] } };
+    }
+
+    const cluster = clusterOf(world);
+    const judge = judgeFor(pod, cluster);
+    const fitting = cluster.nodes.filter((node) => !judge(node));
+    const node = fitting.find((it) => isNominated(it, pod)) ?? bestNode(pod, fitting, cluster);
+    return node ? { actions: bind(pod, node) } : withoutRoom(pod, cluster, judge, world);
+  },
+};
+
+function isPending(pod: Pod): boolean {
+  return !pod.spec.nodeName && isPodActive(pod);
+}
+
+function showsSchedulersWait(pod: Pod): boolean {
+  const reason = findCondition(pod.status?.conditions, WAITING)?.reason;
+  return reason === "Unschedulable" || reason === "Preempting" || reason === "SchedulingGated";
+}
+
+function isNominated(node: Node, pod: Pod): boolean {
+  return node.metadata.name === pod.status?.nominatedNodeName;
+}
+
+function bind(pod: Pod, node: Node): Action[] {
+  const { namespace, name, uid } = pod.metadata;
+  const target = { apiVersion: "v1", kind: "Node", name: node.metadata.name };
+  const message = `Successfully assigned ${keyOf(pod.metadata)} to ${target.name}`;
+  return [
+    post(Pod, pod, "binding", { apiVersion: "v1", kind: "Binding", metadata: { namespace, name, uid }, target }),
+    event({ type: "Normal", reason: "Scheduled", message }),
+  ];
+}
+
+/** No node fits: waits for the room that an earlier preemption is making, or preempts, or says why not. */
+function withoutRoom(pod: Pod, cluster: Cluster, judge: Judge, world: World): Decision<Pod> {
+  if (cluster.nodes.length === 0) return unschedulable(pod, world, "no nodes available to schedule pods");
+  const misfits = summarize(cluster.nodes.map((node) => judge(node)?.reasons ?? []));
+  const because = (preemption: string): string => `${misfits} no new claims to deallocate, preemption: ${preemption}`;
+  if (pod.spec.preemptionPolicy === "Never") {
+    return unschedulable(pod, world, because("not eligible due to preemptionPolicy=Never."));
+  }
+
+  const nominated = cluster.nodes.find((node) => isNominated(node, pod) && judge(node)?.crowded);
+  const isLeaving = (other: Pod): boolean => isBeingDeleted(other) && priorityOf(other) < priorityOf(pod);
+  const leaving = nominated ? cluster.placedOn(nominated).filter(isLeaving) : [];
+  if (nominated && leaving.length > 0) {
+    const message = because("not eligible due to a terminating pod on the nominated node.");
+    return { ...unschedulable(pod, world, message, nominated), wait: waitForVictims(nominated, leaving) };
+  }
+
+  const budgets: Budgets = (namespace) => world.list(PodDisruptionBudget, namespace);
+  const prospects = cluster.nodes.map((node) => prospectOn(node, pod, cluster, judge, budgets));
+  const preemption = leastHarmful(prospects.filter((prospect) => "victims" in prospect));
+  if (!preemption) {
+    const reasons = prospects.map((prospect) => ("reasons" in prospect ? prospect.reasons : []));
+    return unschedulable(pod, world, because(summarize(reasons)));
+  }
+  const { actions = [], status } = unschedulable(pod, world, misfits, preemption.node);
+  const wait = waitForVictims(preemption.node, preemption.victims);
+  return { actions: [...actions, ...preempt(preemption, pod, world)], status, wait };
+}
+
+function unschedulable(pod: Pod, world: World, message: string, nominated?: Node): Decision<Pod> {
+  const reason = "Unschedulable";
+  const observedGeneration = pod.metadata.generation;
+  const condition: PodCondition = { type: "PodScheduled", status: "False", reason, message, observedGeneration };
+  const isNews = findCondition(pod.status?.conditions, condition.type)?.message !== message;
+  return {
+    actions: isNews ? [event({ type: "Warning", reason: "FailedScheduling", message })] : [],
+    status: {
+      ...pod.status,
+      nominatedNodeName: nominated?.metadata.name,
+      conditions: withCondition(pod.status?.conditions, condition, world.nowMs),
+    },
+    wait: { reason, message, on: [] },
+  };
+}
+
+function preempt({ node, victims }: Preemption, pod: Pod, world: World): Action[] {
+  return victims
+    .filter((victim) => !isBeingDeleted(victim))
+    .flatMap((victim) => {
+      const message =
+        `${NAME}: preempted on node ${node.metadata.name} for pod ${keyOf(pod.metadata)}, ` +
+        `whose priority is ${priorityOf(pod)} against this pod's ${priorityOf(victim)}`;
+      const cause = { reason: "Preempted", message, causedBy: referenceTo(pod) };
+      const notice = `Preempted by pod ${pod.metadata.uid} on node ${node.metadata.name}`;
+      return [
+        ...disrupt(victim, { reason: "PreemptionByScheduler", cause }, world.nowMs),
+        event({ type: "Normal", reason: "Preempted", message: notice, about: victim }),
+      ];
+    });
+}
+
+function waitForVictims(node: Node, victims: readonly Pod[]): Wait {
+  const names = victims.map((victim) => keyOf(victim.metadata)).toSorted();
+  return {
+    reason: "Preempting",
+    message: `Waiting for pods of lower priority to leave node ${node.metadata.name}: ${names.join(", ")}`,
+    on: [awaiting(Node, node.metadata), ...victims.map((victim) => awaiting(Pod, victim.metadata))],
+  };
+}

@@ -1,0 +1,62 @@
+// The agent of one node. It wires the node's parts together, and needs no API to bring back the pods that it had.
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import type { Client } from "../client/client.ts";
+import { Informers } from "../client/informers.ts";
+import { dialFrom } from "../linux/sockets.ts";
+import type { Clock } from "../model/clock.ts";
+import type { Log } from "../model/log.ts";
+import { openImages } from "./images/store.ts";
+import { startNetwork } from "./network/index.ts";
+import { startPods } from "./pods/index.ts";
+import { workloadsOf } from "./pods/workloads.ts";
+import { keepLease } from "./registration/lease.ts";
+import { describeMachine } from "./registration/machine.ts";
+import { keepNodeStatus, registerNode } from "./registration/node.ts";
+import { openRuntime } from "./runtime/runc.ts";
+import type { NodeSettings } from "./settings.ts";
+import { serveStreams } from "./streams/server.ts";
+import { openVolumes } from "./volumes/local.ts";
+
+export interface AgentOptions {
+  readonly settings: NodeSettings;
+  readonly client: Client;
+  /** A client with a connection of its own, for the node's Lease. */
+  readonly heartbeatClient: Client;
+  readonly clock: Clock;
+  readonly log: Log;
+  /** Stops the agent. Its containers keep running. */
+  readonly signal: AbortSignal;
+  /** The path of the machine's own network namespace, if the node has another. */
+  readonly hostNetworkNamespace?: string;
+}
+
+/** Resolves once the node can run pods and is registered. It moves the calling process into the node's cgroup. */
+export async function startAgent(options: AgentOptions): Promise<void> {
+  const { settings, client, heartbeatClient, clock, log, signal, hostNetworkNamespace } = options;
+  const { name, dir, profile, clusterDomain, dnsAddress, address } = settings;
+  const informers = new Informers({ client, clock, signal });
+  const environment = { client, informers, clock, log, profile, signal, host: name };
+  mkdirSync(dir, { recursive: true, mode: 0o700 });
+
+  const opening = openRuntime({ dir, cgroup: settings.cgroup, clock, log, signal });
+  const [runtime, runtimeVersion, network] = await Promise.all([
+    opening,
+    opening.then((opened) => opened.version()),
+    startNetwork({ ...environment, settings, hostNetworkNamespace }),
+  ]);
+  const images = openImages({ dir: settings.imageDir, nodeName: name, dial: dialFrom(hostNetworkNamespace), clock, log, signal });
+  const volumes = openVolumes(join(dir, "volumes"));
+  const machine = describeMachine(settings);
+  const node = { ...machine.names, clusterDomain, dnsAddress, address, allocatable: machine.allocatable };
+  const pods = await startPods({ settings, node, runtime, images, volumes, network }, environment);
+
+  const extraRoutes = { "/pods": () => ({ kind: "PodList", apiVersion: "v1", metadata: {}, items: pods.all() }) };
+  const port = await serveStreams({ settings, workloads: workloadsOf(pods, runtime), log, signal, clock, extraRoutes });
+
+  const description = { settings: { ...settings, port }, machine, runtimeVersion, images };
+  const registered = await registerNode(description, environment);
+  if (!registered) return;
+  void keepLease(registered, { client: heartbeatClient, clock, log, signal });
+  keepNodeStatus(description, environment);
+}

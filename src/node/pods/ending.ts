@@ -1,0 +1,63 @@
+// Stopping containers, and taking down a pod that has ended.
+import { timestamp } from "../../model/clock.ts";
+import type { Pod } from "../../model/generated/core-v1.ts";
+import type { PodRecord, StopCause } from "./facts.ts";
+import type { Plan } from "./plan.ts";
+import type { ContainerView, PodView } from "./view.ts";
+
+const DEFAULT_GRACE_SECONDS = 30;
+
+export function graceSecondsOf({ metadata, spec }: Pod): number {
+  return metadata.deletionGracePeriodSeconds ?? spec.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS;
+}
+
+export function planEnding(view: PodView, ending: NonNullable<PodRecord["ending"]>, plan: Plan): void {
+  const { pod, record, containers, tasks } = view;
+  const setUp = [...tasks.values()].filter(({ name }) => name !== "tearDown" && name !== "forget");
+  if (setUp.length > 0) plan.steps.push({ type: "cancel", pod });
+
+  // Whoever removed the object with force has not waited, and may already have started a replacement elsewhere.
+  const killAtMs = ending.sinceMs + (record.hasVanished ? 0 : graceSecondsOf(pod) * 1000);
+  const running = containers.filter((container) => container.running);
+  for (const container of running.toReversed()) {
+    // Sidecars outlast the other containers, and stop in the reverse of their order.
+    const followers = running.filter(
+      (other, position) => other.role !== "sidecar" || position > running.indexOf(container),
+    );
+    const after = container.role === "sidecar" ? followers.flatMap((other) => other.running?.id ?? []) : [];
+    planStop(view, container, plan, {
+      cause: "ending",
+      message: `Stopping container ${container.spec.name}`,
+      killAtMs,
+      after,
+    });
+  }
+  if (running.length > 0) return;
+
+  if (setUp[0]) plan.waitFor("StepEnding", `The step ${setUp[0].name} has been cancelled, and has yet to end.`);
+  else if (!record.isTornDown)
+    plan.attempt({ type: "tearDown", pod }, "TearingDown", "Releasing the pod's network and volumes");
+  else if (record.hasVanished)
+    plan.attempt({ type: "forget", pod }, "Removing", "Removing the pod's containers and logs");
+}
+
+interface Stop {
+  readonly cause: StopCause;
+  readonly message: string;
+  readonly killAtMs: number;
+  readonly after?: readonly string[];
+}
+
+/** A stop that is under way can be hurried, but never put off. */
+export function planStop({ pod }: PodView, { spec, running, health }: ContainerView, plan: Plan, stop: Stop): void {
+  if (!running) return;
+  const { stopping } = health;
+  if (!stopping || stop.killAtMs < stopping.killAtMs) {
+    plan.steps.push({ type: "stop", pod, container: spec, run: running, after: [], ...stop });
+  }
+  const killed = `It is killed at ${timestamp(Math.min(stop.killAtMs, stopping?.killAtMs ?? Infinity))}.`;
+  if (stopping?.isInHook)
+    plan.waitFor("PreStopHookRunning", `The preStop hook of container ${spec.name} has not finished. ${killed}`);
+  else
+    plan.waitFor("ContainerStopping", `Container ${spec.name} has not exited on ${running.stopSignal} yet. ${killed}`);
+}

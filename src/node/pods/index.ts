@@ -1,0 +1,54 @@
+import { join } from "node:path";
+import { Informer } from "../../client/informer.ts";
+import { Pod } from "../../model/generated/core-v1.ts";
+import type { ReadonlyTable } from "../../model/table.ts";
+import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
+import type { NodeSettings } from "../settings.ts";
+import { followInputs, readInputs } from "../volumes/inputs.ts";
+import { decide, type PodStep } from "./decide.ts";
+import type { Facts } from "./facts.ts";
+import { COMPONENT, Performer, type PerformerParts } from "./performer.ts";
+import { Roster } from "./roster.ts";
+
+type Parts = Pick<PerformerParts, "node" | "runtime" | "images" | "volumes" | "network"> & {
+  readonly settings: Pick<NodeSettings, "name" | "dir" | "profile">;
+};
+
+/** Runs the node's pods, from its own records until the API answers. Resolves to the pods that it has, by `keyOf`. */
+export async function startPods(parts: Parts, environment: LoopEnvironment): Promise<ReadonlyTable<Pod>> {
+  const { settings, node, runtime, volumes } = parts;
+  const assigned = new Informer(Pod, environment, { fieldSelector: `spec.nodeName=${settings.name}` });
+  const roster = new Roster(join(settings.dir, "pods"), assigned);
+  const performer = new Performer({ ...environment, ...parts, roster });
+  await performer.removeLeftovers();
+
+  const inputTables = followInputs(roster.subjects, environment);
+  const placement = { allocatable: node.allocatable, hostIPs: [node.address] };
+  const facts: Facts = {
+    node,
+    assigned: assigned.table,
+    records: roster.records,
+    tasks: performer.tasks.table,
+    images: performer.chosenImages,
+    runs: runtime.runs,
+    health: performer.minder.health,
+    sandboxes: runtime.sandboxes,
+    appliedVolumes: volumes.applied,
+    inputs: (pod, world, podIPs) => readInputs(world, inputTables, pod, { ...placement, podIPs }),
+  };
+  runController<Pod, PodStep>(
+    {
+      name: COMPONENT,
+      resource: Pod,
+      subjects: roster.subjects,
+      publishesInBackground: true,
+      // A pass awaits nothing but the final deletion, and one that waits for the API must not take another pod's turn.
+      concurrency: Infinity,
+      priority: (pod) => pod.spec.priority ?? 0,
+      decide: (pod, world) => decide(pod, world, facts),
+      perform: async (step) => performer.perform(step),
+    },
+    environment,
+  );
+  return roster.subjects;
+}

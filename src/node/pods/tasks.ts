@@ -1,0 +1,69 @@
+import { backOffMs, type Clock } from "../../model/clock.ts";
+import { messageOf } from "../../model/log.ts";
+import { Table } from "../../model/table.ts";
+import { type Task, tasksByPod, type Verdict } from "./facts.ts";
+
+export interface TaskPlan {
+  readonly podUid: string;
+  readonly name: string;
+  readonly input?: string;
+  readonly timeoutMs: number;
+  /** The first and the longest delay before another try. */
+  readonly retryMs: readonly [first: number, longest: number];
+  /** It should end soon after the signal aborts. No other try is made until it has. */
+  work(signal: AbortSignal): Promise<void>;
+  /** Told of a failure. Returns its reason. */
+  failed(error: unknown): Verdict["reason"];
+}
+
+/** Runs steps in the background, each against a deadline, and keeps a table of how they stand for decisions to read. */
+export class Tasks {
+  readonly table = new Table<Task>();
+  readonly #clock: Clock;
+  readonly #running = new Map<string, AbortController>();
+
+  constructor(clock: Clock, signal: AbortSignal) {
+    this.#clock = clock;
+    signal.addEventListener("abort", () => this.#running.forEach((running) => running.abort(CANCELLED)));
+  }
+
+  start(plan: TaskPlan): void {
+    const key = `${plan.podUid}/${plan.name}`;
+    if (!this.#running.has(key)) void this.#run(key, plan);
+  }
+
+  async #run(key: string, { podUid, name, input, timeoutMs, retryMs, work, failed }: TaskPlan): Promise<void> {
+    const running = new AbortController();
+    const { signal } = running;
+    const last = this.table.get(key);
+    const earlier = last?.input === input ? last?.failure : undefined;
+    this.#running.set(key, running);
+    this.table.set(key, { podUid, name, input, deadlineMs: this.#clock.nowMs() + timeoutMs, failure: earlier });
+    const cancelDeadline = this.#clock.after(timeoutMs, () =>
+      running.abort(new Error(`it did not finish within ${timeoutMs / 1000} s`)),
+    );
+    let failure: Task["failure"];
+    try {
+      await work(signal);
+    } catch (thrown) {
+      const error: unknown = signal.aborted ? signal.reason : thrown;
+      const [atMs, count] = [this.#clock.nowMs(), (earlier?.count ?? 0) + 1];
+      const retryAtMs = atMs + backOffMs(count, ...retryMs);
+      if (error !== CANCELLED) failure = { reason: failed(error), message: messageOf(error), atMs, count, retryAtMs };
+    }
+    cancelDeadline();
+    this.#running.delete(key);
+    this.table.set(key, failure && { podUid, name, input, failure });
+  }
+
+  /** Ends a pod's tasks, and forgets their failures. */
+  cancel(podUid: string, which: (task: Task) => boolean = () => true): void {
+    for (const { name } of this.table.lookup(tasksByPod, podUid).filter(which)) {
+      const running = this.#running.get(`${podUid}/${name}`);
+      if (running) running.abort(CANCELLED);
+      else this.table.set(`${podUid}/${name}`, undefined);
+    }
+  }
+}
+
+const CANCELLED = Symbol("cancelled");

@@ -1,0 +1,51 @@
+import type { Client } from "../../client/client.ts";
+import { backOffMs, type Clock, microTimestamp, sleep } from "../../model/clock.ts";
+import { Lease } from "../../model/generated/coordination-v1.ts";
+import type { Node } from "../../model/generated/core-v1.ts";
+import { type Log, messageOf } from "../../model/log.ts";
+import { isStatus } from "../../model/status.ts";
+
+const NAMESPACE = "kube-node-lease";
+const LEASE_SECONDS = 40;
+const RENEW_EVERY_MS = 10_000;
+/** A request on a connection that has silently died must end well before the lease does. */
+const REQUEST_TIMEOUT_MS = 5000;
+const LONGEST_RETRY_MS = 1000;
+
+interface Heart {
+  /** Used for nothing else, so that no heartbeat queues behind other requests. */
+  readonly client: Client;
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly signal: AbortSignal;
+}
+
+/** Renews the node's Lease until the signal aborts. */
+export async function keepLease(node: Node, heart: Heart): Promise<void> {
+  const { clock, log, signal } = heart;
+  for (let failures = 0; !signal.aborted; ) {
+    const timeout = new AbortController();
+    const cancel = clock.after(REQUEST_TIMEOUT_MS, () => timeout.abort(new Error("the API did not answer in time")));
+    try {
+      await renew(node, heart, timeout.signal);
+      if (failures > 2) log.info("the node's lease is renewed again", { failures });
+      failures = 0;
+    } catch (error) {
+      if (++failures % 60 === 3 && !signal.aborted) log.warn("cannot renew the node's lease", { error: messageOf(error) });
+    }
+    cancel();
+    await sleep(clock, failures > 0 ? backOffMs(failures, 100, LONGEST_RETRY_MS) : RENEW_EVERY_MS, signal);
+  }
+}
+
+async function renew({ metadata: { name, uid } }: Node, { client, clock }: Heart, signal: AbortSignal): Promise<void> {
+  const key = { namespace: NAMESPACE, name };
+  const spec = { holderIdentity: name, leaseDurationSeconds: LEASE_SECONDS, renewTime: microTimestamp(clock.nowMs()) };
+  try {
+    await client.patch(Lease, key, { spec }, { signal });
+  } catch (error) {
+    if (!isStatus(error, "NotFound")) throw error;
+    const ownerReferences = [{ apiVersion: "v1", kind: "Node", name, uid }];
+    await client.create(Lease, { metadata: { ...key, ownerReferences }, spec }, { signal });
+  }
+}

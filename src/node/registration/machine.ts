@@ -1,0 +1,59 @@
+// What a node says about the machine that it runs on.
+import { existsSync, readFileSync, statfsSync } from "node:fs";
+import { availableParallelism, hostname, release, totalmem } from "node:os";
+import type { NodeSystemInfo } from "../../model/generated/core-v1.ts";
+import type { ResourceList } from "../../model/pod.ts";
+import { formatQuantity, subtractQuantities } from "../../model/quantity.ts";
+import { KUBERNETES_VERSION } from "../../model/version.ts";
+import type { NodeNames } from "../environment/names.ts";
+import type { NodeSettings } from "../settings.ts";
+
+/** What upstream holds back from pods by default. */
+const RESERVED_MEMORY = "100Mi";
+const RESERVED_DISK_SHARE = 0.1;
+
+export interface Machine {
+  readonly capacity: ResourceList;
+  readonly allocatable: ResourceList;
+  readonly info: Omit<NodeSystemInfo, "containerRuntimeVersion">;
+  readonly names: Pick<NodeNames, "hostname" | "hosts" | "resolvConf">;
+}
+
+export function describeMachine({ dir, maxPods }: Pick<NodeSettings, "dir" | "maxPods">): Machine {
+  const { blocks, bsize } = statfsSync(dir);
+  const capacity = {
+    cpu: `${availableParallelism()}`,
+    memory: inKibibytes(totalmem()),
+    "ephemeral-storage": inKibibytes(blocks * bsize),
+    pods: `${maxPods}`,
+  };
+  return {
+    capacity,
+    allocatable: {
+      ...capacity,
+      memory: subtractQuantities(capacity.memory, RESERVED_MEMORY),
+      "ephemeral-storage": inKibibytes(blocks * bsize * (1 - RESERVED_DISK_SHARE)),
+    },
+    info: {
+      machineID: textOf("/etc/machine-id").trim(),
+      systemUUID: textOf("/sys/class/dmi/id/product_uuid").trim(),
+      bootID: textOf("/proc/sys/kernel/random/boot_id").trim(),
+      kernelVersion: release(),
+      osImage: /^PRETTY_NAME="?([^"\n]*)/m.exec(textOf("/etc/os-release"))?.[1] ?? "Linux",
+      kubeletVersion: KUBERNETES_VERSION,
+      kubeProxyVersion: "",
+      operatingSystem: "linux",
+      architecture: process.arch === "x64" ? "amd64" : process.arch === "ppc64" ? "ppc64le" : process.arch,
+    },
+    names: { hostname: hostname(), hosts: textOf("/etc/hosts"), resolvConf: textOf("/etc/resolv.conf") },
+  };
+}
+
+/** In canonical form, so that it compares equal to what the API hands back. */
+function inKibibytes(bytes: number): string {
+  return formatQuantity({ nanos: BigInt(Math.floor(bytes / 1024)) * 1024n * 1_000_000_000n, notation: "binary" });
+}
+
+function textOf(path: string): string {
+  return existsSync(path) ? readFileSync(path, "utf8") : "";
+}

@@ -45,7 +45,14 @@ export async function startAgent(options: AgentOptions): Promise<void> {
     opening.then((opened) => opened.version()),
     startNetwork({ ...environment, settings, hostNetworkNamespace }),
   ]);
-  const images = openImages({ dir: settings.imageDir, nodeName: name, dial: dialFrom(hostNetworkNamespace), clock, log, signal });
+  const images = openImages({
+    dir: settings.imageDir,
+    nodeName: name,
+    dial: dialFrom(hostNetworkNamespace),
+    clock,
+    log,
+    signal,
+  });
   const volumes = openVolumes(join(dir, "volumes"));
   const machine = describeMachine(settings);
   const node = { ...machine.names, clusterDomain, dnsAddress, address, allocatable: machine.allocatable };

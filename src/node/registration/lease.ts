@@ -23,7 +23,7 @@ interface Heart {
 /** Renews the node's Lease until the signal aborts. */
 export async function keepLease(node: Node, heart: Heart): Promise<void> {
   const { clock, log, signal } = heart;
-  for (let failures = 0; !signal.aborted; ) {
+  for (let failures = 0; !signal.aborted;) {
     const timeout = new AbortController();
     const cancel = clock.after(REQUEST_TIMEOUT_MS, () => timeout.abort(new Error("the API did not answer in time")));
     try {
@@ -31,7 +31,8 @@ export async function keepLease(node: Node, heart: Heart): Promise<void> {
       if (failures > 2) log.info("the node's lease is renewed again", { failures });
       failures = 0;
     } catch (error) {
-      if (++failures % 60 === 3 && !signal.aborted) log.warn("cannot renew the node's lease", { error: messageOf(error) });
+      if (++failures % 60 === 3 && !signal.aborted)
+        log.warn("cannot renew the node's lease", { error: messageOf(error) });
     }
     cancel();
     await sleep(clock, failures > 0 ? backOffMs(failures, 100, LONGEST_RETRY_MS) : RENEW_EVERY_MS, signal);

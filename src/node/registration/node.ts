@@ -24,14 +24,32 @@ export interface NodeDescription {
 }
 
 const CONDITIONS = [
-  { type: "MemoryPressure", status: "False", reason: "KubeletHasSufficientMemory", message: "The node has enough memory" },
-  { type: "DiskPressure", status: "False", reason: "KubeletHasNoDiskPressure", message: "The node has enough disk space" },
-  { type: "PIDPressure", status: "False", reason: "KubeletHasSufficientPID", message: "The node has enough process ids" },
+  {
+    type: "MemoryPressure",
+    status: "False",
+    reason: "KubeletHasSufficientMemory",
+    message: "The node has enough memory",
+  },
+  {
+    type: "DiskPressure",
+    status: "False",
+    reason: "KubeletHasNoDiskPressure",
+    message: "The node has enough disk space",
+  },
+  {
+    type: "PIDPressure",
+    status: "False",
+    reason: "KubeletHasSufficientPID",
+    message: "The node has enough process ids",
+  },
   { type: "Ready", status: "True", reason: "KubeletReady", message: "The agent is running pods" },
 ];
 
 /** Registers the node, already Ready, for as long as that takes. Resolves to its object, unless the agent stops first. */
-export async function registerNode(description: NodeDescription, environment: LoopEnvironment): Promise<Node | undefined> {
+export async function registerNode(
+  description: NodeDescription,
+  environment: LoopEnvironment,
+): Promise<Node | undefined> {
   const { client, clock, log, signal } = environment;
   const { name, podCidr } = description.settings;
   for (let failures = 1; !signal.aborted; failures++) {
@@ -69,8 +87,12 @@ export function keepNodeStatus(description: NodeDescription, environment: LoopEn
       waitCondition: "AgentWaiting",
       decide(node, world) {
         // An administrator may have given it another host name.
-        const missing = { ...labels, ...(node.metadata.labels?.[HOSTNAME] && { [HOSTNAME]: node.metadata.labels[HOSTNAME] }) };
-        if (!hasLabels(missing, node.metadata.labels)) return { actions: [patch(Node, node, { metadata: { labels: missing } })] };
+        const missing = {
+          ...labels,
+          ...(node.metadata.labels?.[HOSTNAME] && { [HOSTNAME]: node.metadata.labels[HOSTNAME] }),
+        };
+        if (!hasLabels(missing, node.metadata.labels))
+          return { actions: [patch(Node, node, { metadata: { labels: missing } })] };
         return { status: statusOf(description, node.status, world.read(present, IMAGES) ?? [], world.nowMs) };
       },
     },
@@ -93,11 +115,22 @@ function labelsOf({ settings, machine }: NodeDescription): Labels {
 }
 
 function listed(images: Images): ContainerImage[] {
-  const largest = images.list().toSorted((a, b) => b.sizeBytes - a.sizeBytes).slice(0, MOST_IMAGES_LISTED);
-  return largest.map(({ names, repoDigest, sizeBytes }) => ({ names: [...new Set([repoDigest, ...names])], sizeBytes }));
+  const largest = images
+    .list()
+    .toSorted((a, b) => b.sizeBytes - a.sizeBytes)
+    .slice(0, MOST_IMAGES_LISTED);
+  return largest.map(({ names, repoDigest, sizeBytes }) => ({
+    names: [...new Set([repoDigest, ...names])],
+    sizeBytes,
+  }));
 }
 
-function statusOf(description: NodeDescription, current: NodeStatus | undefined, images: ContainerImage[], nowMs: number): NodeStatus {
+function statusOf(
+  description: NodeDescription,
+  current: NodeStatus | undefined,
+  images: ContainerImage[],
+  nowMs: number,
+): NodeStatus {
   const { settings, machine, runtimeVersion } = description;
   // Whoever offers an extended resource writes its capacity, and the node makes all of it allocatable.
   const extended = Object.fromEntries(Object.entries(current?.capacity ?? {}).filter(([name]) => name.includes("/")));

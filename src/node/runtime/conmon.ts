@@ -36,9 +36,17 @@ export function spawnConmon({ id, containerDir, dir, args, extra, env }: Invocat
   const child = spawn(
     programPath("conmon"),
     [
-      ...["--api-version", "1", "--sync", "--full-attach", "--no-sync-log", "--log-level", "error"],
-      ...["--cid", id, "--cuuid", id, "--bundle", dir, "--container-pidfile", join(dir, "pid")],
-      ...["--runtime", programPath("runc"), ...runcState(containerDir).map((word) => `--runtime-arg=${word}`)],
+      "--api-version=1",
+      "--sync",
+      "--full-attach",
+      "--no-sync-log",
+      "--log-level=error",
+      `--cid=${id}`,
+      `--cuuid=${id}`,
+      `--bundle=${dir}`,
+      `--container-pidfile=${join(dir, "pid")}`,
+      `--runtime=${programPath("runc")}`,
+      ...runcState(containerDir).map((word) => `--runtime-arg=${word}`),
       ...args,
     ],
     {

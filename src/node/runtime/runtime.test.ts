@@ -1,0 +1,251 @@
+import { execFileSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { PassThrough } from "node:stream";
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { openCgroup } from "../../linux/cgroups.ts";
+import { mountsUnder, unmountAllUnder } from "../../linux/mount.ts";
+import { systemClock } from "../../model/clock.ts";
+import { silentLog } from "../../model/log.ts";
+import { openRuntime } from "./runc.ts";
+import { ConfigError, untilEnded } from "./runtime.ts";
+import { programPath } from "./tools.ts";
+
+const top = mkdtempSync(join(tmpdir(), "underway-runtime-"));
+const dir = join(top, "node");
+const layer = join(top, "layer");
+const cgroupName = `underway-test-${process.pid}`;
+const cgroup = openCgroup(`${cgroupName}/node`, dir).create();
+const home = openCgroup(cgroupName, join(top, "record"));
+const never = new AbortController().signal;
+const IDLE = "trap 'exit 0' TERM; echo up; sleep 3600 & wait";
+let agent;
+let runtime;
+
+/** Opens the runtime as a new agent would, and cuts off the last one. */
+async function reopen() {
+  agent?.abort();
+  agent = new AbortController();
+  runtime = await openRuntime({
+    dir,
+    cgroup: `${cgroupName}/node`,
+    clock: systemClock,
+    log: silentLog,
+    signal: agent.signal,
+  });
+}
+
+beforeAll(async () => {
+  for (const name of ["bin", "etc"]) mkdirSync(join(layer, name), { recursive: true });
+  copyFileSync(programPath("busybox"), join(layer, "bin/busybox"));
+  execFileSync(join(layer, "bin/busybox"), ["--install", join(layer, "bin")]);
+  writeFileSync(join(layer, "etc/passwd"), "root:x:0:0::/:/bin/sh\napp:x:1000:1001::/home/app:/bin/sh\n");
+  writeFileSync(join(layer, "etc/group"), "root:x:0:\nstaff:x:50:other,app\n");
+  await reopen();
+});
+
+afterAll(async () => {
+  agent.abort();
+  await home.child("..").add(process.pid);
+  await home.remove();
+  await unmountAllUnder(top, { lazy: true });
+  rmSync(top, { recursive: true });
+});
+
+async function sandbox(spec = {}) {
+  const podUid = randomUUID();
+  const defaults = { hostname: "pod", hostNetwork: false, hostIpc: false, processes: "container", limits: {} };
+  await runtime.createSandbox({ podUid, ...defaults, ...spec }, async () => ({ hosts: "", resolvConf: "" }));
+  onTestFinished(() => runtime.removePod(podUid));
+  return podUid;
+}
+
+function start(podUid, script, { container = {}, config = {}, name = "main", restartCount = 0, ...rest } = {}) {
+  return runtime.start(
+    {
+      origin: { podUid, name, restartCount, crashStreak: 0, image: "box", imageName: "box", imageId: "box" },
+      container: { name, terminationMessagePath: "/dev/termination-log", ...container },
+      image: { layerDirs: [layer], config },
+      process: { args: Array.isArray(script) ? script : ["sh", "-c", script], env: ["PATH=/bin"], cwd: "/" },
+      mounts: [],
+      limits: {},
+      oomScoreAdjustment: -997,
+      ...rest,
+    },
+    never,
+  );
+}
+
+const outputOf = ({ id }) => readFileSync(runtime.logPath(id), "utf8").replace(/^\S+ \S+ \S+ /gm, "");
+const untilUp = (run) => vi.waitFor(() => expect(outputOf(run)).toContain("up"), { timeout: 20_000 });
+
+async function exitOf({ id }) {
+  await untilEnded(runtime, id);
+  return runtime.runs.get(id).exit;
+}
+
+async function outputWhenDone(script, options) {
+  const run = await start(await sandbox(), script, options);
+  expect(await exitOf(run), outputOf(run)).toMatchObject({ code: 0 });
+  return outputOf(run);
+}
+
+function consoleOf(options = {}) {
+  const streams = { stdout: new PassThrough(), stderr: new PassThrough() };
+  const text = { stdout: "", stderr: "" };
+  for (const name in streams) streams[name].on("data", (chunk) => (text[name] += chunk));
+  return { ...streams, text, tty: false, signal: never, ...options };
+}
+
+test("a run ends with its code, its log and its message, and a removed pod leaves nothing", async () => {
+  const podUid = await sandbox();
+  const run = await start(podUid, "hostname; echo -n bye > /dev/termination-log; exit 7");
+  expect(await exitOf(run)).toMatchObject({ code: 7, reason: "Error", message: "bye" });
+  expect(outputOf(run)).toBe("pod\n");
+
+  await runtime.removePod(podUid);
+  expect(await mountsUnder(dir)).toEqual([]);
+  expect([...readdirSync(join(dir, "containers")), ...runtime.podUids()]).toEqual([]);
+  expect(cgroup.child("pods").processes()).toEqual([]);
+});
+
+test("a command that does not exist is a run that failed to start", async () => {
+  const run = await start(await sandbox(), ["no-such-program"]);
+  expect(run.exit).toMatchObject({
+    code: 128,
+    reason: "StartError",
+    message: expect.stringContaining("not found in $PATH"),
+  });
+});
+
+test("the image's user is looked up in the image, and a uid that it lacks gets a name", async () => {
+  expect(await outputWhenDone("id -u; id -G; echo $HOME", { config: { User: "app" } })).toBe(
+    "1000\n1001 50\n/home/app\n",
+  );
+  expect(await outputWhenDone("whoami; id -G", { podSecurity: { runAsUser: 1000660000, fsGroup: 7 } })).toBe(
+    "1000660000\n0 7\n",
+  );
+  await expect(start(await sandbox(), "true", { podSecurity: { runAsNonRoot: true } })).rejects.toThrow(ConfigError);
+});
+
+test("capabilities and the default seccomp profile confine a container, and privilege lifts both", async () => {
+  const script = "grep -E '^(CapEff|Seccomp):' /proc/self/status; unshare -U true 2>/dev/null; echo $?";
+  const podSecurity = { seccompProfile: { type: "RuntimeDefault" } };
+  const capabilities = { drop: ["ALL"], add: ["CHOWN"] };
+  expect(await outputWhenDone(script, { podSecurity, container: { securityContext: { capabilities } } })).toBe(
+    "CapEff:\t0000000000000001\nSeccomp:\t2\n1\n",
+  );
+  const bounding = /CapBnd:\t(\w+)/.exec(readFileSync("/proc/self/status", "utf8"))[1];
+  expect(await outputWhenDone(script, { podSecurity, container: { securityContext: { privileged: true } } })).toBe(
+    `CapEff:\t${bounding}\nSeccomp:\t0\n0\n`,
+  );
+});
+
+test("a new agent adopts what runs, and learns of what ended while there was none", async () => {
+  const podUid = await sandbox();
+  const [stays, ends] = [await start(podUid, IDLE), await start(podUid, IDLE, { name: "other" })];
+  await Promise.all([untilUp(stays), untilUp(ends)]);
+  agent.abort();
+  runtime.signal(ends.id, "SIGTERM");
+  await vi.waitFor(() => expect(existsSync(join(dir, "containers", ends.id, "exit"))).toBe(true), { timeout: 20_000 });
+
+  await reopen();
+  expect(await exitOf(ends)).toMatchObject({ code: 0, reason: "Completed" });
+  expect(runtime.runs.get(stays.id)).toEqual(stays);
+  expect(runtime.sandboxes.get(podUid).id).toBe(stays.sandboxId);
+  runtime.signal(stays.id, "15");
+  expect(await exitOf(stays)).toMatchObject({ code: 0 });
+});
+
+test("after a reboot the sandbox is gone, and its runs have ended with their counts kept", async () => {
+  const podUid = await sandbox();
+  const run = await start(podUid, IDLE, { restartCount: 4 });
+  agent.abort();
+  process.kill(run.conmonPid, "SIGKILL");
+  await cgroup.child("pods").remove();
+  await unmountAllUnder(dir, { lazy: true });
+
+  await reopen();
+  expect(runtime.sandboxes.get(podUid)).toBeUndefined();
+  expect(await exitOf(run)).toMatchObject({ code: 255, reason: "Unknown" });
+  expect(runtime.runs.get(run.id).restartCount).toBe(4);
+});
+
+test("a container does not outlive its conmon", async () => {
+  const run = await start(await sandbox(), IDLE);
+  process.kill(run.conmonPid, "SIGKILL");
+  expect(await exitOf(run)).toMatchObject({ reason: "Unknown" });
+  expect(cgroup.child(`pods/${run.podUid}`).processes()).toEqual([]);
+});
+
+test("exec passes input, both outputs and the exit code, and its command ends with its client", async () => {
+  const run = await start(await sandbox(), IDLE);
+  const client = consoleOf({ stdin: new PassThrough().end("in\n") });
+  expect(await runtime.exec(run.id, ["sh", "-c", "cat > /dev/stdout; echo err >&2; exit 3"], client)).toBe(3);
+  expect(client.text).toEqual({ stdout: "in\n", stderr: "err\n" });
+  await expect(runtime.exec(run.id, ["absent"], consoleOf())).rejects.toThrow(/^OCI runtime exec failed: .*"absent"/);
+
+  const leaving = new AbortController();
+  const left = consoleOf({ signal: leaving.signal });
+  left.stdout.on("data", () => leaving.abort());
+  await expect(runtime.exec(run.id, ["sh", "-c", "echo up; sleep 777; true"], left)).rejects.toThrow(/abort/i);
+  await vi.waitFor(
+    async () => expect(await runtime.exec(run.id, ["sh", "-c", "ps | grep -q 'sleep 77[7]'"], consoleOf())).toBe(1),
+    { timeout: 20_000 },
+  );
+});
+
+test("exec in a terminal follows the client's size", async () => {
+  const run = await start(await sandbox(), IDLE);
+  const client = consoleOf({ tty: true, stdin: new PassThrough(), resizes: [{ width: 101, height: 33 }] });
+  client.stdin.write("typed\n");
+  const script = "read word; until [ \"$(stty size)\" = '33 101' ]; do sleep 0.02; done; echo got $word; exit 5";
+  expect(await runtime.exec(run.id, ["sh", "-c", script], client)).toBe(5);
+  expect(client.text.stdout).toContain("got typed\r\n");
+  await expect(runtime.exec(run.id, ["absent"], consoleOf({ tty: true }))).rejects.toThrow(/absent/);
+});
+
+test("the end of an attached client's input ends a container's only with stdinOnce", async () => {
+  const podUid = await sandbox();
+  const once = await start(podUid, "cat; echo closed >&2", { container: { stdin: true, stdinOnce: true } });
+  const client = consoleOf({ stdin: new PassThrough().end("one\n") });
+  await runtime.attach(once.id, client);
+  expect(client.text).toEqual({ stdout: "one\n", stderr: "closed\n" });
+
+  const open = await start(podUid, "read a; read b; echo $a $b", { name: "open", container: { stdin: true } });
+  for (const line of ["x\n", "y\n"]) await runtime.attach(open.id, consoleOf({ stdin: new PassThrough().end(line) }));
+  await exitOf(open);
+  expect(outputOf(open)).toBe("x y\n");
+});
+
+test("a log that outgrows its bound is rotated without losing a line", async () => {
+  const fill = "yes $(printf %01000d 0) | head -n 11000";
+  const run = await start(await sandbox(), `trap 'echo last; exit' TERM; ${fill}; sleep 3600 & wait`);
+  const path = runtime.logPath(run.id);
+  const lines = (file) => readFileSync(file, "utf8").match(/ stdout F /g)?.length ?? 0;
+  await vi.waitFor(() => expect(lines(`${path}.1`) + lines(path)).toBe(11_000), { timeout: 25_000, interval: 500 });
+  runtime.signal(run.id, "SIGTERM");
+  await exitOf(run);
+  expect(outputOf(run)).toMatch(/last\n$/);
+  expect(lines(path)).toBeLessThan(1000);
+});
+
+test("containers that share their processes see each other, under a process 1 that collects orphans", async () => {
+  const podUid = await sandbox({ processes: "pod" });
+  await untilUp(await start(podUid, IDLE));
+  const orphan = "sh -c 'true & echo $! > /orphan'; while [ -e /proc/$(cat /orphan) ]; do sleep 0.01; done";
+  const run = await start(podUid, `${orphan}; ps -o pid,args`, { name: "other" });
+  await exitOf(run);
+  expect(outputOf(run)).toMatch(/^ +1 sleep infinity\n.*echo up/m);
+});

@@ -5,6 +5,7 @@ import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished } from "vitest";
+import { Informers } from "../../src/client/informers.ts";
 import { unmountAllUnder } from "../../src/linux/mount.ts";
 import { createNamespace } from "../../src/linux/namespaces.ts";
 import { withNetlink } from "../../src/linux/netlink.ts";
@@ -75,7 +76,8 @@ export async function udpFlow(namespace, address, port, timeoutMs = 300) {
   };
 }
 
-export async function nodeNetwork({ podCidr = "10.128.0.0/24", resolvConf = "" } = {}) {
+/** With a `client`, the Services are that API's instead. */
+export async function nodeNetwork({ podCidr = "10.128.0.0/24", resolvConf = "", client, ...first } = {}) {
   const dir = mkdtempSync(`${tmpdir()}/underway-network-`);
   const [machine, node] = [`${dir}/machine`, `${dir}/node`];
   writeFileSync(`${dir}/resolv.conf`, resolvConf);
@@ -109,7 +111,10 @@ export async function nodeNetwork({ podCidr = "10.128.0.0/24", resolvConf = "" }
       const ranges = { podCidr, clusterCidr: "10.128.0.0/14", serviceCidr: "172.30.0.0/16" };
       lab.network = await startNetwork({
         settings: { name: "node-1", dir, address: NODE, dnsAddress: DNS, clusterDomain: "cluster.local", ...ranges },
-        informers: { of: ({ kind }) => informer(kind === "Service" ? tables.services : tables.slices) },
+        client,
+        informers: client
+          ? new Informers({ client, clock: systemClock, signal: agent.signal })
+          : { of: ({ kind }) => informer(kind === "Service" ? tables.services : tables.slices) },
         clock: systemClock,
         log: { info() {}, warn: (...said) => errors.push(said), error: (...said) => errors.push(said) },
         signal: agent.signal,
@@ -132,7 +137,7 @@ export async function nodeNetwork({ podCidr = "10.128.0.0/24", resolvConf = "" }
       return { namespace, address };
     },
   };
-  await lab.restart();
+  await lab.restart(first);
   return lab;
 }
 

@@ -57,3 +57,10 @@ test("a long name is cut to a host name, but a long full name is refused", () =>
     "HostnameTooLong",
   );
 });
+
+test("a resolver on the machine's loopback is reached through cluster DNS", () => {
+  const machine = { ...node, resolvConf: "nameserver 127.0.0.53\nnameserver ::1\nnameserver 192.0.2.1\n" };
+  expect(resolvConf(podWith({ dnsPolicy: "Default" }), machine)).toBe(
+    `nameserver ${node.dnsAddress}\nnameserver 192.0.2.1\n`,
+  );
+});

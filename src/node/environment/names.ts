@@ -88,7 +88,11 @@ function resolverOfPolicy(
 ): Resolver {
   if (dnsPolicy === "None") return { nameservers: [], searches: [], options: [] };
   const own = parseResolvConf(node.resolvConf);
-  if (dnsPolicy === "Default" || (dnsPolicy === "ClusterFirst" && hostNetwork)) return own;
+  if (dnsPolicy === "Default" || (dnsPolicy === "ClusterFirst" && hostNetwork)) {
+    // The machine's loopback, where systemd-resolved listens, is not the pod's. Cluster DNS forwards to it.
+    const reachable = (address: string): string => (/^(127\.|::1$)/.test(address) ? node.dnsAddress : address);
+    return { ...own, nameservers: own.nameservers.map(reachable) };
+  }
   const domain = node.clusterDomain;
   return {
     nameservers: [node.dnsAddress],

@@ -13,6 +13,8 @@ export type Outcome = readonly Backend[] | "refuse" | "drop";
 
 /** Its addresses and numbers have been checked, so they can go into a rule as they are. */
 export interface Frontend {
+  /** Its `frontendKey`. */
+  readonly key: string;
   readonly address: string;
   readonly protocol: "tcp" | "udp";
   readonly port: number;
@@ -55,22 +57,21 @@ export function frontendsOf(service: Service, slices: readonly EndpointSlice[], 
     if (named === "SCTP" || !isPort(port)) return [];
     const protocol = named === "UDP" ? "udp" : "tcp";
     const group = `${clusterIp}-${protocol}-${port}`;
-    const shared = {
-      protocol,
-      affinity: spec.sessionAffinity === "ClientIP" ? { group, seconds } : undefined,
-    } as const;
+    const affinity = spec.sessionAffinity === "ClientIP" ? { group, seconds } : undefined;
+    const at = (address: string, number: number): Omit<Frontend, "isClusterIp" | "outcome"> => {
+      const place = { address, protocol, port: number } as const;
+      return { ...place, key: frontendKey(place), affinity };
+    };
     const { anywhere, here } = outcomesOf(servicePort, slices, node);
     const external = (address: string, externalPort: number): Frontend => ({
-      ...shared,
-      address,
-      port: externalPort,
+      ...at(address, externalPort),
       isClusterIp: false,
       outcome: anywhere,
       outsideOutcome: spec.externalTrafficPolicy === "Local" ? here : undefined,
     });
     const outcome = spec.internalTrafficPolicy === "Local" ? here : anywhere;
     return [
-      { ...shared, address: clusterIp, port, isClusterIp: true, outcome },
+      { ...at(clusterIp, port), isClusterIp: true, outcome },
       ...(isPort(nodePort) ? [external(node.address, nodePort)] : []),
       ...externalAddressesOf(service).map((address) => external(address, port)),
     ];
@@ -123,8 +124,7 @@ export function frontendKey({ address, protocol, port }: Pick<Frontend, "address
 export function byKey(frontends: readonly Frontend[]): Map<string, Frontend> {
   const chosen = new Map<string, Frontend>();
   for (const frontend of frontends) {
-    const key = frontendKey(frontend);
-    if (frontend.isClusterIp || !chosen.has(key)) chosen.set(key, frontend);
+    if (frontend.isClusterIp || !chosen.has(frontend.key)) chosen.set(frontend.key, frontend);
   }
   return chosen;
 }

@@ -189,6 +189,17 @@ describe("a Service", () => {
     expect(await answerers(there.namespace, WEB, 80)).toEqual(["here"]);
   });
 
+  test("takes up a connection that began before the node had heard of any Service", async () => {
+    const lab = await nodeNetwork({ hearsFromApi: false });
+    const client = await lab.pod("client");
+    const a = await lab.pod("a", [{ protocol: "TCP", hostPort: 9000, containerPort: 8080 }]);
+    const early = fetchFrom(client.namespace, WEB, 80, 30_000);
+    await fetchFrom(client.namespace, a.address, 8080);
+    lab.put(web(), behindWeb(a.address));
+    await lab.restart();
+    expect(await early).toBe(`a ${client.address}`);
+  });
+
   test("goes on working under an agent that starts while the API is away", async () => {
     const lab = await nodeNetwork();
     const a = await lab.pod("a");

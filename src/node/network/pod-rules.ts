@@ -7,7 +7,7 @@ import type { Ranges } from "./service-rules.ts";
 import { isIPv4, isPort } from "./slices.ts";
 
 export function podRules(leases: Iterable<Lease>, ranges: Ranges, filtersBridgedTraffic: boolean): Ruleset {
-  const { podCidr, clusterCidr, dnsAddress } = ranges;
+  const { podCidr, clusterCidr, serviceCidr, dnsAddress } = ranges;
   const ruleset = new Ruleset();
   const target = "ipv4_addr . inet_service";
   const onOne = ruleset.declare(
@@ -46,6 +46,11 @@ export function podRules(leases: Iterable<Lease>, ranges: Ranges, filtersBridged
       `ct status dnat ${filtersBridgedTraffic ? "ip saddr . ip daddr @hairpins" : `ip saddr ${podCidr} ip daddr ${podCidr}`} masquerade`,
     ],
   });
+  // After the Services' rules, if there are any yet. The address may be that of a Service which this node is about to
+  // hear of. A dropped packet leaves no connection behind, so the client's next try is translated.
+  const unknownService = [`ip daddr ${serviceCidr} ip daddr != ${dnsAddress} ct state new drop`];
+  for (const hook of ["forward", "output"])
+    chains.set(`filter-${hook}`, { hook: `type filter hook ${hook} priority 1;`, rules: unknownService });
   // The bridge routes loopback addresses for the sake of host ports. That must not open the node's loopback to pods.
   chains.set("guard-loopback", {
     hook: "type filter hook prerouting priority -300;",

@@ -58,6 +58,6 @@ export function scriptFor(tableName: string, wanted: Ruleset, applied: Ruleset |
 
 function differing(these: ReadonlyMap<string, string>, those: ReadonlyMap<string, string>): [string, string][] {
   const found: [string, string][] = [];
-  for (const entry of these) if (those.get(entry[0]) !== entry[1]) found.push(entry);
+  these.forEach((value, key) => those.get(key) !== value && found.push([key, value]));
   return found;
 }

@@ -1,9 +1,9 @@
 // The nftables table for Services. Its rules do not grow with their number: a packet's destination is looked up in one
 // map, which names a chain for that many backends, and the chain looks up a random one of them in another map. Pure.
-import { cidrContains, parseCidr } from "../../model/ip.ts";
+import { cidrContains, parseCidr, type Cidr } from "../../model/ip.ts";
 import type { NodeSettings } from "../settings.ts";
 import { backendsOf, type Backend, type Frontend, type Outcome } from "./frontends.ts";
-import { Ruleset } from "./ruleset.ts";
+import { Ruleset, type NftSet } from "./ruleset.ts";
 
 export type Ranges = Pick<NodeSettings, "podCidr" | "clusterCidr" | "serviceCidr" | "dnsAddress">;
 
@@ -16,38 +16,42 @@ const MARK = `meta mark set meta mark | ${MASQUERADE_BIT}`;
 /** Clients outside the cluster have maps of their own, which hold only the frontends that treat them differently. */
 type Audience = "any" | "outside";
 
-export function serviceRules(frontends: ReadonlyMap<string, Frontend>, ranges: Ranges): Ruleset {
-  const ruleset = new Ruleset();
-  const clusterIps = ruleset.declare("set", "cluster-ips", "type ipv4_addr;");
-  const external = ruleset.declare("set", "external", `type ${DESTINATION_TYPE};`);
-  const refused = ruleset.declare("set", "refused", `type ${DESTINATION_TYPE};`);
-  const hairpins = ruleset.declare("set", "hairpins", "type ipv4_addr . ipv4_addr;");
-  const verdictMaps = {
-    any: ruleset.declare("map", "any-frontends", `type ${DESTINATION_TYPE} : verdict;`),
-    outside: ruleset.declare("map", "outside-frontends", `type ${DESTINATION_TYPE} : verdict;`),
-  };
-  addFixedChains(ruleset, ranges);
+/** Something that a frontend needs in the table. Several frontends may need the same. */
+type Part =
+  | { readonly type: "element"; readonly set: string; readonly key: string; readonly value: string }
+  | { readonly type: "set"; readonly kind: NftSet["kind"]; readonly name: string; readonly declaration: string }
+  | { readonly type: "chain"; readonly name: string; readonly rules: readonly string[] };
 
-  const lead = (audience: Audience, key: string, frontend: Frontend, outcome: Outcome): void => {
-    const verdicts = verdictMaps[audience];
-    if (outcome === "refuse") refused.set(key, "");
-    else if (outcome === "drop") verdicts.set(key, "drop");
-    else if (frontend.affinity) verdicts.set(key, `goto ${stickyChain(ruleset, audience, frontend, outcome)}`);
-    else verdicts.set(key, `goto ${pickChain(ruleset, audience, frontend, outcome)}`);
-  };
+/** Returns a function from frontends to the table, which works out the parts of each frontend only once. */
+export function serviceRulesFor(ranges: Ranges): (frontends: Iterable<Frontend>) => Ruleset {
   const podRange = parseCidr(ranges.podCidr);
-  for (const [key, frontend] of frontends) {
-    if (frontend.isClusterIp) clusterIps.set(frontend.address, "");
-    else if (frontend.outcome !== "refuse") external.set(key, "");
-    lead("any", key, frontend, frontend.outcome);
-    if (frontend.outsideOutcome) lead("outside", key, frontend, frontend.outsideOutcome);
-    for (const { address } of backendsOf(frontend))
-      if (cidrContains(podRange, address)) hairpins.set(`${address} . ${address}`, "");
-  }
-  return ruleset;
+  const known = new WeakMap<Frontend, readonly Part[]>();
+  return (frontends) => {
+    const ruleset = new Ruleset();
+    addFixedSets(ruleset);
+    addFixedChains(ruleset, ranges);
+    for (const frontend of frontends) {
+      const parts = known.get(frontend) ?? partsOf(frontend, podRange);
+      known.set(frontend, parts);
+      for (const part of parts) {
+        if (part.type === "element") ruleset.sets.get(part.set)?.elements.set(part.key, part.value);
+        else if (part.type === "set") ruleset.declare(part.kind, part.name, part.declaration);
+        else ruleset.chains.set(part.name, part);
+      }
+    }
+    return ruleset;
+  };
 }
 
-function addFixedChains({ chains }: Ruleset, { clusterCidr, serviceCidr, dnsAddress }: Ranges): void {
+function addFixedSets(ruleset: Ruleset): void {
+  ruleset.declare("set", "cluster-ips", "type ipv4_addr;");
+  ruleset.declare("set", "hairpins", "type ipv4_addr . ipv4_addr;");
+  for (const name of ["external", "refused"]) ruleset.declare("set", name, `type ${DESTINATION_TYPE};`);
+  for (const name of ["any-frontends", "outside-frontends"])
+    ruleset.declare("map", name, `type ${DESTINATION_TYPE} : verdict;`);
+}
+
+function addFixedChains({ chains }: Ruleset, { clusterCidr, dnsAddress }: Ranges): void {
   const fromOutside = `ip saddr != ${clusterCidr} fib saddr type != local`;
   chains.set("translate", {
     rules: [
@@ -65,8 +69,6 @@ function addFixedChains({ chains }: Ruleset, { clusterCidr, serviceCidr, dnsAddr
       `ip daddr ${dnsAddress} return`,
       `${DESTINATION} @refused goto refuse`,
       "ip daddr @cluster-ips goto refuse",
-      // It may belong to a Service that this node is about to hear of, and then the client's next try succeeds.
-      `ip daddr ${serviceCidr} drop`,
     ],
   });
   for (const hook of ["prerouting", "output"])
@@ -82,37 +84,64 @@ function addFixedChains({ chains }: Ruleset, { clusterCidr, serviceCidr, dnsAddr
   });
 }
 
-function pickChain(ruleset: Ruleset, audience: Audience, frontend: Frontend, backends: readonly Backend[]): string {
+function element(set: string, key: string, value: string = ""): Part {
+  return { type: "element", set, key, value };
+}
+
+function partsOf(frontend: Frontend, podRange: Cidr): Part[] {
+  const parts = leadTo(frontend.outcome, "any", frontend);
+  if (frontend.outsideOutcome) parts.push(...leadTo(frontend.outsideOutcome, "outside", frontend));
+  if (frontend.isClusterIp) parts.push(element("cluster-ips", frontend.address));
+  else if (frontend.outcome !== "refuse") parts.push(element("external", frontend.key));
+  for (const { address } of backendsOf(frontend))
+    if (cidrContains(podRange, address)) parts.push(element("hairpins", `${address} . ${address}`));
+  return parts;
+}
+
+function leadTo(outcome: Outcome, audience: Audience, frontend: Frontend): Part[] {
+  if (outcome === "refuse") return [element("refused", frontend.key)];
+  if (outcome === "drop") return [element(`${audience}-frontends`, frontend.key, "drop")];
+  const { name, rules, needs } = (frontend.affinity ? stickyChain : randomChain)(outcome, audience, frontend);
+  return [...needs, { type: "chain", name, rules }, element(`${audience}-frontends`, frontend.key, `goto ${name}`)];
+}
+
+interface ChoosingChain {
+  readonly name: string;
+  readonly rules: readonly string[];
+  /** What the rules refer to. A set comes before its elements. */
+  readonly needs: readonly Part[];
+}
+
+function randomChain(backends: readonly Backend[], audience: Audience, frontend: Frontend): ChoosingChain {
   // A map for each protocol, because nft 1.0.6 cannot add a rule for an existing map whose type mentions `th dport`.
   const map = `${audience}-${frontend.protocol}-backends`;
   const destination = `ip daddr . ${frontend.protocol} dport`;
-  const elements = ruleset.declare("map", map, `typeof ${destination} . numgen random mod 1 : ${destination};`);
-  for (const [n, { address, port }] of backends.entries())
-    elements.set(`${frontend.address} . ${frontend.port} . ${n}`, `${address} . ${port}`);
-
-  const name = `${audience}-${frontend.protocol}-one-of-${backends.length}`;
-  const rules = [`dnat ip addr . port to ${destination} . numgen random mod ${backends.length} map @${map}`];
-  ruleset.chains.set(name, { rules });
-  return name;
+  const declaration = `typeof ${destination} . numgen random mod 1 : ${destination};`;
+  const elements = backends.map(({ address, port }, n) =>
+    element(map, `${frontend.address} . ${frontend.port} . ${n}`, `${address} . ${port}`),
+  );
+  return {
+    name: `${audience}-${frontend.protocol}-one-of-${backends.length}`,
+    rules: [`dnat ip addr . port to ${destination} . numgen random mod ${backends.length} map @${map}`],
+    needs: [{ type: "set", kind: "map", name: map, declaration }, ...elements],
+  };
 }
 
 /** Each backend has a set of its recent clients, which goes when the backend does. */
-function stickyChain(ruleset: Ruleset, audience: Audience, frontend: Frontend, backends: readonly Backend[]): string {
+function stickyChain(backends: readonly Backend[], audience: Audience, frontend: Frontend): ChoosingChain {
   const { protocol, affinity } = frontend;
-  const returning: string[] = [];
-  const arriving: string[] = [];
-  for (const [n, { address, port }] of backends.entries()) {
+  const declaration = `type ipv4_addr; flags dynamic, timeout; timeout ${affinity?.seconds}s; size 65535;`;
+  const choices = backends.map(({ address, port }) => {
     const clients = `clients-${affinity?.group}-${address}-${port}-${affinity?.seconds}s`;
-    ruleset.declare(
-      "set",
-      clients,
-      `type ipv4_addr; flags dynamic, timeout; timeout ${affinity?.seconds}s; size 65535;`,
-    );
-    const send = `update @${clients} { ip saddr } meta l4proto ${protocol} dnat to ${address}:${port}`;
-    returning.push(`ip saddr @${clients} ${send}`);
-    arriving.push(n === backends.length - 1 ? send : `numgen random mod ${backends.length - n} 0 ${send}`);
-  }
-  const name = `${audience}-sticky-${frontend.address}-${protocol}-${frontend.port}`;
-  ruleset.chains.set(name, { rules: [...returning, ...arriving] });
-  return name;
+    return { clients, send: `update @${clients} { ip saddr } meta l4proto ${protocol} dnat to ${address}:${port}` };
+  });
+  const returning = choices.map(({ clients, send }) => `ip saddr @${clients} ${send}`);
+  const arriving = choices.map(({ send }, n) =>
+    n === choices.length - 1 ? send : `numgen random mod ${choices.length - n} 0 ${send}`,
+  );
+  return {
+    name: `${audience}-sticky-${frontend.address}-${protocol}-${frontend.port}`,
+    rules: [...returning, ...arriving],
+    needs: choices.map(({ clients }) => ({ type: "set", kind: "set", name: clients, declaration })),
+  };
 }

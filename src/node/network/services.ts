@@ -5,7 +5,7 @@ import { equal } from "../../model/json.ts";
 import type { NetworkEnvironment } from "./environment.ts";
 import { backendsOf, byKey, frontendKey, frontendLister, type Frontend } from "./frontends.ts";
 import { NftTable } from "./nft.ts";
-import { serviceRules } from "./service-rules.ts";
+import { serviceRulesFor } from "./service-rules.ts";
 import { Sync } from "./sync.ts";
 
 type Frontends = ReadonlyMap<string, Frontend>;
@@ -17,11 +17,12 @@ export async function serveServices(environment: NetworkEnvironment): Promise<vo
   await Promise.all([services.loaded(), slices.loaded()]);
 
   const list = frontendLister({ services: services.table, slices: slices.table }, settings);
+  const rulesOf = serviceRulesFor(settings);
   const table = new NftTable("underway-services", environment);
   let served: Frontends = new Map();
   const sync = new Sync("Services", environment, async () => {
     const wanted = byKey(list());
-    await table.apply(serviceRules(wanted, settings));
+    await table.apply(rulesOf(wanted.values()));
     forgetStaleFlows(nodeNetworkNamespace, served, wanted);
     served = wanted;
   });

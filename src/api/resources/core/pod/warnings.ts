@@ -43,8 +43,12 @@ function warnOfNoEffect(spec: PodSpec, at: Field, warn: Warn): void {
     warn(at.child("hostUsers"), "has no effect on Underway: the pod gets no user namespace");
   for (const name of setFields(spec.securityContext, [...IGNORED_OPTIONS, "seLinuxChangePolicy"]))
     ignored(at.child("securityContext", name));
-  eachContainer(spec, at, ({ securityContext }, container) => {
+  eachContainer(spec, at, ({ securityContext, ports }, container) => {
     for (const name of setFields(securityContext, IGNORED_OPTIONS)) ignored(container.child("securityContext", name));
+    container.child("ports").each(ports, ({ hostPort, protocol }, item) => {
+      if (hostPort && protocol === "SCTP" && !spec.hostNetwork)
+        warn(item.child("hostPort"), "Underway's host ports do not carry SCTP");
+    });
   });
 }
 

@@ -15,9 +15,22 @@ function serviceWarnings({ spec }: Service): string[] {
     names.map((name) => `spec.${name} is ignored for ${sort} services`);
   if (!hasClusterAddress(spec)) return ignored(setFields(spec, ["externalIPs"]), "ExternalName");
   const warnings = spec.externalName ? ['spec.externalName is ignored when spec.type is not "ExternalName"'] : [];
-  if (!isHeadless(spec)) return warnings;
+  if (!isHeadless(spec)) return [...warnings, ...noEffectWarnings(spec)];
   const affinity = spec.sessionAffinity === "ClientIP" ? ["sessionAffinity"] : [];
   return [...warnings, ...ignored([...setFields(spec, ["loadBalancerIP", "externalIPs"]), ...affinity], "headless")];
+}
+
+function noEffectWarnings(spec: Service["spec"]): string[] {
+  const isOurs = isLoadBalancer(spec) && !spec.loadBalancerClass;
+  const ignored = setFields(spec, isOurs ? ["trafficDistribution", "loadBalancerIP"] : ["trafficDistribution"]);
+  const warnings = ignored.map((name) => `spec.${name}: has no effect on Underway`);
+  if (spec.healthCheckNodePort) warnings.push("spec.healthCheckNodePort: nothing answers at this port on Underway");
+  for (const [n, { protocol }] of (spec.ports ?? []).entries()) {
+    if (protocol === "SCTP") warnings.push(`spec.ports[${n}].protocol: Underway's Services do not carry SCTP`);
+    else if (protocol === "UDP" && isOurs)
+      warnings.push(`spec.ports[${n}].protocol: Underway's load balancer publishes only TCP ports`);
+  }
+  return warnings;
 }
 
 function externalCell({ spec, status }: Service): string {

@@ -4,6 +4,7 @@ import { endpointSliceController } from "./endpoint-slice/controller.ts";
 import { mirroringController } from "./endpoint-slice/mirroring.ts";
 import { endpointsCollector, endpointsController } from "./endpoints/controller.ts";
 import { startGarbageCollectors } from "./garbage-collector/start.ts";
+import { loadBalancerController } from "./load-balancer/controller.ts";
 import { namespaceController } from "./namespace/controller.ts";
 import { nodeTaintController } from "./node-taints/controller.ts";
 import { podCollector } from "./pod-collector/controller.ts";
@@ -35,6 +36,7 @@ export function startControllers(environment: LoopEnvironment, settings: Control
   runController(endpointsController, environment);
   runController(endpointsCollector, environment);
   runController(mirroringController, environment);
+  runController(loadBalancerController, environment);
 
   runController(taintEvictionController, environment);
   runController(podCollector, environment);

@@ -43,7 +43,7 @@ export function tablesOf(...objects) {
 }
 
 /** Repeats a check, because the kernel says nothing when a rule takes effect. */
-export const eventually = (check) => expect.poll(check, { timeout: 30_000, interval: 20 });
+export const expectSoon = (check) => expect.poll(check, { timeout: 30_000, interval: 20 });
 
 /** What the server at an address says over TCP, or the code of the error. */
 export function fetchFrom(namespace, address, port, timeoutMs = 5000) {

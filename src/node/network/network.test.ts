@@ -1,7 +1,7 @@
 // Real packets through the real kernel, in namespaces of the tests' own. They need root and nft.
 import { describe, expect, test } from "vitest";
 import {
-  eventually,
+  expectSoon,
   fetchFrom,
   MACHINE,
   NODE,
@@ -36,7 +36,7 @@ describe("pods", () => {
     expect(await fetchFrom(a.namespace, b.address, 8080)).toBe(`b ${a.address}`);
     expect(await fetchFrom(a.namespace, "127.0.0.1", 8080)).toBe("a 127.0.0.1");
     expect(await fetchFrom(lab.node, b.address, 8080)).toBe(`b ${GATEWAY}`);
-    await eventually(() => fetchFrom(a.namespace, MACHINE, 443, 200)).toBe(`machine ${NODE}`);
+    await expectSoon(() => fetchFrom(a.namespace, MACHINE, 443, 200)).toBe(`machine ${NODE}`);
   });
 
   test("keep their addresses over a restart, and a freed address is used last", async () => {
@@ -96,12 +96,12 @@ describe("a Service", () => {
     const lab = await nodeNetwork();
     const [a, b, client] = await Promise.all([lab.pod("a"), lab.pod("b"), lab.pod("client")]);
     lab.put(web(), behindWeb(a.address));
-    await eventually(() => fetchFrom(client.namespace, WEB, 80, 200)).toBe(`a ${client.address}`);
+    await expectSoon(() => fetchFrom(client.namespace, WEB, 80, 200)).toBe(`a ${client.address}`);
     expect(await fetchFrom(a.namespace, WEB, 80)).toBe(`a ${GATEWAY}`);
     expect(await fetchFrom(lab.node, WEB, 80)).toBe(`a ${GATEWAY}`);
     expect(await fetchFrom(client.namespace, WEB, 81)).toBe("ECONNREFUSED");
     lab.put(behindWeb(a.address, b.address));
-    await eventually(() => answerers(client.namespace, WEB, 80)).toEqual(["a", "b"]);
+    await expectSoon(() => answerers(client.namespace, WEB, 80)).toEqual(["a", "b"]);
   });
 
   test("leads to a backend outside the cluster, as the API's does, and to one on the node", async () => {
@@ -110,9 +110,9 @@ describe("a Service", () => {
     await Promise.all([serve(lab.machine, "api", 8080), serve(lab.node, "node", 8080)]);
     lab.put(web(), behindWeb(MACHINE));
     for (const from of [client.namespace, lab.node])
-      await eventually(() => fetchFrom(from, WEB, 80, 200)).toBe(`api ${NODE}`);
+      await expectSoon(() => fetchFrom(from, WEB, 80, 200)).toBe(`api ${NODE}`);
     lab.put(behindWeb(NODE));
-    await eventually(() => fetchFrom(client.namespace, WEB, 80)).toBe(`node ${client.address}`);
+    await expectSoon(() => fetchFrom(client.namespace, WEB, 80)).toBe(`node ${client.address}`);
     expect(await fetchFrom(lab.node, WEB, 80)).toMatch(/^node /);
   });
 
@@ -121,12 +121,12 @@ describe("a Service", () => {
     const [a, b] = await Promise.all([lab.pod("a"), lab.pod("b")]);
     const leaving = { address: a.address, conditions: { ready: false, serving: true, terminating: true } };
     lab.put(web({}, { nodePort: 30_080 }), behindWeb(leaving, b.address));
-    await eventually(() => answerers(lab.node, WEB, 80)).toEqual(["b"]);
+    await expectSoon(() => answerers(lab.node, WEB, 80)).toEqual(["b"]);
     lab.put(behindWeb(leaving, { address: b.address, conditions: { ready: false } }));
-    await eventually(() => answerers(lab.node, WEB, 80)).toEqual(["a"]);
+    await expectSoon(() => answerers(lab.node, WEB, 80)).toEqual(["a"]);
     lab.put(behindWeb());
     for (const from of [lab.node, a.namespace])
-      await eventually(() => answerers(from, WEB, 80)).toEqual(["ECONNREFUSED"]);
+      await expectSoon(() => answerers(from, WEB, 80)).toEqual(["ECONNREFUSED"]);
     await serve(lab.node, "squatter", 30_080);
     expect(await fetchFrom(lab.machine, NODE, 30_080)).toBe("ECONNREFUSED");
     expect(await (await udpFlow(a.namespace, WEB, 80, 10_000))()).toBe("ECONNREFUSED");
@@ -138,17 +138,17 @@ describe("a Service", () => {
     const flow = await udpFlow(client.namespace, WEB, 80);
     await flow();
     lab.put(web(), behindWeb(a.address));
-    await eventually(flow).toBe(`a ${client.address}`);
+    await expectSoon(flow).toBe(`a ${client.address}`);
     const others = await Promise.all(Array.from({ length: 20 }, () => udpFlow(client.namespace, WEB, 80, 10_000)));
     const ask = async () => new Set(await Promise.all(others.map((other) => other())));
     await ask();
     lab.put(behindWeb(a.address, b.address));
-    await eventually(() => answerers(client.namespace, WEB, 80)).toEqual(["a", "b"]);
+    await expectSoon(() => answerers(client.namespace, WEB, 80)).toEqual(["a", "b"]);
     expect(await ask()).toEqual(new Set([`a ${client.address}`]));
     lab.put(behindWeb(b.address));
-    await eventually(flow).toBe(`b ${client.address}`);
+    await expectSoon(flow).toBe(`b ${client.address}`);
     lab.removeService("web");
-    await eventually(flow).toBe("no answer");
+    await expectSoon(flow).toBe("no answer");
   });
 
   test("keeps a client with one backend until that leaves or affinity is switched off", async () => {
@@ -157,14 +157,14 @@ describe("a Service", () => {
     const allBut = (name?: string) =>
       behindWeb(...Object.entries(pods).flatMap(([each, { address }]) => (each === name ? [] : [address])));
     lab.put(web({ sessionAffinity: "ClientIP" }, { nodePort: 30_080 }), allBut());
-    await eventually(() => fetchFrom(lab.machine, NODE, 30_080)).toMatch(/^[abc] /);
+    await expectSoon(() => fetchFrom(lab.machine, NODE, 30_080)).toMatch(/^[abc] /);
     const chosen = await answerers(lab.machine, NODE, 30_080);
     expect(chosen).toHaveLength(1);
     lab.put(allBut(chosen[0]));
-    await eventually(() => fetchFrom(lab.machine, NODE, 30_080)).not.toContain(`${chosen[0]} `);
+    await expectSoon(() => fetchFrom(lab.machine, NODE, 30_080)).not.toContain(`${chosen[0]} `);
     expect(await answerers(lab.machine, NODE, 30_080)).toHaveLength(1);
     lab.put(web({}, { nodePort: 30_080 }), allBut());
-    await eventually(() => answerers(lab.machine, NODE, 30_080)).toEqual(["a", "b", "c"]);
+    await expectSoon(() => answerers(lab.machine, NODE, 30_080)).toEqual(["a", "b", "c"]);
   });
 
   test("keeps to its traffic policies, at node ports and external addresses", async () => {
@@ -174,17 +174,17 @@ describe("a Service", () => {
     const external = "192.0.2.7";
     withNetlink(lab.machine, (netlink) => netlink.addRoute({ destination: `${external}/32`, gateway: NODE }));
     lab.put(web({ externalIPs: [external] }, { nodePort: 30_080 }), behindWeb(elsewhere));
-    await eventually(() => fetchFrom(lab.machine, NODE, 30_080)).toBe(`there ${GATEWAY}`);
+    await expectSoon(() => fetchFrom(lab.machine, NODE, 30_080)).toBe(`there ${GATEWAY}`);
     expect(await fetchFrom(lab.machine, external, 80)).toBe(`there ${GATEWAY}`);
 
     const local = { externalIPs: [external], externalTrafficPolicy: "Local", internalTrafficPolicy: "Local" };
     lab.put(web(local, { nodePort: 30_080 }));
-    await eventually(() => fetchFrom(lab.machine, NODE, 30_080, 300)).toBe("no answer");
-    await eventually(() => fetchFrom(here.namespace, WEB, 80, 300)).toBe("no answer");
+    await expectSoon(() => fetchFrom(lab.machine, NODE, 30_080, 300)).toBe("no answer");
+    await expectSoon(() => fetchFrom(here.namespace, WEB, 80, 300)).toBe("no answer");
     expect(await answerers(here.namespace, NODE, 30_080)).toEqual(["there"]);
 
     lab.put(behindWeb(elsewhere, here.address));
-    await eventually(() => fetchFrom(lab.machine, external, 80, 300)).toBe(`here ${MACHINE}`);
+    await expectSoon(() => fetchFrom(lab.machine, external, 80, 300)).toBe(`here ${MACHINE}`);
     expect(await answerers(lab.machine, NODE, 30_080)).toEqual(["here"]);
     expect(await answerers(there.namespace, WEB, 80)).toEqual(["here"]);
   });
@@ -204,7 +204,7 @@ describe("a Service", () => {
     const lab = await nodeNetwork();
     const a = await lab.pod("a");
     lab.put(web(), behindWeb(a.address));
-    await eventually(() => fetchFrom(lab.node, WEB, 80, 200)).toMatch(/^a /);
+    await expectSoon(() => fetchFrom(lab.node, WEB, 80, 200)).toMatch(/^a /);
     await lab.restart({ hearsFromApi: false });
     const late = await lab.pod("late", [{ protocol: "TCP", hostPort: 9000, containerPort: 8080 }]);
     expect(await fetchFrom(late.namespace, WEB, 80)).toBe(`a ${late.address}`);
@@ -216,10 +216,10 @@ describe("a Service", () => {
     const thief = service("thief", "172.30.1.2", both(80), { externalIPs: [WEB, "::1", "1.2.3.4 }; flush ruleset"] });
     lab.put(thief, slice("thief", both(8080), [b.address, "bad"]), slice("thief", both(70_000), [b.address], "b"));
     lab.put(web(), behindWeb(a.address));
-    await eventually(() => answerers(lab.node, WEB, 80)).toEqual(["a"]);
+    await expectSoon(() => answerers(lab.node, WEB, 80)).toEqual(["a"]);
     await run("nft", ["delete table ip underway-services"], { networkNamespace: lab.node });
     lab.put(behindWeb(b.address));
-    await eventually(() => fetchFrom(lab.node, WEB, 80, 200)).toMatch(/^b /);
+    await expectSoon(() => fetchFrom(lab.node, WEB, 80, 200)).toMatch(/^b /);
     expect(lab.errors.splice(0)).toMatchObject([["cannot update the node's network", { subject: "Services" }]]);
   });
 });

@@ -3,7 +3,7 @@ import { createServer } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { startTestApi } from "../../../test/support/api.ts";
-import { eventually, fetchFrom, nodeNetwork } from "../../../test/support/node-network.ts";
+import { expectSoon, fetchFrom, nodeNetwork } from "../../../test/support/node-network.ts";
 import { loadBalancerController } from "../../controllers/load-balancer/controller.ts";
 import { dialFrom, listenIn } from "../../linux/sockets.ts";
 import { Node, Service } from "../../model/generated/core-v1.ts";
@@ -35,7 +35,7 @@ async function start() {
     },
     async publishedPort(name: string) {
       const read = () => client.get(Service, { namespace, name });
-      await eventually(async () => (await read()).status?.loadBalancer?.ingress?.[0]?.ip).toBe("127.0.0.1");
+      await expectSoon(async () => (await read()).status?.loadBalancer?.ingress?.[0]?.ip).toBe("127.0.0.1");
       return JSON.parse((await read()).metadata.annotations?.[PUBLISHED_PORTS] ?? "{}")[80] ?? 80;
     },
   };
@@ -43,7 +43,7 @@ async function start() {
 
 test("two Services that want one port both answer, and each keeps its port over a restart", async () => {
   const { lab, register, remove, expose, publishedPort } = await start();
-  const at = (port: number) => eventually(() => fetchFrom(lab.machine, "127.0.0.1", port));
+  const at = (port: number) => expectSoon(() => fetchFrom(lab.machine, "127.0.0.1", port));
   await expose("first", (await lab.pod("first")).address);
   await at(80).toMatch(/^first /);
   await register();
@@ -71,5 +71,5 @@ test("a client that has finished sending still gets the whole answer", async () 
   await Promise.all([register(), expose("echo", address, 7)]);
   const port = await publishedPort("echo");
   const echoed = async () => text((await dialFrom(lab.machine)("127.0.0.1", port)).end("x".repeat(2 ** 22)));
-  await eventually(async () => (await echoed()).length).toBe(2 ** 22);
+  await expectSoon(async () => (await echoed()).length).toBe(2 ** 22);
 });

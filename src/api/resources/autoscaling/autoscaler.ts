@@ -108,6 +108,8 @@ export function validateAutoscaler({ spec }: HorizontalPodAutoscaler, root: Fiel
   validateReference(target, at.child("scaleTargetRef"));
   if (target.kind !== "ReplicationController" && !/^[^/]+\//.test(target.apiVersion ?? ""))
     at.child("scaleTargetRef", "apiVersion").invalid(target.apiVersion ?? "", "apiVersion must specify API group");
+  if (minReplicas === 0 && !spec.metrics?.some(({ object, external }) => object ?? external))
+    at.child("metrics").forbidden("scaling to zero needs an Object or External metric");
   at.child("metrics").each(spec.metrics, validateMetric);
   for (const name of ["scaleUp", "scaleDown"] as const)
     validateScalingRules(spec.behavior?.[name], at.child("behavior", name));

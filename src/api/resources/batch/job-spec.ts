@@ -9,6 +9,7 @@ import {
   domainPrefixed,
   nonNegativeFields,
   optional,
+  required,
   requiredChoice,
   setFields,
   uniqueness,
@@ -125,7 +126,7 @@ function validateIndexing(spec: JobSpec, at: Field): void {
 export function validateJobSpec(spec: JobSpec, at: Field): void {
   nonNegativeFields(at, spec, "parallelism", "completions", "activeDeadlineSeconds", "ttlSecondsAfterFinished");
   nonNegativeFields(at, spec, "backoffLimit", "backoffLimitPerIndex", "maxFailedIndexes");
-  optional(at.child("managedBy"), spec.managedBy, domainPrefixed);
+  if (spec.managedBy !== undefined) required(at.child("managedBy"), spec.managedBy, domainPrefixed);
   if ((spec.managedBy?.length ?? 0) > 63) at.child("managedBy").tooLong(63);
   validateIndexing(spec, at);
   validatePolicies(spec, at);

@@ -13,7 +13,7 @@ function atMost(length: number): (text: string) => readonly string[] {
 }
 
 /** The rules that both of the Event APIs share. An event with an `eventTime` is of the newer, stricter sort. */
-export function validateEvent(event: Event, at: Field): void {
+export function validateEvent(event: Event, at: Field, reporterField: string): void {
   const { metadata, involvedObject, eventTime } = event;
   const homes = involvedObject.namespace
     ? [involvedObject.namespace]
@@ -21,8 +21,8 @@ export function validateEvent(event: Event, at: Field): void {
   if (!(eventTime && involvedObject.namespace) && !homes.includes(metadata.namespace ?? ""))
     at.child("involvedObject", "namespace").invalid(involvedObject.namespace ?? "", "does not match event.namespace");
   if (!eventTime) return;
-  required(at.child("reportingComponent"), event.reportingComponent);
-  at.child("reportingComponent").check(event.reportingComponent ?? "", qualifiedKey);
+  required(at.child(reporterField), event.reportingComponent);
+  at.child(reporterField).check(event.reportingComponent ?? "", qualifiedKey);
   for (const name of ["reportingInstance", "action", "reason"] as const)
     required(at.child(name), event[name], atMost(128));
   at.child("message").check(event.message ?? "", atMost(1024));
@@ -60,7 +60,7 @@ export const eventKind: Kind<Event> = {
   shortNames: ["ev"],
   nameRule: pathSegment,
   createsOnUpdate: true,
-  validate: validateEvent,
+  validate: (event, at) => validateEvent(event, at, "reportingComponent"),
   deletion: eventDeletion,
   columns: eventColumns,
   fields: {

@@ -92,10 +92,10 @@ export const eventKind: Kind<Event> = {
     fromStored: (events) => events.map((event) => fromCore(event as CoreEvent)),
   },
 
-  // Errors name the core group's fields, as upstream's do.
+  // Errors mostly name the core group's fields, as upstream's do.
   validate(sent, at, old) {
     const event = toCore(sent);
-    validateEvent(event, at);
+    validateEvent(event, at, "reportingController");
     if (old) validateChange(event, at, toCore(old));
     else validateNew(event, at);
   },

@@ -69,6 +69,8 @@ function validateCommon(container: Container, at: Field, pod: PodSpec, volumes: 
   validatePorts(container, at.child("ports"));
   validateEnvironment(container, at);
   validateMounts(container, at, volumes);
+  if (container.volumeDevices && pod.hostUsers === false)
+    at.child("volumeDevices").forbidden("when `hostUsers` is false");
   validateResources(container, at.child("resources"), pod);
   validateResizePolicy(container, at.child("resizePolicy"), pod);
   validateContainerSecurity(container.securityContext, at.child("securityContext"), pod);

@@ -1,8 +1,8 @@
 import { timestamp } from "../../../../model/clock.ts";
 import { Field } from "../../../../model/field.ts";
 import { Pod, type PodAffinityTerm, type PodStatus } from "../../../../model/generated/core-v1.ts";
-import { getOwn } from "../../../../model/json.ts";
-import { isPodFinished, qosClassOf } from "../../../../model/pod.ts";
+import { equal, getOwn } from "../../../../model/json.ts";
+import { allContainers, isPodFinished, qosClassOf } from "../../../../model/pod.ts";
 import type { Kind } from "../../../kind.ts";
 import { podAttach, podExec, podLog, podPortForward, podProxy } from "../../../streams/index.ts";
 import { optional, trimmed } from "../../rules.ts";
@@ -13,7 +13,13 @@ import { eachContainer } from "./containers.ts";
 import { defaultPod, dropGatedFields } from "./defaults.ts";
 import { podEviction } from "./eviction.ts";
 import { eachPodTerm } from "./placement.ts";
-import { MIRROR_ANNOTATION, validatePodAnnotations, validatePodSpec } from "./spec.ts";
+import {
+  APPARMOR_ANNOTATION,
+  appArmorProfileOf,
+  MIRROR_ANNOTATION,
+  validatePodAnnotations,
+  validatePodSpec,
+} from "./spec.ts";
 import { podStatus } from "./status.ts";
 import { hostNameWarnings } from "./template.ts";
 import { podWarnings } from "./warnings.ts";
@@ -44,6 +50,15 @@ function resolveLabelKeys({ metadata, spec }: Pod): void {
   spec.topologySpreadConstraints?.forEach(resolve);
 }
 
+/** A container's AppArmor annotation also sets the field that has replaced it. */
+function copyAppArmorAnnotations({ metadata, spec }: Pod): void {
+  for (const container of allContainers(spec)) {
+    const profile = appArmorProfileOf(metadata.annotations?.[APPARMOR_ANNOTATION + container.name]);
+    if (profile && !equal(profile, spec.securityContext?.appArmorProfile))
+      (container.securityContext ??= {}).appArmorProfile ??= profile;
+  }
+}
+
 function validateNew({ spec }: Pod, at: Field): void {
   if (spec.ephemeralContainers)
     at.child("ephemeralContainers").forbidden("cannot be set on create; use the ephemeralcontainers updates instead");
@@ -67,6 +82,7 @@ export const podKind: Kind<Pod> = {
     dropGatedFields(pod.spec);
     if (old) return;
     resolveLabelKeys(pod);
+    copyAppArmorAnnotations(pod);
     pod.status = firstStatus(pod, context.clock.nowMs());
   },
   validate(pod, at, old) {

@@ -69,8 +69,18 @@ function validateNodeAffinity(affinity: NodeAffinity | undefined, at: Field): vo
 }
 
 function validateLabelKeys(keys: readonly string[] | undefined, at: Field, selector: LabelSelector | undefined): void {
-  if (keys && !selector) at.forbidden("must not be specified when labelSelector is not set");
-  else at.each(keys, (key, item) => item.check(key, qualifiedKey));
+  if (keys && !selector) return at.forbidden("must not be specified when labelSelector is not set");
+  at.each(keys, (key, item) => item.check(key, qualifiedKey));
+}
+
+/** In a pod, each matched key has become one requirement of the selector. There may be no other for it. */
+function validateMatchedOnce({ matchLabelKeys, labelSelector }: Omit<PodAffinityTerm, "topologyKey">, at: Field): void {
+  const { matchLabels = {}, matchExpressions = [] } = labelSelector ?? {};
+  const selected = [...Object.keys(matchLabels), ...matchExpressions.map(({ key }) => key)];
+  at.each(matchLabelKeys, (key, item, index) => {
+    if (selected.indexOf(key) !== selected.lastIndexOf(key) && matchLabelKeys?.lastIndexOf(key) === index)
+      item.invalid(key, "exists in both matchLabelKeys and labelSelector");
+  });
 }
 
 function validatePodTerm(term: PodAffinityTerm, at: Field): void {
@@ -81,6 +91,7 @@ function validatePodTerm(term: PodAffinityTerm, at: Field): void {
   at.child("matchLabelKeys").each(term.matchLabelKeys, (key, item) => {
     if (term.mismatchLabelKeys?.includes(key)) item.invalid(key, "exists in both matchLabelKeys and mismatchLabelKeys");
   });
+  validateMatchedOnce(term, at);
   required(at.child("topologyKey"), term.topologyKey);
   at.child("topologyKey").check(term.topologyKey, qualifiedKey);
 }
@@ -126,6 +137,7 @@ function validateSpread(constraints: readonly TopologySpreadConstraint[] = [], a
     for (const name of ["nodeAffinityPolicy", "nodeTaintsPolicy"] as const)
       item.child(name).oneOf(constraint[name], ["Honor", "Ignore"]);
     validateLabelKeys(constraint.matchLabelKeys, item.child("matchLabelKeys"), labelSelector);
+    validateMatchedOnce(constraint, item);
     validateLabelSelector(labelSelector, item.child("labelSelector"));
   });
 }

@@ -1,6 +1,6 @@
 // The validation that pods and pod templates share.
 import type { Field } from "../../../../model/field.ts";
-import type { PodSpec } from "../../../../model/generated/core-v1.ts";
+import type { AppArmorProfile, PodSpec } from "../../../../model/generated/core-v1.ts";
 import { getOwn } from "../../../../model/json.ts";
 import { dnsLabel, dnsSubdomain, qualifiedKey } from "../../../../model/names.ts";
 import { allContainers, podResources } from "../../../../model/pod.ts";
@@ -119,6 +119,13 @@ export function validatePodSpec(spec: PodSpec, at: Field): void {
   validateForSystem(spec, spec.securityContext, at.child("securityContext"));
 }
 
+export function appArmorProfileOf(annotation: string = ""): AppArmorProfile | undefined {
+  if (annotation === "runtime/default") return { type: "RuntimeDefault" };
+  if (annotation === "unconfined") return { type: "Unconfined" };
+  const [, localhostProfile] = /^localhost\/(.+)$/.exec(annotation) ?? [];
+  return localhostProfile ? { type: "Localhost", localhostProfile } : undefined;
+}
+
 /** The annotations that have a meaning on a pod. */
 export function validatePodAnnotations(annotations: Labels | undefined, at: Field, spec: PodSpec): void {
   for (const [key, value] of Object.entries(annotations ?? {})) {
@@ -130,7 +137,6 @@ export function validatePodAnnotations(annotations: Labels | undefined, at: Fiel
     if (!key.startsWith(APPARMOR_ANNOTATION)) continue;
     const container = key.slice(APPARMOR_ANNOTATION.length);
     if (!allContainers(spec).some(({ name }) => name === container)) field.invalid(container, "container not found");
-    if (!/^(|runtime\/default|unconfined|localhost\/.*)$/.test(value))
-      field.invalid(value, "invalid AppArmor profile name");
+    if (value && !appArmorProfileOf(value)) field.invalid(value, "invalid AppArmor profile name");
   }
 }

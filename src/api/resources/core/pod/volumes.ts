@@ -21,7 +21,6 @@ import {
   required,
   requiredFields,
   setFields,
-  uniqueness,
   withoutBacksteps,
   type Rule,
 } from "../../rules.ts";
@@ -123,6 +122,8 @@ function validateSource(volume: Volume, at: Field): void {
     case "persistentVolumeClaim":
       return required(field.child("claimName"), volume.persistentVolumeClaim?.claimName);
     case "csi":
+      if (volume.csi?.nodePublishSecretRef)
+        required(field.child("nodePublishSecretRef", "name"), volume.csi.nodePublishSecretRef.name, dnsSubdomain);
       return required(field.child("driver"), volume.csi?.driver, driverName);
     case "ephemeral":
       return validateClaimTemplate(volume.ephemeral?.volumeClaimTemplate, field.child("volumeClaimTemplate"));
@@ -192,13 +193,15 @@ export function validateMounts(container: Container, at: Field, volumes: Readonl
     validateMountOptions(mount, mounts, container.securityContext?.privileged ?? false);
   });
 
-  const [uniqueName, uniquePath] = [uniqueness(), uniqueness()];
-  at.child("volumeDevices").each(volumeDevices, ({ name, devicePath }, item) => {
+  at.child("volumeDevices").each(volumeDevices, (device, item, index) => {
+    const { name, devicePath } = device;
     const volume = volumes.get(name);
     required(item.child("name"), name);
     required(item.child("devicePath"), devicePath, withoutBacksteps);
-    uniqueName(item.child("name"), name);
-    uniquePath(item.child("devicePath"), devicePath);
+    for (const key of ["name", "devicePath"] as const) {
+      if (volumeDevices.findIndex((other) => other[key] === device[key]) < index)
+        item.child(key).invalid(device[key], "must be unique");
+    }
     if (!volume) item.child("name").notFound(name);
     else if (!volume.persistentVolumeClaim && !volume.ephemeral)
       item

@@ -1,5 +1,5 @@
 // Bundles the command line into dist/. Dynamic imports become chunks of their own, so a process loads only what it uses.
-import { readFile, rm } from "node:fs/promises";
+import { readdir, readFile, rm } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
@@ -17,10 +17,9 @@ const jsonAsText = {
   },
 };
 
-await rm(`${root}dist`, { recursive: true, force: true });
-await build({
+const { metafile } = await build({
   absWorkingDir: root,
-  entryPoints: { cli: "src/cli/main.ts" },
+  entryPoints: { cli: "src/cli/main.ts", server: "src/cluster/server.ts" },
   outdir: "dist",
   bundle: true,
   splitting: true,
@@ -35,4 +34,10 @@ await build({
   },
   plugins: [jsonAsText],
   logLevel: "warning",
+  metafile: true,
 });
+
+// Old chunks go last, and unchanged ones keep their names, so building again does not pull them from a running cluster.
+for (const name of await readdir(`${root}dist`)) {
+  if (!(`dist/${name}` in metafile.outputs)) await rm(`${root}dist/${name}`, { recursive: true });
+}

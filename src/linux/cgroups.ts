@@ -42,8 +42,12 @@ export function isCgroupV2(): boolean {
  */
 export function openCgroup(name: string, recordDir: string): Cgroup {
   if (isCgroupV2()) return new Cgroup({ "": join(MOUNT, name) });
-  const recorded = findCgroup(name, recordDir);
-  if (recorded) return recorded;
+  // A subtree that was removed and made again by a caller elsewhere is in its old place in some hierarchies only.
+  const recorded = readRecord(join(recordDir, RECORD_FILE))?.directories ?? {};
+  const places = Object.values(recorded);
+  if (places.length > 0 && places.every((dir) => dir.endsWith(`/${name}`) && existsSync(dir))) {
+    return new Cgroup(recorded);
+  }
   const directories = resolveUnderSelf(name);
   const file = join(recordDir, RECORD_FILE);
   mkdirSync(recordDir, { recursive: true });

@@ -27,6 +27,14 @@ export function createNamespace(kind: NamespaceKind, path: string): void {
   });
 }
 
+/** Makes a new namespace and returns a descriptor of it, which keeps it alive as a pin does, with no mount. */
+export function openNewNamespace(kind: NamespaceKind): number {
+  return thenReturn(kind, () => {
+    unshare.call(`a ${kind} namespace`, CLONE_FLAGS[kind]);
+    return openSync(ownNamespace(kind), "r");
+  });
+}
+
 export function isPinned(path: string): boolean {
   try {
     return statfsSync(path).type === NSFS_MAGIC;

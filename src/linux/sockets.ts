@@ -3,7 +3,7 @@ import { createSocket, type Socket as UdpSocket } from "node:dgram";
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { closeSync } from "node:fs";
-import { isIP, isIPv6, Socket, type AddressInfo, type Server } from "node:net";
+import { isIP, isIPv6, Socket, type Server } from "node:net";
 import type { Dial } from "../model/dial.ts";
 import { hasCode, libc, SystemError, whenReady } from "./libc.ts";
 import { run, RunError } from "./run.ts";
@@ -14,11 +14,14 @@ export { connectPackets } from "./packets.ts";
 const SOL_SOCKET = 1;
 const SO_REUSEADDR = 2;
 const SO_ERROR = 4;
+const BACKLOG = 511;
 const LOOKUP_TIMEOUT_MS = 15_000;
 /** How long one of a name's addresses gets to answer while there are others to try. */
 const ATTEMPT_TIMEOUT_MS = 5000;
 
 const bind = libc<[fd: number, address: Buffer, length: number]>("int bind(int, const void *, unsigned int)");
+const listen = libc<[fd: number, backlog: number]>("int listen(int, int)");
+const getsockname = libc<[fd: number, address: Buffer, length: Buffer]>("int getsockname(int, void *, void *)");
 const getsockopt = libc<[fd: number, level: number, name: number, value: Buffer, length: Buffer]>(
   "int getsockopt(int, int, int, void *, void *)",
 );
@@ -50,12 +53,25 @@ export async function listenIn(
   address: string,
   port: number,
 ): Promise<number> {
+  const listener = openListener(namespacePath, address, port);
+  await once(server.listen({ fd: listener.fd }), "listening");
+  return listener.port;
+}
+
+/** A bare listening socket, which another process can inherit. Connections queue until one accepts them. */
+export function openListener(
+  namespacePath: string | undefined,
+  address: string,
+  port: number,
+): { readonly fd: number; readonly port: number } {
+  const local = socketAddress(address, port);
   const fd = openSocket(namespacePath, { family: familyOf(address), type: SocketType.stream }, (opened) => {
     enableOption(opened, SOL_SOCKET, SO_REUSEADDR);
     bindTo(opened, address, port);
+    listen.call(describe(address, port), opened, BACKLOG);
+    getsockname.call(describe(address, port), opened, local, Buffer.of(local.length, 0, 0, 0));
   });
-  await once(server.listen({ fd }), "listening");
-  return (server.address() as AddressInfo).port;
+  return { fd, port: local.readUInt16BE(2) };
 }
 
 export async function bindUdpIn(namespacePath: string | undefined, address: string, port: number): Promise<UdpSocket> {

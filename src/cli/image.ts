@@ -1,0 +1,20 @@
+import type { ClusterDir } from "../cluster/directory.ts";
+import { requireRoot } from "../cluster/prerequisites.ts";
+import { listImages, loadImageArchive } from "../node/images/load.ts";
+import { print, printTable, say } from "./output.ts";
+
+export async function load(dir: ClusterDir, _options: unknown, file: string): Promise<void> {
+  requireRoot();
+  dir.requireCluster();
+  const images = await loadImageArchive(dir.images, file, say);
+  print(...images.flatMap(({ names }) => names.map((name) => `Loaded ${name}`)));
+}
+
+export function list(dir: ClusterDir): void {
+  requireRoot();
+  dir.requireCluster();
+  const rows = listImages(dir.images).flatMap(({ names, id, sizeBytes }) =>
+    names.map((name) => [name, id.replace("sha256:", "").slice(0, 12), `${(sizeBytes / 1e6).toFixed(1)} MB`]),
+  );
+  printTable([["NAME", "ID", "SIZE"], ...rows]);
+}

@@ -1,0 +1,100 @@
+// Declares the commands. Each one's code is in a file of its own, loaded only when it runs.
+import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
+import manifest from "../../package.json" with { type: "json" };
+import { ClusterDir, DEFAULT_DIR } from "../cluster/directory.ts";
+import { messageOf } from "../model/log.ts";
+
+const EXIT_BAD_USE = 2;
+
+type Handler<Options> = (dir: ClusterDir, options: Options, ...args: string[]) => void | Promise<void>;
+
+const program = new Command("underway")
+  .description(manifest.description)
+  .version(manifest.version)
+  .showSuggestionAfterError()
+  .exitOverride();
+
+/** Declares a command that acts on a local cluster. */
+function onCluster<Options>(
+  parent: Command,
+  usage: string,
+  summary: string,
+  load: () => Promise<Handler<Options>>,
+): Command {
+  const dir = new Option("--dir <dir>", "the directory of the cluster's state")
+    .env("UNDERWAY_DIR")
+    .default(DEFAULT_DIR);
+  const command = parent.command(usage).description(summary).addOption(dir.argParser(notEmpty));
+  return command.action(async () => {
+    const options = command.opts<Options & { dir: string }>();
+    await (
+      await load()
+    )(new ClusterDir(options.dir), options, ...command.args);
+  });
+}
+
+function notEmpty(text: string): string {
+  if (text === "") throw new InvalidArgumentError("It must name a directory.");
+  return text;
+}
+
+function wholeNumber(least: number, most: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
+  };
+}
+
+onCluster(
+  program,
+  "up",
+  "start or resume a cluster; returns when a pod can run",
+  async () => (await import("./up.ts")).up,
+)
+  .addOption(
+    new Option("--profile <name>", "upstream: upstream's timers, and no forced steps").choices(["default", "upstream"]),
+  )
+  .option("--offline", "give pods no way out, and leave the host's network alone")
+  .option("--no-offline", "undo an earlier --offline")
+  .option("--port <port>", "the API's port on 127.0.0.1 (default: 6443, or else a free one)", wholeNumber(1, 65_535))
+  .option("--foreground", "stay, print the logs, and stop the cluster on Ctrl-C");
+
+onCluster(program, "status", "show health and addresses", async () => (await import("./status.ts")).status).addOption(
+  new Option("-o, --output <format>", "the form of the answer").choices(["text", "json"]).default("text"),
+);
+
+onCluster(program, "env", "print shell exports for the cluster", async () => (await import("./env.ts")).env);
+
+onCluster(
+  program,
+  "logs [component...]",
+  "print the logs of the server and the nodes",
+  async () => (await import("./logs.ts")).logs,
+)
+  .option("-f, --follow", "keep printing new lines")
+  .option("--tail <lines>", "print only the last lines", wholeNumber(0, 1e9))
+  .addOption(new Option("-o, --output <format>", "the form of a line").choices(["text", "json"]).default("text"));
+
+onCluster(program, "down", "stop the cluster and keep its data", async () => (await import("./down.ts")).down);
+
+onCluster(program, "delete", "stop the cluster and remove all of it", async () => (await import("./delete.ts")).remove);
+
+const image = program.command("image").description("manage the images that every node has");
+onCluster(image, "load <file>", "load a Docker or OCI archive", async () => (await import("./image.ts")).load);
+onCluster(image, "list", "list the images", async () => (await import("./image.ts")).list);
+
+onCluster(program, "check", "say whether this host can run a cluster", async () => (await import("./check.ts")).check);
+
+// A reader that has seen enough, such as `head`, is no failure, and must not cut a start or a stop short.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : EXIT_BAD_USE;
+  } else {
+    process.stderr.write(`underway: ${messageOf(error)}\n`);
+    process.exitCode = 1;
+  }
+}

@@ -1,0 +1,25 @@
+// Answers go to standard output, and progress to standard error.
+
+export function print(...lines: readonly string[]): void {
+  process.stdout.write(lines.map((line) => `${line}\n`).join(""));
+}
+
+export function say(line: string): void {
+  process.stderr.write(`${line}\n`);
+}
+
+export function printTable(rows: readonly (readonly string[])[]): void {
+  const widthOf = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
+  print(
+    ...rows.map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(widthOf(column)))
+        .join("   ")
+        .trimEnd(),
+    ),
+  );
+}
+
+export function shellQuote(text: string): string {
+  return /^[\w./:@+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

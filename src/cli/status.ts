@@ -1,0 +1,57 @@
+import { adminClient } from "../cluster/admin.ts";
+import type { ClusterDir } from "../cluster/directory.ts";
+import { hasEgress } from "../cluster/egress.ts";
+import { obstacle } from "../cluster/readiness.ts";
+import {
+  type ClusterSettings,
+  componentNames,
+  publishedUrl,
+  readSettings,
+  serverAddress,
+} from "../cluster/settings.ts";
+import { stateOf } from "../cluster/supervisor.ts";
+import { print, printTable } from "./output.ts";
+
+export async function status(dir: ClusterDir, { output }: { readonly output: "text" | "json" }): Promise<void> {
+  const settings = readSettings(dir);
+  const components = componentNames(settings).map((name) => {
+    const { state, process } = stateOf(dir, name);
+    const address = settings.nodes.find((node) => node.name === name)?.address ?? serverAddress(settings);
+    return { name, state, pid: process?.pid, address };
+  });
+  const isStopped = components.every(({ state }) => state === "stopped");
+  const problem = isStopped ? undefined : await firstProblem(dir, settings);
+  const report = {
+    state: isStopped ? "stopped" : problem ? "degraded" : "ready",
+    problem,
+    dir: dir.path,
+    api: publishedUrl(settings),
+    kubeconfig: dir.kubeconfig,
+    profile: settings.profile,
+    egress: hasEgress(dir.id()),
+    components,
+  };
+  if (report.state !== "ready") process.exitCode = 1;
+  if (output === "json") return print(JSON.stringify(report, undefined, 2));
+  printTable([
+    ["Cluster", problem ? `${report.state}: ${problem}` : report.state],
+    ["API", report.api],
+    ["Kubeconfig", report.kubeconfig],
+    ["Profile", report.profile],
+    ["Egress", report.egress ? "on" : settings.offline ? "off (--offline)" : "off"],
+  ]);
+  print("");
+  printTable([
+    ["COMPONENT", "STATE", "PID", "ADDRESS"],
+    ...components.map(({ name, state, pid, address }) => [name, state, String(pid ?? "-"), address]),
+  ]);
+}
+
+async function firstProblem(dir: ClusterDir, settings: ClusterSettings): Promise<string | undefined> {
+  const client = adminClient(dir, settings);
+  try {
+    return await obstacle(dir, settings, client);
+  } finally {
+    client.close();
+  }
+}

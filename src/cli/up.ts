@@ -1,0 +1,35 @@
+import type { ClusterDir } from "../cluster/directory.ts";
+import * as lifecycle from "../cluster/lifecycle.ts";
+import { componentNames, publishedUrl } from "../cluster/settings.ts";
+import type { Profile } from "../model/profile.ts";
+import { print, say, shellQuote } from "./output.ts";
+
+interface Options {
+  readonly profile?: Profile;
+  readonly offline?: boolean;
+  readonly port?: number;
+  readonly foreground?: boolean;
+}
+
+export async function up(dir: ClusterDir, { profile, offline, port, foreground }: Options): Promise<void> {
+  const interrupted = new AbortController();
+  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+    process.on(name, () => interrupted.abort(new Error(`Interrupted by ${name}.`)));
+  }
+  const beganAt = new Date().toISOString();
+  const settings = await lifecycle.up(dir, { profile, offline, apiPort: port }, say, interrupted.signal);
+  print(
+    `Underway is ready at ${publishedUrl(settings)} (${(performance.now() / 1000).toFixed(1)} s). To use it:`,
+    `  export KUBECONFIG=${shellQuote(dir.kubeconfig)}`,
+  );
+  if (!foreground) return;
+
+  const { printLogs } = await import("./logs.ts");
+  const isStopped = (): boolean => !lifecycle.isRunning(dir, settings);
+  await printLogs(dir, componentNames(settings), {
+    output: "text",
+    since: beganAt,
+    until: () => interrupted.signal.aborted || isStopped(),
+  });
+  if (!isStopped()) await lifecycle.down(dir, say);
+}

@@ -1,0 +1,96 @@
+import { createHash } from "node:crypto";
+import { chmodSync, chownSync, existsSync, lchownSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { hasCode } from "../linux/libc.ts";
+
+/** The same for root and for the user behind sudo, so that both mean one cluster. */
+export const DEFAULT_DIR = "/var/lib/underway/default";
+
+/** A file of this name marks a directory as a cluster's. It is the first to be written and the last to be removed. */
+export const SETTINGS_FILE = "underway.json";
+
+/** Where each piece of a cluster's state lives. */
+export class ClusterDir {
+  readonly path: string;
+  readonly settings: string;
+  readonly credentials: string;
+  readonly kubeconfig: string;
+  readonly store: string;
+  readonly images: string;
+  readonly logs: string;
+  /** What is true only while the cluster runs: process ids and the place of its cgroups. */
+  readonly run: string;
+
+  constructor(path: string) {
+    this.path = resolve(path);
+    this.settings = join(this.path, SETTINGS_FILE);
+    this.credentials = join(this.path, "credentials.json");
+    this.kubeconfig = join(this.path, "kubeconfig");
+    this.store = join(this.path, "store", "cluster.db");
+    this.images = join(this.path, "images");
+    this.logs = join(this.path, "logs");
+    this.run = join(this.path, "run");
+  }
+
+  node(name: string): string {
+    return join(this.path, "nodes", name);
+  }
+
+  log(component: string): string {
+    return join(this.logs, `${component}.log`);
+  }
+
+  /**
+   * Names the cluster's cgroup, link and nftables table. It follows the directory's inode, so it survives a rename, and
+   * a copy of a running cluster's directory has no hold on the original.
+   */
+  id(): string {
+    const { dev, ino } = statSync(this.path, { bigint: true });
+    return createHash("sha256").update(`${dev}:${ino}`).digest("hex").slice(0, 10);
+  }
+
+  cgroupName(): string {
+    return `underway-${this.id()}`;
+  }
+
+  /** Throws if the caller may not look. */
+  holdsCluster(): boolean {
+    try {
+      return statSync(this.settings).isFile();
+    } catch (error) {
+      if (hasCode(error, "ENOENT", "ENOTDIR")) return false;
+      if (hasCode(error, "EACCES")) throw new Error(`${this.path} belongs to another user; run this with sudo.`);
+      throw error;
+    }
+  }
+
+  requireCluster(): void {
+    if (this.holdsCluster()) return;
+    throw new Error(`There is no cluster in ${this.path}; start one with "underway up", or name another with --dir.`);
+  }
+
+  /** Makes the directory if need be. Returns the topmost directory that this made. */
+  make(): string | undefined {
+    if (existsSync(this.path) && !statSync(this.path).isDirectory()) {
+      throw new Error(`${this.path} is not a directory; name another with --dir.`);
+    }
+    return mkdirSync(this.path, { recursive: true, mode: 0o755 });
+  }
+
+  /** Makes a subdirectory that the cluster's owner can read without sudo. */
+  makeOwned(path: string): void {
+    const { uid, gid } = statSync(this.path);
+    mkdirSync(path, { recursive: true });
+    lchownSync(path, uid, gid);
+  }
+
+  /** Takes an empty directory for a new cluster. Under sudo it goes to the invoking user, whose clients write there. */
+  claim(): void {
+    if (readdirSync(this.path).some((name) => name !== `${SETTINGS_FILE}.new`)) {
+      throw new Error(`${this.path} holds other files and no cluster; name a new or empty directory with --dir.`);
+    }
+    chmodSync(this.path, 0o700);
+    const { SUDO_UID = "", SUDO_GID = "" } = process.env;
+    if (/^\d+$/.test(SUDO_UID) && /^\d+$/.test(SUDO_GID)) chownSync(this.path, Number(SUDO_UID), Number(SUDO_GID));
+  }
+}

@@ -1,0 +1,65 @@
+// The fabric is a network namespace with one bridge, which joins the server and the local nodes of a cluster.
+// No mount pins it: it lives for as long as one of the cluster's supervisors holds it open.
+import { hasCode } from "../linux/libc.ts";
+import { writeSysctls } from "../linux/namespaces.ts";
+import { withNetlink } from "../linux/netlink.ts";
+import { dialFrom } from "../linux/sockets.ts";
+import type { Dial } from "../model/dial.ts";
+import { cidrContains, parseCidr } from "../model/ip.ts";
+import { type ClusterSettings, type LocalNode, serverAddress } from "./settings.ts";
+
+const BRIDGE = "fabric";
+export const DEFAULT_ROUTE = "0.0.0.0/0";
+
+/** Without IPv6 an idle link is silent. */
+export function disableIPv6(namespace: string | undefined, link: string): void {
+  try {
+    writeSysctls("net", namespace, { [`net/ipv6/conf/${link}/disable_ipv6`]: "1" });
+  } catch (error) {
+    if (!hasCode(error, "ENOENT")) throw error;
+  }
+}
+
+export function buildFabric(fabric: string, settings: ClusterSettings): void {
+  disableIPv6(fabric, "default");
+  writeSysctls("net", fabric, { "net.ipv4.ip_forward": "1", "net.ipv4.conf.all.send_redirects": "0" });
+  withNetlink(fabric, (netlink) => {
+    netlink.setUp("lo");
+    netlink.addBridge(BRIDGE, { mac: macOf(serverAddress(settings)) });
+    netlink.addAddress(BRIDGE, onFabric(serverAddress(settings), settings));
+  });
+}
+
+/** Gives a node's new namespace its eth0, and the fabric its routes to the node's pods. */
+export function attachNode(fabric: string, namespace: string, node: LocalNode, settings: ClusterSettings): void {
+  withNetlink(fabric, (netlink) => {
+    netlink.deleteLink(node.name);
+    const peer = { name: "eth0", namespacePath: namespace, mac: macOf(node.address) };
+    netlink.addVeth({ name: node.name, bridge: BRIDGE, peer });
+    netlink.addRoute({ destination: node.podCidr, gateway: node.address });
+    // Every node can translate a Service's address. The server's connections use the first.
+    if (node === settings.nodes[0]) netlink.addRoute({ destination: settings.serviceCidr, gateway: node.address });
+  });
+  withNetlink(namespace, (netlink) => {
+    netlink.setUp("lo");
+    netlink.setUp("eth0");
+    netlink.addAddress("eth0", onFabric(node.address, settings));
+    netlink.addRoute({ destination: DEFAULT_ROUTE, gateway: serverAddress(settings) });
+  });
+}
+
+/** Reaches nodes, pods and Services from the fabric, and everything else from the host. */
+export function serverDial(fabric: string, settings: ClusterSettings): Dial {
+  const ranges = [settings.fabricCidr, settings.clusterCidr, settings.serviceCidr].map(parseCidr);
+  return (host, port, signal) =>
+    dialFrom(ranges.some((range) => cidrContains(range, host)) ? fabric : undefined)(host, port, signal);
+}
+
+function onFabric(address: string, { fabricCidr }: ClusterSettings): string {
+  return `${address}/${parseCidr(fabricCidr).prefixLength}`;
+}
+
+/** The same after every start, so that no neighbour's cache goes stale. */
+function macOf(address: string): string {
+  return ["0a", "58", ...address.split(".").map((octet) => Number(octet).toString(16).padStart(2, "0"))].join(":");
+}

@@ -1,0 +1,118 @@
+// Starts whichever of a cluster's components are not running. The sockets are opened here and handed down, so a port
+// is never lost between choosing and using it, and whoever connects to a server that is starting waits for it.
+import { closeSync, existsSync, openSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
+import { type Cgroup, openCgroup } from "../linux/cgroups.ts";
+import { hasCode } from "../linux/libc.ts";
+import { openNewNamespace } from "../linux/namespaces.ts";
+import { openListener } from "../linux/sockets.ts";
+import { adminAccess, writeKubeconfig } from "./admin.ts";
+import { type Credentials, readCredentials, renewed } from "./credentials.ts";
+import type { ClusterDir } from "./directory.ts";
+import { firewallWarning, hasDefaultRoute, hasEgress, openEgress } from "./egress.ts";
+import { attachNode, buildFabric } from "./fabric.ts";
+import { writeRecord } from "./files.ts";
+import {
+  type ClusterSettings,
+  componentNames,
+  FABRIC_API_PORT,
+  SERVER,
+  type LocalNode,
+  readSettings,
+  serverAddress,
+  USUAL_API_PORT,
+} from "./settings.ts";
+import { CONTAINER_GRACE_MS, stopCluster, stopComponent } from "./stop.ts";
+import { descriptorPath, Inherited, supervise, supervisorOf } from "./supervisor.ts";
+
+export interface Launch {
+  readonly dir: ClusterDir;
+  readonly settings: ClusterSettings;
+  /** The API's port was asked for, so no other will do. */
+  readonly portIsFixed: boolean;
+  say(line: string): void;
+}
+
+/** Resolves to the names of the components that it started. */
+export async function launch(plan: Launch): Promise<string[]> {
+  const { dir, settings, say } = plan;
+  const survivor = componentNames(settings)
+    .map((name) => supervisorOf(dir, name))
+    .find(Boolean);
+  if (!survivor && existsSync(dir.run)) await stopCluster(dir, CONTAINER_GRACE_MS, say);
+  const cgroup = openCgroup(dir.cgroupName(), dir.run).create();
+  const stopped = componentNames(settings).filter((name) => !supervisorOf(dir, name));
+  // A component whose supervisor was killed may have left processes behind.
+  if (survivor) await Promise.all(stopped.map((name) => stopComponent(dir, cgroup, name, CONTAINER_GRACE_MS, say)));
+
+  const fabricFd = survivor
+    ? openSync(descriptorPath(Inherited.fabricNamespace, survivor.pid), "r")
+    : openNewNamespace("net");
+  const fabric = descriptorPath(fabricFd);
+  try {
+    if (!survivor) buildFabric(fabric, settings);
+    if (stopped.includes(SERVER)) await launchServer(plan, cgroup, fabricFd);
+    else storeAccess(dir, settings, readCredentials(dir));
+    for (const node of settings.nodes) if (stopped.includes(node.name)) await launchNode(plan, cgroup, fabricFd, node);
+    if (!settings.offline && hasDefaultRoute() && !(survivor && hasEgress(dir.id()))) {
+      await openEgress(dir.id(), fabric);
+      const warning = await firewallWarning();
+      if (warning) say(warning);
+    }
+    return stopped;
+  } finally {
+    closeSync(fabricFd);
+  }
+}
+
+async function launchServer(plan: Launch, cgroup: Cgroup, fabricFd: number): Promise<void> {
+  const { dir, settings } = plan;
+  const published = publish(plan);
+  const listeners = [published.fd];
+  try {
+    listeners.push(openListener(descriptorPath(fabricFd), serverAddress(settings), FABRIC_API_PORT).fd);
+    const old = existsSync(dir.credentials) ? readCredentials(dir) : undefined;
+    storeAccess(dir, { ...settings, apiPort: published.port }, old);
+    await supervise(dir, cgroup, { name: SERVER, entry: "server", wrapper: [], inherits: [fabricFd, ...listeners] });
+  } finally {
+    for (const fd of listeners) closeSync(fd);
+  }
+}
+
+/** Brings the settings, the certificates and the kubeconfig up to date. */
+function storeAccess(dir: ClusterDir, settings: ClusterSettings, old: Credentials | undefined): void {
+  const stored = readSettings(dir);
+  const credentials = renewed(old, settings, Date.now());
+  if (!isDeepStrictEqual({ ...old, ...credentials }, old)) writeRecord(dir.credentials, credentials);
+  if (!isDeepStrictEqual({ ...stored, ...settings }, stored)) writeRecord(dir.settings, settings);
+  writeKubeconfig(dir, adminAccess(settings, credentials), old && adminAccess(stored, old));
+}
+
+function publish({ settings, portIsFixed }: Launch): ReturnType<typeof openListener> {
+  for (const port of portIsFixed ? [settings.apiPort] : [settings.apiPort, USUAL_API_PORT, 0]) {
+    try {
+      return openListener(undefined, "127.0.0.1", port);
+    } catch (error) {
+      if (!hasCode(error, "EADDRINUSE")) throw error;
+    }
+  }
+  throw new Error(`Port ${settings.apiPort} on 127.0.0.1 is taken; free it, or leave out --port to get a free one.`);
+}
+
+async function launchNode({ dir, settings }: Launch, cgroup: Cgroup, fabricFd: number, node: LocalNode): Promise<void> {
+  const nodeFd = openNewNamespace("net");
+  const hostFd = openSync("/proc/self/ns/net", "r");
+  try {
+    attachNode(descriptorPath(fabricFd), descriptorPath(nodeFd), node, settings);
+    await supervise(dir, cgroup, {
+      name: node.name,
+      entry: "agent",
+      wrapper: ["unshare", "--uts", "--mount", "--propagation=slave"],
+      networkNamespace: descriptorPath(nodeFd),
+      inherits: [fabricFd, hostFd],
+    });
+  } finally {
+    closeSync(nodeFd);
+    closeSync(hostFd);
+  }
+}

@@ -1,0 +1,95 @@
+// Up, down and delete. Each holds the lock on the cluster's directory, so they never overlap.
+import { fstatSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { messageOf } from "../model/log.ts";
+import type { Profile } from "../model/profile.ts";
+import { type ClusterDir, DEFAULT_DIR } from "./directory.ts";
+import { writeRecord } from "./files.ts";
+import { launch } from "./launch.ts";
+import { whileLocked } from "./lock.ts";
+import { requirePrerequisites, requireRoot } from "./prerequisites.ts";
+import { untilReady } from "./readiness.ts";
+import { type ClusterSettings, componentNames, newSettings, readSettings } from "./settings.ts";
+import { CONTAINER_GRACE_MS, removeDirectories, removeFiles, stopCluster } from "./stop.ts";
+import { supervisorOf } from "./supervisor.ts";
+
+type Say = (line: string) => void;
+
+/** What is left out stays as it was at the last start. */
+export interface Wishes {
+  readonly profile?: Profile;
+  readonly offline?: boolean;
+  readonly apiPort?: number;
+}
+
+/**
+ * Starts, resumes or repairs a cluster, and resolves when a pod can run. If that fails or the signal aborts, a new cluster
+ * is removed, a stopped one is stopped again, and one that was running is left running.
+ */
+export async function up(dir: ClusterDir, wishes: Wishes, say: Say, signal: AbortSignal): Promise<ClusterSettings> {
+  requirePrerequisites(dir);
+  const made = dir.make();
+  return exclusively(dir, say, async () => {
+    const isNew = !dir.holdsCluster();
+    if (isNew) {
+      dir.claim();
+      writeRecord(dir.settings, newSettings());
+    }
+    const stored = readSettings(dir);
+    const wasRunning = isRunning(dir, stored);
+    const { profile = stored.profile, offline = stored.offline, apiPort = stored.apiPort } = wishes;
+    const settings = { ...stored, profile, offline, apiPort };
+    if (wasRunning && !isDeepStrictEqual(settings, stored)) {
+      throw new Error('The cluster is running with other options; run "underway down" first to change them.');
+    }
+    try {
+      const launched = await launch({ dir, settings, portIsFixed: wishes.apiPort !== undefined, say });
+      const started = readSettings(dir);
+      await untilReady(dir, started, launched, { say, signal });
+      return started;
+    } catch (error) {
+      if (!wasRunning) await undo(dir, isNew, made, say);
+      throw error;
+    }
+  });
+}
+
+export function isRunning(dir: ClusterDir, settings: ClusterSettings): boolean {
+  return componentNames(settings).some((name) => supervisorOf(dir, name));
+}
+
+async function undo(dir: ClusterDir, isNew: boolean, made: string | undefined, say: Say): Promise<void> {
+  try {
+    await stopCluster(dir, isNew ? 0 : CONTAINER_GRACE_MS, say);
+    if (isNew) await removeFiles(dir);
+    if (isNew && made) removeDirectories(dir.path, made);
+  } catch (error) {
+    say(`The failed start could not be undone: ${messageOf(error)}`);
+  }
+}
+
+export async function down(dir: ClusterDir, say: Say): Promise<void> {
+  requireRoot();
+  dir.requireCluster();
+  await exclusively(dir, say, () => stopCluster(dir, CONTAINER_GRACE_MS, say));
+}
+
+export async function destroy(dir: ClusterDir, say: Say): Promise<void> {
+  requireRoot();
+  dir.requireCluster();
+  await exclusively(dir, say, async () => {
+    dir.requireCluster();
+    await stopCluster(dir, 0, say);
+    await removeFiles(dir);
+    removeDirectories(dir.path, dir.path === DEFAULT_DIR ? dirname(dir.path) : dir.path);
+  });
+}
+
+function exclusively<T>(dir: ClusterDir, say: Say, work: () => Promise<T>): Promise<T> {
+  const unlessReplaced = (fd: number): Promise<T> => {
+    if (statSync(dir.path, { throwIfNoEntry: false })?.ino === fstatSync(fd).ino) return work();
+    throw new Error(`${dir.path} was deleted by another command meanwhile; try again.`);
+  };
+  return whileLocked(dir.path, unlessReplaced, () => say("Waiting for another command on this cluster to finish"));
+}

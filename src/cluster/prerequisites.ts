@@ -1,0 +1,85 @@
+import { existsSync, readFileSync, statfsSync } from "node:fs";
+import { release } from "node:os";
+import { dirname } from "node:path";
+import { isCgroupV2 } from "../linux/cgroups.ts";
+import type { ClusterDir } from "./directory.ts";
+import { findProgram } from "./programs.ts";
+
+export interface Prerequisite {
+  readonly name: string;
+  /** Absent if it is met. Otherwise one sentence that names the remedy. */
+  readonly problem?: string;
+}
+
+/** Each program that a cluster runs, and the Debian package that has it. */
+const PROGRAMS = { runc: "runc", conmon: "conmon", nft: "nftables", unshare: "util-linux", flock: "util-linux" };
+const CONTROLLERS = ["cpu", "memory", "pids"];
+const CAPABILITIES = { CAP_NET_ADMIN: 12n, CAP_SYS_ADMIN: 21n };
+/** File systems that cannot hold the upper layer of an overlay, by their magic numbers. */
+const UNFIT_FILE_SYSTEMS = new Map([
+  [0x794c7630, "overlayfs"],
+  [0x6969, "NFS"],
+  [0x01021997, "9p"],
+  [0xf15f, "eCryptfs"],
+]);
+
+export function prerequisites(dir: ClusterDir): Prerequisite[] {
+  if (process.platform !== "linux") {
+    return [{ name: "Linux", problem: "A cluster needs Linux; run this on a Linux machine or in a virtual one." }];
+  }
+  return [
+    { name: "root", problem: rootProblem() },
+    ...Object.entries(PROGRAMS).map(([name, source]) => ({
+      name,
+      problem: findProgram(name)
+        ? undefined
+        : `${name} is not installed; install the ${source} package (apt-get install ${source}).`,
+    })),
+    { name: "overlayfs", problem: overlayProblem(dir) },
+    { name: "cgroups", problem: cgroupProblem() },
+  ];
+}
+
+export function requireRoot(): void {
+  const problem = rootProblem();
+  if (problem) throw new Error(problem);
+}
+
+export function requirePrerequisites(dir: ClusterDir): void {
+  const problems = prerequisites(dir).flatMap(({ problem }) => problem ?? []);
+  if (problems.length > 0) throw new Error(problems.join("\n"));
+}
+
+function rootProblem(): string | undefined {
+  if (process.geteuid?.() !== 0) return "This needs root; run it again with sudo.";
+  const held = BigInt(`0x${/^CapEff:\s*(\w+)/m.exec(readFileSync("/proc/self/status", "utf8"))?.[1] ?? 0}`);
+  const missing = Object.entries(CAPABILITIES).flatMap(([name, bit]) => (held & (1n << bit) ? [] : [name]));
+  if (missing.length === 0) return undefined;
+  return `Root lacks ${missing.join(" and ")} here; if this is a container, run it with --privileged.`;
+}
+
+function overlayProblem(dir: ClusterDir): string | undefined {
+  if (!/\boverlay$/m.test(readFileSync("/proc/filesystems", "utf8")) && !hasOverlayModule()) {
+    return "The kernel has no overlayfs; load it (modprobe overlay), or use a kernel built with CONFIG_OVERLAY_FS.";
+  }
+  let nearest = dir.path;
+  while (!existsSync(nearest)) nearest = dirname(nearest);
+  const unfit = UNFIT_FILE_SYSTEMS.get(statfsSync(nearest).type);
+  return (
+    unfit && `${dir.path} is on ${unfit}, which cannot hold containers; name a directory on a local disk with --dir.`
+  );
+}
+
+/** The kernel loads the module by itself at the first mount. */
+function hasOverlayModule(): boolean {
+  return existsSync(`/lib/modules/${release()}/kernel/fs/overlayfs`);
+}
+
+function cgroupProblem(): string | undefined {
+  const offered = isCgroupV2()
+    ? readFileSync("/sys/fs/cgroup/cgroup.controllers", "utf8").split(/\s+/)
+    : CONTROLLERS.filter((name) => existsSync(`/sys/fs/cgroup/${name}/cgroup.procs`));
+  const missing = CONTROLLERS.filter((name) => !offered.includes(name));
+  if (missing.length === 0) return undefined;
+  return `/sys/fs/cgroup lacks controllers (${missing.join(", ")}); mount them, or enable them on the kernel's command line.`;
+}

@@ -1,0 +1,83 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { Client, ListOptions } from "../client/client.ts";
+import { findCondition } from "../model/conditions.ts";
+import { ConfigMap, Node, ServiceAccount } from "../model/generated/core-v1.ts";
+import { messageOf } from "../model/log.ts";
+import { adminClient } from "./admin.ts";
+import type { ClusterDir } from "./directory.ts";
+import { readIfPresent } from "./files.ts";
+import { type ClusterSettings, componentNames } from "./settings.ts";
+import { hasExited, stateOf } from "./supervisor.ts";
+
+const START_DEADLINE_MS = 120_000;
+const SAY_AFTER_MS = 3000;
+const ANSWER_MS = 5000;
+
+/** The first thing that keeps a pod in `default` from running, or undefined if nothing does. */
+export async function obstacle(
+  dir: ClusterDir,
+  settings: ClusterSettings,
+  client: Client,
+): Promise<string | undefined> {
+  const unready = componentNames(settings)
+    .map((name) => stateOf(dir, name))
+    .find(({ state }) => state !== "running");
+  if (unready) return `${unready.name} is ${unready.state}`;
+  const named = (name: string): ListOptions => ({
+    namespace: "default",
+    fieldSelector: `metadata.name=${name}`,
+    signal: AbortSignal.timeout(ANSWER_MS),
+  });
+  try {
+    const [accounts, bundles, ...nodes] = await Promise.all([
+      client.list(ServiceAccount, named("default")),
+      client.list(ConfigMap, named("kube-root-ca.crt")),
+      ...settings.nodes.map(async ({ name }) => nodeObstacle(name, (await client.list(Node, named(name))).items[0])),
+    ]);
+    if (accounts.items.length === 0) return "the default service account does not exist yet";
+    if (bundles.items.length === 0) return "the ConfigMap kube-root-ca.crt does not exist yet";
+    return nodes.find(Boolean);
+  } catch (error) {
+    return `the API does not answer (${messageOf(error)})`;
+  }
+}
+
+/** A cordon or a taint that a user set is no fault. */
+function nodeObstacle(name: string, node: Node | undefined): string | undefined {
+  if (!node) return `${name} has not registered`;
+  const ready = findCondition(node.status?.conditions, "Ready");
+  if (ready?.status !== "True") return `${name} is not Ready${ready?.message ? ` (${ready.message})` : ""}`;
+  const taint = node.spec?.taints?.find(({ key }) => /^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key));
+  return taint && `${name} still has the taint ${taint.key}`;
+}
+
+/** Resolves when a pod can run. Throws if one of the components that were just `launched` dies first. */
+export async function untilReady(
+  dir: ClusterDir,
+  settings: ClusterSettings,
+  launched: readonly string[],
+  { say, signal }: { say(line: string): void; readonly signal: AbortSignal },
+): Promise<void> {
+  const client = adminClient(dir, settings);
+  const beganMs = performance.now();
+  let said: string | undefined;
+  try {
+    for (;;) {
+      signal.throwIfAborted();
+      const dead = launched.find((name) => hasExited(dir, name) || stateOf(dir, name).state === "stopped");
+      if (dead) throw new Error(`${dead} failed to start. Its log ends:\n${lastLines(dir.log(dead))}`);
+      const waitingOn = await obstacle(dir, settings, client);
+      if (!waitingOn) return;
+      const waitedMs = performance.now() - beganMs;
+      if (waitedMs > START_DEADLINE_MS) throw new Error(`Gave up after ${START_DEADLINE_MS / 1000} s: ${waitingOn}.`);
+      if (waitedMs > SAY_AFTER_MS && waitingOn !== said) say(`Waiting: ${(said = waitingOn)}`);
+      await delay(waitedMs > SAY_AFTER_MS ? 100 : 15);
+    }
+  } finally {
+    client.close();
+  }
+}
+
+function lastLines(file: string): string {
+  return (readIfPresent(file) ?? "").trimEnd().split("\n").slice(-12).join("\n");
+}

@@ -1,0 +1,70 @@
+import { addressIn, parseCidr } from "../model/ip.ts";
+import type { Profile } from "../model/profile.ts";
+import type { ClusterDir } from "./directory.ts";
+import { readRecord } from "./files.ts";
+
+export const SERVER = "server";
+export const USUAL_API_PORT = 6443;
+/** On the fabric, where no port is ever taken. */
+export const FABRIC_API_PORT = 6443;
+export const AGENT_PORT = 10250;
+
+export interface LocalNode {
+  readonly name: string;
+  /** On the fabric, the bridge that joins the server and the nodes. */
+  readonly address: string;
+  readonly podCidr: string;
+}
+
+/** All ranges live in the cluster's own network namespaces, so clusters side by side can have the same ones. */
+export interface ClusterSettings {
+  readonly profile: Profile;
+  /** Pods get no way out, and the host's network is left alone. */
+  readonly offline: boolean;
+  /** Where the API was last published on the host's loopback address. */
+  readonly apiPort: number;
+  readonly fabricCidr: string;
+  readonly clusterCidr: string;
+  readonly serviceCidr: string;
+  readonly clusterDomain: string;
+  readonly nodes: readonly LocalNode[];
+}
+
+export function newSettings(): ClusterSettings {
+  const ranges = { fabricCidr: "100.64.0.0/22", clusterCidr: "10.128.0.0/14", serviceCidr: "172.30.0.0/16" };
+  return {
+    profile: "default",
+    offline: false,
+    apiPort: USUAL_API_PORT,
+    ...ranges,
+    clusterDomain: "cluster.local",
+    nodes: [localNode(ranges, 1)],
+  };
+}
+
+function localNode(ranges: Pick<ClusterSettings, "fabricCidr" | "clusterCidr">, number: number): LocalNode {
+  return {
+    name: `node-${number}`,
+    address: addressIn(parseCidr(ranges.fabricCidr), 10 + number),
+    podCidr: `${addressIn(parseCidr(ranges.clusterCidr), (number - 1) * 512)}/23`,
+  };
+}
+
+export function readSettings(dir: ClusterDir): ClusterSettings {
+  dir.requireCluster();
+  return readRecord(dir.settings) as ClusterSettings;
+}
+
+/** The bridge's address: where nodes and pods reach the API, and the nodes' gateway. */
+export function serverAddress(settings: ClusterSettings): string {
+  return addressIn(parseCidr(settings.fabricCidr), 1);
+}
+
+export function publishedUrl(settings: ClusterSettings): string {
+  return `https://127.0.0.1:${settings.apiPort}`;
+}
+
+/** The processes of a cluster: its server, and an agent for each node. */
+export function componentNames({ nodes }: ClusterSettings): string[] {
+  return [SERVER, ...nodes.map(({ name }) => name)];
+}

@@ -1,0 +1,94 @@
+import { readdirSync, realpathSync, rmdirSync, rmSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { type Cgroup, findCgroup } from "../linux/cgroups.ts";
+import { hasCode } from "../linux/libc.ts";
+import { mountsUnder } from "../linux/mount.ts";
+import { type ClusterDir, SETTINGS_FILE } from "./directory.ts";
+import { closeEgress } from "./egress.ts";
+import { ended, inspect, isDeafToTerm, type ProcessFacts, send } from "./processes.ts";
+import { readSettings, SERVER } from "./settings.ts";
+import { stateOf, supervisorOf } from "./supervisor.ts";
+
+export const CONTAINER_GRACE_MS = 10_000;
+/** For a component to exit, and for conmon to write down how its container ended. */
+const EXIT_MS = 2000;
+
+/** Ends the cluster's processes, and with them its namespaces and mounts. Safe to repeat, whatever state it is in. */
+export async function stopCluster(dir: ClusterDir, graceMs: number, say: (line: string) => void): Promise<void> {
+  const cgroup = findCgroup(dir.cgroupName(), dir.run);
+  if (cgroup) {
+    // With no grace nothing is read but the cgroup's place, so even a cluster with damaged files can be deleted.
+    if (graceMs > 0) {
+      await Promise.all(readSettings(dir).nodes.map(({ name }) => stopComponent(dir, cgroup, name, graceMs, say)));
+      await stopComponent(dir, cgroup, SERVER, graceMs, say);
+    }
+    await cgroup.remove();
+  }
+  await closeEgress(dir.id());
+  rmSync(dir.run, { recursive: true, force: true });
+}
+
+/** Stops a component, and then, with nothing left to restart them, its containers. */
+export async function stopComponent(
+  dir: ClusterDir,
+  cgroup: Cgroup,
+  name: string,
+  graceMs: number,
+  say: (line: string) => void,
+): Promise<void> {
+  const supervisor = supervisorOf(dir, name);
+  const component = stateOf(dir, name).process;
+  if (supervisor) send(supervisor, "SIGKILL");
+  if (component) {
+    send(component, "SIGTERM");
+    await ended([component], EXIT_MS);
+  }
+  const own = cgroup.child(name);
+  await stopContainers(
+    own.processes().flatMap((pid) => inspect(pid) ?? []),
+    graceMs,
+    say,
+  );
+  await own.remove();
+}
+
+async function stopContainers(
+  all: readonly ProcessFacts[],
+  graceMs: number,
+  say: (line: string) => void,
+): Promise<void> {
+  const monitors = all.filter(({ command }) => command === "conmon");
+  const monitorPids = new Set(monitors.map(({ pid }) => pid));
+  const containers = all.filter(({ pid, parent }) => monitorPids.has(parent) && !monitorPids.has(pid));
+  if (containers.length === 0) return;
+  say(`Stopping ${containers.length} container(s), for at most ${graceMs / 1000} s`);
+  for (const container of containers) send(container, isDeafToTerm(container) ? "SIGKILL" : "SIGTERM");
+  await ended(containers, graceMs);
+  for (const container of containers) send(container, "SIGKILL");
+  await ended(monitors, EXIT_MS);
+}
+
+/** Empties a stopped cluster's directory. If this is cut short, the directory is still a cluster's and can be deleted. */
+export async function removeFiles(dir: ClusterDir): Promise<void> {
+  const top = realpathSync(dir.path);
+  // The nodes' own mounts were never in this namespace. One that is here is someone else's, and so are its files.
+  const foreign = (await mountsUnder(top)).find(({ target }) => target !== top);
+  if (foreign) throw new Error(`Something is mounted at ${foreign.target}; unmount it, and delete the cluster again.`);
+  for (const name of readdirSync(top).filter((entry) => entry !== SETTINGS_FILE)) {
+    await rm(join(top, name), { recursive: true, force: true });
+  }
+  rmSync(dir.settings, { force: true });
+}
+
+/** Removes an emptied directory, and its empty parents up to and including `top`. */
+export function removeDirectories(path: string, top: string = path): void {
+  try {
+    rmdirSync(path);
+  } catch (error) {
+    // A mount point, a link, or a parent that holds other things, stays.
+    if (hasCode(error, "EBUSY", "ENOTDIR", "ENOTEMPTY", "ENOENT")) return;
+    throw error;
+  }
+  if (path !== top) removeDirectories(dirname(path), top);
+}

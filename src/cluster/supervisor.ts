@@ -1,0 +1,125 @@
+// Each component (the server, a node's agent) runs under a shell loop that starts it again when it dies. The loop also
+// holds the component's namespaces and listening sockets, so they outlive it, at a thousandth of a Node process's memory.
+import { spawn, type StdioOptions } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, existsSync, openSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { Cgroup } from "../linux/cgroups.ts";
+import { inNamespace } from "../linux/namespaces.ts";
+import { type ClusterDir, SETTINGS_FILE } from "./directory.ts";
+import { readIfPresent, readRecord, writeRecord } from "./files.ts";
+import { searchPath } from "./programs.ts";
+import { bootId, inspect, isAlive, type ProcessFacts } from "./processes.ts";
+
+/** The descriptors that a component inherits. */
+export const Inherited = {
+  fabricNamespace: 3,
+  server: { publishedListener: 4, fabricListener: 5 },
+  agent: { hostNamespace: 4 },
+} as const;
+
+/** A path to an open descriptor that also holds for child processes. */
+export function descriptorPath(fd: number, pid: number = process.pid): string {
+  return `/proc/${pid}/fd/${fd}`;
+}
+
+// It starts only when told to, which is after it was recorded and put in its cgroup. It ends with its cluster's directory.
+const LOOP = `
+name=$1; shift
+read -r go || exit
+exec </dev/null
+while [ -e ${SETTINGS_FILE} ]; do
+  read -r began rest </proc/uptime
+  "$@" "$(pwd -P)" "$name" >>"logs/$name.log" 2>&1 &
+  echo $! >"run/$name.pid"
+  wait $!
+  status=$?
+  rm -f "run/$name.ready"
+  echo $status >"run/$name.exit"
+  read -r now rest </proc/uptime
+  [ $((\${now%.*} - \${began%.*})) -lt 10 ] || pause=
+  case $pause in "") pause=0 ;; 0) pause=0.2 ;; 0.2) pause=1 ;; *) pause=5 ;; esac
+  printf '{"time":"%s","level":"error","message":"exited, and will be started again","status":%s,"afterSeconds":%s}\\n' \\
+    "$(date -u +%FT%T.%3NZ)" $status $pause >>"logs/$name.log"
+  sleep $pause
+done`;
+
+/** A small young generation, and one thread for V8's background work, keep an idle process small. */
+const NODE_FLAGS = ["--max-semi-space-size=2", "--v8-pool-size=1"];
+
+export interface Component {
+  readonly name: string;
+  readonly entry: "server" | "agent";
+  /** A command that runs the rest of its arguments in other namespaces. */
+  readonly wrapper: readonly string[];
+  readonly networkNamespace?: string;
+  /** From descriptor 3 on. */
+  readonly inherits: readonly number[];
+}
+
+interface SupervisorRecord {
+  readonly bootId: string;
+  readonly clusterId: string;
+  readonly supervisor: ProcessFacts;
+}
+
+const runFile = (dir: ClusterDir, name: string, ending: string): string => join(dir.run, `${name}.${ending}`);
+
+export async function supervise(dir: ClusterDir, cgroup: Cgroup, component: Component): Promise<void> {
+  const { name, entry, wrapper, inherits } = component;
+  for (const path of [dir.run, dir.logs]) dir.makeOwned(path);
+  for (const ending of ["pid", "ready", "exit"]) rmSync(runFile(dir, name, ending), { force: true });
+  const program = [process.execPath, ...NODE_FLAGS, fileURLToPath(new URL(`${entry}.js`, import.meta.url))];
+  const [command = "", ...args] = [...wrapper, "sh", "-c", LOOP, "underway-supervisor", name, ...program];
+  const logFd = openSync(dir.log(name), "a", 0o644);
+  const stdio: StdioOptions = ["pipe", "ignore", logFd, ...inherits];
+  const options = { cwd: dir.path, detached: true, env: { ...process.env, PATH: searchPath() }, stdio };
+  const child = inNamespace("net", component.networkNamespace, () => spawn(command, args, options));
+  closeSync(logFd);
+  // A wrapper that fails closes the pipe, and says why in the log.
+  child.stdin?.on("error", () => {});
+  try {
+    await once(child, "spawn");
+    const supervisor = inspect(child.pid ?? 0);
+    if (!supervisor) throw new Error(`${name} could not be started; see ${dir.log(name)}.`);
+    await cgroup.child(name).create().add(supervisor.pid);
+    const record: SupervisorRecord = { bootId: bootId(), clusterId: dir.id(), supervisor };
+    writeRecord(runFile(dir, name, "json"), record);
+    child.stdin?.write("go\n");
+  } finally {
+    child.stdin?.end();
+    child.unref();
+  }
+}
+
+/** The component's supervisor, if it is alive. A record from before a reboot, or copied from elsewhere, names nothing. */
+export function supervisorOf(dir: ClusterDir, name: string): ProcessFacts | undefined {
+  const record = readRecord<SupervisorRecord>(runFile(dir, name, "json"));
+  const isCurrent = record?.bootId === bootId() && record.clusterId === dir.id() && isAlive(record.supervisor);
+  return isCurrent ? record.supervisor : undefined;
+}
+
+export interface ComponentState {
+  readonly name: string;
+  readonly state: "stopped" | "restarting" | "starting" | "running";
+  readonly process?: ProcessFacts;
+}
+
+export function stateOf(dir: ClusterDir, name: string): ComponentState {
+  const supervisor = supervisorOf(dir, name);
+  if (!supervisor) return { name, state: "stopped" };
+  const process = inspect(Number(readIfPresent(runFile(dir, name, "pid"))));
+  if (process?.parent !== supervisor.pid) return { name, state: hasExited(dir, name) ? "restarting" : "starting" };
+  return { name, state: existsSync(readyFile(dir, name)) ? "running" : "starting", process };
+}
+
+/** Whether the component has died since its supervisor was started. */
+export function hasExited(dir: ClusterDir, name: string): boolean {
+  return existsSync(runFile(dir, name, "exit"));
+}
+
+/** A component makes this file when it has started. */
+export function readyFile(dir: ClusterDir, name: string): string {
+  return runFile(dir, name, "ready");
+}

@@ -1,0 +1,91 @@
+// Real clusters for tests, driven through bin/underway and the stock clients.
+import { execFile } from "node:child_process";
+import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { withNetlink } from "../../src/linux/netlink.ts";
+import { writeBusyboxArchive } from "./images.ts";
+
+export const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url));
+export const UNDERWAY = join(CHECKOUT, "bin/underway");
+
+/** Resolves to `{code, stdout, stderr}`, whatever the exit code. */
+export function attempt([program, ...args], { input = "", env = {}, ...options } = {}) {
+  return new Promise((resolve) => {
+    const settings = { env: { ...process.env, ...env }, maxBuffer: 2 ** 26, ...options };
+    const child = execFile(program, args, settings, (error, stdout, stderr) =>
+      resolve({ code: error ? (error.code ?? error.signal) : 0, stdout, stderr }),
+    );
+    child.stdin.on("error", () => {}).end(input);
+  });
+}
+
+/** Resolves to the standard output, and throws unless the exit code is 0. */
+export async function run(command, options) {
+  const { code, stdout, stderr } = await attempt(command, options);
+  if (code !== 0) throw new Error(`${command.join(" ")} ended with ${code}:\n${stdout}${stderr}`);
+  return stdout;
+}
+
+/**
+ * A cluster that is not started yet, in a scratch directory that `dispose` removes with it. Options:
+ * - `program`: another installation's `underway`.
+ * - `within`: a command that every other runs under, such as an `nsenter`.
+ */
+export function newCluster({ program = UNDERWAY, within = [] } = {}) {
+  if (withNetlink(undefined, (netlink) => netlink.routes()).some(({ destination }) => destination === "0.0.0.0/0")) {
+    throw new Error('Test clusters need a network namespace with no route out; run "sudo npm test -- FILE".');
+  }
+  const scratch = mkdtempSync(join(tmpdir(), "underway-test-"));
+  const dir = join(scratch, "cluster");
+  const kubeconfig = join(dir, "kubeconfig");
+  const env = { UNDERWAY_DIR: dir, KUBECONFIG: kubeconfig, KUBECACHEDIR: join(scratch, "cache") };
+  /** A last argument that is an object holds options, such as `input`. */
+  const command =
+    (runner, ...start) =>
+    (...args) => {
+      const options = typeof args.at(-1) === "object" ? args.pop() : {};
+      return runner([...within, ...start, ...args], { cwd: scratch, ...options, env: { ...env, ...options.env } });
+    };
+  const cluster = {
+    scratch,
+    dir,
+    kubeconfig,
+    env,
+    underway: command(run, process.execPath, program),
+    tryUnderway: command(attempt, process.execPath, program),
+    kubectl: command(run, "kubectl"),
+    oc: command(run, "oc"),
+    status: async () => JSON.parse((await cluster.tryUnderway("status", "-o", "json")).stdout),
+    get: async (...args) => JSON.parse(await cluster.kubectl("get", "-o", "json", ...args)),
+    apply: (...items) =>
+      cluster.kubectl("apply", "-f", "-", { input: items.map((item) => JSON.stringify(item)).join("\n") }),
+
+    /** Starts it, with localhost/busybox:1 loaded. */
+    async start(...flags) {
+      await cluster.underway("up", ...flags);
+      await cluster.underway("image", "load", await writeBusyboxArchive(scratch));
+      return cluster;
+    },
+
+    /** The last warnings and errors of the components, for a failed test to print. */
+    complaints: () =>
+      ["server", "node-1"]
+        .map((name) => join(dir, "logs", `${name}.log`))
+        .filter((file) => existsSync(file))
+        .flatMap((file) =>
+          readFileSync(file, "utf8")
+            .split("\n")
+            .filter((line) => line && !line.includes('"level":"info"'))
+            .slice(-30),
+        )
+        .join("\n"),
+
+    async dispose() {
+      if (existsSync(join(dir, "underway.json"))) await cluster.underway("delete");
+      rmSync(scratch, { recursive: true, force: true });
+    },
+  };
+  return cluster;
+}

@@ -1,0 +1,38 @@
+// The stock clients and upstream's servers, from conda-forge, at the versions that Underway is tested against.
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { toolsPrefix } from "./paths.mjs";
+import { fail, findProgram, must, say } from "./steps.mjs";
+
+const VERSIONS = {
+  "kubernetes-client": "1.34",
+  "kubernetes-node": "1.34",
+  "kubernetes-server": "1.34",
+  "openshift-cli": "4.20",
+  "kubernetes-helm": "4",
+};
+
+export function installClients() {
+  const records = join(toolsPrefix, "conda-meta");
+  const installed = existsSync(records) ? readdirSync(records) : [];
+  const isPresent = ([name, version]) => installed.some((record) => record.startsWith(`${name}-${version}.`));
+  if (Object.entries(VERSIONS).every(isPresent)) return;
+
+  const conda = ["micromamba", "conda", "mamba"].map(findProgram).find(Boolean);
+  if (!conda)
+    fail("The tests get kubectl, oc and Helm from conda-forge; install micromamba (or conda) on root's PATH.");
+  const specs = Object.entries(VERSIONS).map(([name, version]) => `${name}=${version}`);
+  say(`Installing into ${toolsPrefix}: ${specs.join(" ")}`);
+  const verb = installed.length > 0 ? "install" : "create";
+  must(conda, [
+    verb,
+    "--yes",
+    "--quiet",
+    "--prefix",
+    toolsPrefix,
+    "--override-channels",
+    "-c",
+    "conda-forge",
+    ...specs,
+  ]);
+}

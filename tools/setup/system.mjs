@@ -1,0 +1,75 @@
+// Debian packages. Each is installed only if what it provides is missing.
+import { spawnSync } from "node:child_process";
+import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { attempt, fail, findProgram, say } from "./steps.mjs";
+
+const program = (name) => () => Boolean(findProgram(name));
+
+/** Images are made of this one file, so it may need no library. */
+function hasStaticBusybox() {
+  const path = findProgram("busybox");
+  return Boolean(path) && spawnSync("ldd", [path]).status !== 0;
+}
+
+export const PRODUCT_PACKAGES = {
+  runc: program("runc"),
+  conmon: program("conmon"),
+  nftables: program("nft"),
+  "util-linux": program("unshare"),
+  "busybox-static": hasStaticBusybox,
+};
+
+export const TEST_PACKAGES = {
+  ...PRODUCT_PACKAGES,
+  "apache2-utils": program("htpasswd"),
+  curl: program("curl"),
+  "docker-registry": program("docker-registry"),
+  git: program("git"),
+  iproute2: program("ip"),
+  openssl: program("openssl"),
+  zstd: program("zstd"),
+  // The rest are the upstream peer's.
+  conntrack: program("conntrack"),
+  containerd: program("containerd"),
+  "containernetworking-plugins": () => existsSync(`${process.env.CNI_BIN ?? "/usr/lib/cni"}/bridge`),
+  "etcd-server": program("etcd"),
+  iptables: program("iptables"),
+};
+
+/** The services that these packages would start, now and at every boot. Tests run their own copies. */
+const SERVICES = { containerd: "containerd", "docker-registry": "docker-registry", "etcd-server": "etcd" };
+/** Debian's packages start no service while this program refuses. */
+const POLICY = "/usr/sbin/policy-rc.d";
+
+export function installSystemPackages(packages) {
+  const missing = Object.keys(packages).filter((name) => !packages[name]());
+  if (missing.length === 0) return;
+  if (!findProgram("apt-get")) fail(`Install your system's equivalents of the Debian packages ${missing.join(", ")}.`);
+  say(`Installing system packages: ${missing.join(" ")}`);
+  const services = missing.flatMap((name) => SERVICES[name] ?? []);
+  const apt = (...args) =>
+    attempt("apt-get", ["-qq", "-o", "DPkg::Lock::Timeout=120", ...args], {
+      env: { ...process.env, DEBIAN_FRONTEND: "noninteractive" },
+    });
+  // One source that is out of reach fails the update, and may not matter to the install.
+  apt("update");
+  const install = () => apt("install", "-y", "--no-install-recommends", ...missing);
+  if (!(services.length > 0 ? withoutStartingServices(install) : install())) {
+    fail(`apt-get could not install ${missing.join(", ")}; mend what it reports above, and run this again.`);
+  }
+  if (services.length > 0 && findProgram("systemctl")) attempt("systemctl", ["--quiet", "disable", ...services]);
+}
+
+function withoutStartingServices(install) {
+  if (existsSync(POLICY)) return install();
+  // With a listener, Ctrl-C ends apt-get but not this process, which has the file to remove.
+  const stay = () => {};
+  process.on("SIGINT", stay);
+  writeFileSync(POLICY, "#!/bin/sh\nexit 101\n", { mode: 0o755 });
+  try {
+    return install();
+  } finally {
+    rmSync(POLICY);
+    process.off("SIGINT", stay);
+  }
+}

@@ -1,0 +1,51 @@
+// `sudo npm test` and `npm run behaviour`: all set-up, then the tests, in namespaces with no route out. See test/README.md.
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, join } from "node:path";
+import { installClients } from "./clients.mjs";
+import { installPackage } from "./installs.mjs";
+import { toolsBin } from "./paths.mjs";
+import { attempt, giveBack, installAndBuild, requireRootOnLinux, say, typeScript } from "./steps.mjs";
+import { installSystemPackages, TEST_PACKAGES } from "./system.mjs";
+
+const [first, ...rest] = process.argv.slice(2);
+const isBehaviourOnly = first === "--behaviour";
+const vitestArgs = isBehaviourOnly ? [] : process.argv.slice(2);
+
+requireRootOnLinux(isBehaviourOnly ? "npm run behaviour" : "npm test");
+installAndBuild();
+installSystemPackages(TEST_PACKAGES);
+installClients();
+
+const scratch = mkdtempSync(join(tmpdir(), "underway-installs-"));
+process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
+// Ctrl-C reaches the tests too. This process stays until they have cleaned up.
+process.on("SIGINT", () => {});
+
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^((https?|all)_proxy|KUBECONFIG|UNDERWAY_DIR|SUDO_.*)$/i.test(name)),
+);
+Object.assign(env, { PATH: [toolsBin, env.PATH].join(delimiter), K8S_BIN: toolsBin, UNDERWAY_TEST_INSTALLS: scratch });
+
+function isolated(args) {
+  const shell = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"];
+  return attempt("unshare", ["--net", "--mount", "--propagation=private", ...shell, process.execPath, ...args], {
+    env,
+  });
+}
+
+const behaviour = (...args) => isolated(typeScript("test/support/run-behaviour.ts", ...args));
+const vitest = (...args) => isolated(["node_modules/vitest/vitest.mjs", "run", "--project=!behaviour", ...args]);
+
+const results = {};
+if (isBehaviourOnly) {
+  results.behaviour = behaviour(...rest);
+} else {
+  const filters = vitestArgs.filter((arg) => !arg.startsWith("-"));
+  if (filters.length === 0 || filters.some((filter) => /install|e2e\/?$/.test(filter))) installPackage(scratch);
+  results["parts and end-to-end"] = vitest(...vitestArgs);
+  if (vitestArgs.length === 0) results.behaviour = behaviour();
+}
+giveBack();
+for (const [name, passed] of Object.entries(results)) say(`The ${name} tests ${passed ? "passed" : "FAILED"}`);
+process.exitCode = Object.values(results).every(Boolean) ? 0 : 1;

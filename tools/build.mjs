@@ -19,7 +19,7 @@ const jsonAsText = {
 
 const { metafile } = await build({
   absWorkingDir: root,
-  entryPoints: { cli: "src/cli/main.ts", server: "src/cluster/server.ts" },
+  entryPoints: { cli: "src/cli/main.ts", server: "src/cluster/server.ts", agent: "src/cluster/agent.ts" },
   outdir: "dist",
   bundle: true,
   splitting: true,

@@ -13,6 +13,8 @@ export interface ApiRequest {
   readonly headers: Readonly<Record<string, string | string[] | undefined>>;
   /** Authenticated, and after impersonation. */
   readonly user: User;
+  /** Where it came from. Absent for a request from this process. */
+  readonly sourceIp?: string;
   /** Aborts when the client goes away. */
   readonly signal: AbortSignal;
   /** Reads the body, once: bytes from the network, or a value from this process. Undefined if there is none. */

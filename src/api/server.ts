@@ -7,6 +7,7 @@ import { notFound } from "../model/status.ts";
 import { Table, type ReadonlyTable } from "../model/table.ts";
 import { WatchCache } from "../store/cache.ts";
 import type { Store } from "../store/store.ts";
+import { audited } from "./audit.ts";
 import { AUTHENTICATED, MASTERS } from "./auth/identities.ts";
 import { createAuth } from "./auth/index.ts";
 import type { ApiContext } from "./context.ts";
@@ -22,7 +23,7 @@ import { expireObjects } from "./pipeline/expiry.ts";
 import { target } from "./pipeline/operation.ts";
 import { Storage, untilWritten } from "./pipeline/storage.ts";
 import { builtInKinds } from "./resources/index.ts";
-import { accessOf, routeOf } from "./route.ts";
+import { accessOf, routeOf, type Route } from "./route.ts";
 import type { User } from "./user.ts";
 
 export interface ApiParts extends Pick<ApiContext, "settings" | "clock" | "log" | "dial" | "signal"> {
@@ -84,7 +85,14 @@ export async function startApi({ store, ...parts }: ApiParts): Promise<Api> {
 
   async function handle(request: ApiRequest): Promise<ApiResponse> {
     const route = routeOf(request);
-    auth.require(request.user, accessOf(request, route));
+    const access = accessOf(request, route);
+    return audited(request, access, context, () => {
+      auth.require(request.user, access);
+      return serve(request, route);
+    });
+  }
+
+  async function serve(request: ApiRequest, route: Route | undefined): Promise<ApiResponse> {
     const kind = route && kinds.get(kindKey({ ...route, plural: route.resource }));
     if (route && kind) return dispatch(kind, route, request, context, storage);
     for (const endpoint of endpoints) {

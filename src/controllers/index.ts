@@ -1,4 +1,5 @@
 import { type LoopEnvironment, runController } from "../reconcile/loop.ts";
+import { certificateCleaner, certificateSigner } from "./certificates/controller.ts";
 import { deploymentController } from "./deployment/controller.ts";
 import { endpointSliceController } from "./endpoint-slice/controller.ts";
 import { mirroringController } from "./endpoint-slice/mirroring.ts";
@@ -9,10 +10,13 @@ import { namespaceController } from "./namespace/controller.ts";
 import { nodeTaintController } from "./node-taints/controller.ts";
 import { podCollector } from "./pod-collector/controller.ts";
 import { replicaSetController, replicationController } from "./replica-set/controller.ts";
+import { resourceQuotaController } from "./resource-quota/controller.ts";
+import { roleAggregationController } from "./role-aggregation/controller.ts";
 import { rootCaController } from "./root-ca/controller.ts";
 import { scheduler } from "./scheduler/controller.ts";
 import { serviceAccountController } from "./service-account/controller.ts";
 import { taintEvictionController } from "./taint-eviction/controller.ts";
+import { attributesClassProtection, claimProtection, volumeProtection } from "./volume-protection/controller.ts";
 
 export interface ControllerSettings {
   /** The cluster's certificate authority, in PEM. */
@@ -37,6 +41,14 @@ export function startControllers(environment: LoopEnvironment, settings: Control
   runController(endpointsCollector, environment);
   runController(mirroringController, environment);
   runController(loadBalancerController, environment);
+
+  runController(resourceQuotaController, environment);
+  runController(roleAggregationController, environment);
+  runController(certificateSigner({ cert: settings.caCert, key: settings.caKey }), environment);
+  runController(certificateCleaner, environment);
+  runController(claimProtection, environment);
+  runController(volumeProtection, environment);
+  runController(attributesClassProtection, environment);
 
   runController(taintEvictionController, environment);
   runController(podCollector, environment);

@@ -22,7 +22,7 @@ export interface AdmissionRequest {
   readonly signal: AbortSignal;
   warn(message: string): void;
   /** Adds a note to the request's entry in the audit log. */
-  annotate?(key: string, value: string): void;
+  annotate(key: string, value: string): void;
   /** Runs once the request has been stored or has failed, for a plugin that holds something back meanwhile. */
   whenSettled(callback: (stored: boolean) => void): void;
 }

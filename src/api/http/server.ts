@@ -4,10 +4,13 @@ import type { Duplex } from "node:stream";
 import type { TLSSocket } from "node:tls";
 import { internalError, statusError, StatusError } from "../../model/status.ts";
 import { messageOf } from "../../model/log.ts";
+import { auditFailure } from "../audit.ts";
 import type { Credentials } from "../auth/auth.ts";
-import type { KeyPair } from "../context.ts";
+import type { ApiContext, KeyPair } from "../context.ts";
 import type { ApiRequest, Connection } from "../exchange.ts";
+import { accessOf, routeOf } from "../route.ts";
 import type { Api } from "../server.ts";
+import type { User } from "../user.ts";
 import { respond, respondWithRefusal } from "./respond.ts";
 
 /** As upstream: twice the size of the largest object that it stores. */
@@ -53,16 +56,17 @@ async function serve({ context, handle }: Api, connection: Connection): Promise<
   const warnings = new Set<string>();
   const [path = "/", query = ""] = (request.url ?? "/").split(/\?(.*)/s);
   try {
-    const user = await context.auth.authenticate({
-      certificate: certificateOf(request),
-      rawHeaders: request.rawHeaders,
-    });
-    let signal: AbortSignal | undefined;
-    const apiRequest: ApiRequest = {
+    const asked = {
       method: request.method ?? "GET",
       path,
       query: new URLSearchParams(query),
       headers: request.headers,
+      sourceIp: request.socket.remoteAddress ?? "",
+    };
+    const user = await authenticate(request, asked, context);
+    let signal: AbortSignal | undefined;
+    const apiRequest: ApiRequest = {
+      ...asked,
       user,
       get signal() {
         return (signal ??= closeSignal(connection));
@@ -79,6 +83,19 @@ async function serve({ context, handle }: Api, connection: Connection): Promise<
         error: error instanceof Error ? error.stack : error,
       });
     respondWithRefusal(connection, error instanceof StatusError ? error : internalError(messageOf(error)), warnings);
+  }
+}
+
+async function authenticate(
+  request: Request,
+  asked: Pick<ApiRequest, "method" | "path" | "query" | "headers" | "sourceIp">,
+  context: ApiContext,
+): Promise<User> {
+  try {
+    return await context.auth.authenticate({ certificate: certificateOf(request), rawHeaders: request.rawHeaders });
+  } catch (error) {
+    auditFailure(asked, accessOf(asked, routeOf(asked)), error, context);
+    throw error;
   }
 }
 

@@ -1,6 +1,7 @@
 import type { KubeObject } from "../../model/object.ts";
 import type { AdmissionRequest } from "../admission/admission.ts";
 import { admissionPlugins } from "../admission/index.ts";
+import { annotate } from "../audit.ts";
 import { tidy, type BodyKind } from "./body.ts";
 import type { Operation } from "./operation.ts";
 
@@ -35,6 +36,7 @@ export class Admission {
       dryRun,
       signal: request.signal,
       warn: (message) => request.warn(message),
+      annotate: (key, value) => annotate(request, key, value),
       whenSettled: (callback) => this.whenSettled(callback),
     };
   }

@@ -38,7 +38,7 @@ export const podSecurity: AdmissionPlugin = {
       return found.length > 0 ? `PodSecurity "${nameOf(standard)}": ${found.join(", ")}` : undefined;
     };
     const audited = findings(audit);
-    if (audited) request.annotate?.(`${LABEL_PREFIX}audit-violations`, `would violate ${audited}`);
+    if (audited) request.annotate(`${LABEL_PREFIX}audit-violations`, `would violate ${audited}`);
     const refused = template === request.object && findings(enforce);
     if (refused) throw refusal(request, `violates ${refused}`);
     const warned = findings(warn);

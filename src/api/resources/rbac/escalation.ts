@@ -13,7 +13,7 @@ export function checkRoleEscalation(
   old: ClusterRole | undefined,
   call: Call,
 ): void {
-  if (changesOnlyOwnership(role, old) || may("escalate", resource, role.metadata.name, call)) return;
+  if (changesOnlyOwnership(role, old) || may("escalate", resource, call.name, call)) return;
   requireHeld(role.rules ?? [], resource, role, call);
   // An aggregating role can come to hold anything.
   if (!role.aggregationRule && !old?.aggregationRule) return;
@@ -38,7 +38,7 @@ export function checkBindingEscalation(
 function may(
   verb: string,
   { group, version, plural }: Resource,
-  name: string,
+  name: string | undefined,
   { context, request, namespace }: Call,
 ): boolean {
   return context.auth.authorize(request.user, { verb, group, version, resource: plural, namespace, name }).allowed;

@@ -2,7 +2,7 @@
 // No mount pins it: it lives for as long as one of the cluster's supervisors holds it open.
 import { hasCode } from "../linux/libc.ts";
 import { writeSysctls } from "../linux/namespaces.ts";
-import { withNetlink } from "../linux/netlink.ts";
+import { macOf, withNetlink } from "../linux/netlink.ts";
 import { dialFrom } from "../linux/sockets.ts";
 import type { Dial } from "../model/dial.ts";
 import { cidrContains, parseCidr } from "../model/ip.ts";
@@ -57,9 +57,4 @@ export function serverDial(fabric: string, settings: ClusterSettings): Dial {
 
 function onFabric(address: string, { fabricCidr }: ClusterSettings): string {
   return `${address}/${parseCidr(fabricCidr).prefixLength}`;
-}
-
-/** The same after every start, so that no neighbour's cache goes stale. */
-function macOf(address: string): string {
-  return ["0a", "58", ...address.split(".").map((octet) => Number(octet).toString(16).padStart(2, "0"))].join(":");
 }

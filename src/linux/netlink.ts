@@ -63,6 +63,11 @@ export interface Route {
   readonly source?: string;
 }
 
+/** A MAC made from an IPv4 address, so that no neighbour's cache is ever wrong about the next link to hold it. */
+export function macOf(address: string): string {
+  return ["0a", "58", ...[...addressBytes(address)].map((octet) => octet.toString(16).padStart(2, "0"))].join(":");
+}
+
 /** Configures the network namespace at a path, or with undefined the current one. `work` must be synchronous. */
 export function withNetlink<T>(namespacePath: string | undefined, work: (netlink: Netlink) => T): T {
   const socket = new NetlinkSocket(namespacePath, NetlinkProtocol.route);

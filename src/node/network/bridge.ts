@@ -2,7 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { hasCode } from "../../linux/libc.ts";
 import { writeSysctls } from "../../linux/namespaces.ts";
-import { withNetlink } from "../../linux/netlink.ts";
+import { macOf, withNetlink } from "../../linux/netlink.ts";
 import { addressIn, parseCidr } from "../../model/ip.ts";
 import type { NodeSettings } from "../settings.ts";
 
@@ -75,9 +75,4 @@ export function connectPod(bridge: Bridge, podNamespace: string, address: string
     pod.addAddress(POD_LINK, `${address}/${bridge.prefixLength}`);
     pod.addRoute({ destination: DEFAULT_ROUTE, gateway: bridge.gateway });
   });
-}
-
-/** An address always has the same MAC, so no neighbour's cache is ever wrong about the next pod to hold it. */
-function macOf(address: string): string {
-  return ["0a", "58", ...address.split(".").map((octet) => Number(octet).toString(16).padStart(2, "0"))].join(":");
 }

@@ -217,7 +217,7 @@ describe("a Service", () => {
     lab.put(thief, slice("thief", both(8080), [b.address, "bad"]), slice("thief", both(70_000), [b.address], "b"));
     lab.put(web(), behindWeb(a.address));
     await expectSoon(() => answerers(lab.node, WEB, 80)).toEqual(["a"]);
-    await run("nft", ["delete table ip underway-services"], { networkNamespace: lab.node });
+    await run("nft", ["delete table ip underway_services"], { networkNamespace: lab.node });
     lab.put(behindWeb(b.address));
     await expectSoon(() => fetchFrom(lab.node, WEB, 80, 200)).toMatch(/^b /);
     expect(lab.errors.splice(0)).toMatchObject([["cannot update the node's network", { subject: "Services" }]]);

@@ -20,7 +20,7 @@ export class NftTable {
     const script = scriptFor(this.#name, wanted, this.#applied);
     this.#applied = undefined;
     if (script) {
-      // Node's pipes are sockets, which some versions of nft refuse to read. The file also shows what was last tried.
+      // The file stays, to show what was last tried and what the line numbers in an error refer to.
       const path = `${settings.dir}/network/${this.#name}.nft`;
       await writeFile(path, script);
       await run("nft", ["-f", path], { networkNamespace: nodeNetworkNamespace, signal });

@@ -12,7 +12,7 @@ export async function openPodNetwork(environment: NetworkEnvironment): Promise<P
   const { settings, nodeNetworkNamespace } = environment;
   const leases = await Leases.open(`${settings.dir}/network/leases`, settings.podCidr);
   const bridge = ensureBridge(nodeNetworkNamespace, settings);
-  const table = new NftTable("underway-pods", environment);
+  const table = new NftTable("underway_pods", environment);
   const rules = new Sync("pods' rules", environment, () =>
     table.apply(podRules(leases.all(), settings, bridge.filtersBridgedTraffic)),
   );

@@ -18,7 +18,7 @@ export async function serveServices(environment: NetworkEnvironment): Promise<vo
 
   const list = frontendLister({ services: services.table, slices: slices.table }, settings);
   const rulesOf = serviceRulesFor(settings);
-  const table = new NftTable("underway-services", environment);
+  const table = new NftTable("underway_services", environment);
   let served: Frontends = new Map();
   const sync = new Sync("Services", environment, async () => {
     const wanted = byKey(list());

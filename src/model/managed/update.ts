@@ -92,7 +92,9 @@ export function recordScale(write: ScaleWrite): ManagedFieldsEntry[] | undefined
   const replicas = setOfPath(replicasPath);
   const written = replicasOf(live) === replicasOf(next) ? undefined : replicas;
   const writer = { manager, operation: apply ? "Apply" : "Update", apiVersion: live.apiVersion, subresource: "scale" };
-  if (!apply) return entries.length > 0 ? toStored(recordChanges(entries, writer, { written })) : undefined;
+  // A Scale leaves out a zero, so scaling to zero leaves the field without an owner.
+  const changes = replicasOf(next) === 0 ? { removed: written } : { written };
+  if (!apply) return entries.length > 0 ? toStored(recordChanges(entries, writer, changes)) : undefined;
   if (!force) refuseConflicts(entries, writer, written);
   return toStored(withEntry(release(entries, { written }), writer, replicas));
 }

@@ -60,9 +60,18 @@ function mergeObject(target: JsonObject, patch: JsonObject, schema: Schema): Jso
     const order = checkedOrder(rest[key], getOwn(rest, name), identify);
     const [merged, original] = [getOwn(target, name), getOwn(before, name)];
     if (!Array.isArray(merged)) continue;
-    setOwn<unknown>(target, name, arrange(merged, order, Array.isArray(original) ? original : [], identify));
+    const reference = withReplacements(Array.isArray(original) ? original : [], merged, identify);
+    setOwn<unknown>(target, name, arrange(merged, order, reference, identify));
   }
   return target;
+}
+
+/** Under `$setElementOrder`, upstream counts one new item for each deleted one as having been at the list's end. */
+function withReplacements(original: readonly unknown[], merged: readonly unknown[], identify: Identify): unknown[] {
+  const known = new Set(original.map(identify));
+  const added = merged.filter((item) => !known.has(identify(item)));
+  const deletedCount = original.length + added.length - merged.length;
+  return original.concat(added.slice(0, Math.max(0, deletedCount)));
 }
 
 function isDeletion(value: unknown): boolean {

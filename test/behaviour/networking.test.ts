@@ -112,7 +112,12 @@ behaviour("pods share a host port when their host addresses or protocols differ"
   const { pod, expectAnswers } = trafficTools(tools);
   const onNode = await pod("on-node", ON_NODE);
   const [address, hostPort] = [onNode.status.hostIP, randomInt(20_000, 30_000)];
-  const holding = (hostIP, protocol) => ({ ports: [{ containerPort: 8080, hostPort, hostIP, protocol }] });
+  // By way of the scheduler, which must see no conflict either.
+  const matchFields = [{ key: "metadata.name", operator: "In", values: [onNode.spec.nodeName] }];
+  const affinity = {
+    nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchFields }] } },
+  };
+  const holding = (hostIP, protocol) => ({ affinity, ports: [{ containerPort: 8080, hostPort, hostIP, protocol }] });
   await Promise.all([
     pod("loopback", holding("127.0.0.1", "TCP")),
     pod("tcp", holding(address, "TCP")),

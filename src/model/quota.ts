@@ -10,7 +10,7 @@ import {
 import { getOwn } from "./json.ts";
 import { isKind, type KubeObject, qualifiedName, type Resource } from "./object.ts";
 import { addResources, isPodFinished, podResources, qosClassOf, type ResourceList } from "./pod.ts";
-import { addQuantities } from "./quantity.ts";
+import { addQuantities, formatQuantity, parseQuantity } from "./quantity.ts";
 import { matchesRequirement } from "./selectors.ts";
 
 const COUNTED_BY_PLURAL = [
@@ -23,6 +23,7 @@ const COUNTED_BY_PLURAL = [
   "services",
 ];
 const COMPUTE = /^((requests\.|limits\.)?(cpu|memory|ephemeral-storage)|(requests\.)?hugepages-.+)$/;
+const ENDED_POD = { "count/pods": "1" };
 const STORAGE_CLASS = ".storageclass.storage.k8s.io/";
 
 /** The resource, such as `pods` or `deployments.apps`, whose objects use up an amount that a quota names. */
@@ -45,14 +46,24 @@ export function quotaUsage(
   const amounts = Object.keys(spec.hard ?? {}).filter((amount) => consumerOf(amount) === qualifiedName(resource));
   if (amounts.length === 0) return {};
   const costs = objects.filter((object) => isInScope(spec, object)).map((object) => costOf(resource, object, nowMs));
-  const total = (amount: string): string => costs.reduce((sum, cost) => addQuantities(sum, getOwn(cost, amount)), "0");
-  return Object.fromEntries(amounts.map((amount) => [amount, total(amount)]));
+  return Object.fromEntries(amounts.map((amount) => [amount, sum(costs.map((cost) => getOwn(cost, amount) ?? "0"))]));
+}
+
+/** A namespace has many pods but few sizes of them, so each distinct quantity is parsed once. */
+function sum(quantities: readonly string[]): string {
+  const counts = new Map<string, number>();
+  for (const text of quantities) counts.set(text, (counts.get(text) ?? 0) + 1);
+  let total = "0";
+  for (const [text, count] of counts) {
+    const quantity = parseQuantity(text);
+    if (quantity) total = addQuantities(total, formatQuantity({ ...quantity, nanos: quantity.nanos * BigInt(count) }));
+  }
+  return total;
 }
 
 function costOf(resource: Resource, object: KubeObject, nowMs: number): ResourceList {
+  if (isKind(object, Pod)) return isPodFinished(object) || nowMs > chargedUntilMs(object) ? ENDED_POD : podCost(object);
   const count = { [`count/${qualifiedName(resource)}`]: "1" };
-  if (isKind(object, Pod))
-    return isPodFinished(object) || nowMs > chargedUntilMs(object) ? count : { ...count, ...podCost(object) };
   if (isKind(object, Service)) return { ...count, ...serviceCost(object) };
   if (isKind(object, PersistentVolumeClaim)) return { ...count, ...claimCost(object) };
   return { ...count, [qualifiedName(resource)]: "1" };
@@ -74,7 +85,13 @@ function podCost({ spec }: Pod): ResourceList {
   if (known) return known;
   const prefixed = (which: "requests" | "limits"): ResourceList =>
     Object.fromEntries(Object.entries(podResources(spec, which)).map(([name, amount]) => [`${which}.${name}`, amount]));
-  const cost = { ...podResources(spec, "requests"), ...prefixed("requests"), ...prefixed("limits"), pods: "1" };
+  const cost = {
+    ...podResources(spec, "requests"),
+    ...prefixed("requests"),
+    ...prefixed("limits"),
+    ...ENDED_POD,
+    pods: "1",
+  };
   if (Object.isFrozen(spec)) podCosts.set(spec, cost);
   return cost;
 }

@@ -106,9 +106,7 @@ const PURPOSES = {
 
 export type Usage = keyof typeof KEY_USAGE_BITS | keyof typeof PURPOSES;
 
-export function isUsage(name: string): name is Usage {
-  return Object.hasOwn(KEY_USAGE_BITS, name) || Object.hasOwn(PURPOSES, name);
-}
+export const USAGES: readonly string[] = Object.keys({ ...KEY_USAGE_BITS, ...PURPOSES }).toSorted();
 
 export function generateKey(): string {
   return generateKeyPairSync("ec", {

@@ -19,8 +19,8 @@ interface Hold {
 }
 
 const holdsOf = perServer(() => new Set<Hold>());
-/** The latest charge to each quota that has one in flight. They go one at a time, or they would only conflict. */
-const chargesOf = perServer(() => new Map<string, Promise<void>>());
+/** For each quota and resource with a charge in flight, whether another is due. Side by side they would only conflict. */
+const chargesOf = perServer(() => new Map<string, boolean>());
 
 /**
  * Refuses a write that would take a namespace over a quota. Usage is counted from the stored objects and the holds, not
@@ -137,7 +137,13 @@ function charge({ metadata }: ResourceQuota, resource: Resource, context: ApiCon
     }
   }
   const charges = chargesOf(context);
-  const latest = charges.get(key)?.then(write) ?? write();
-  charges.set(key, latest);
-  void latest.then(() => charges.get(key) === latest && charges.delete(key));
+  const id = `${key}/${qualifiedName(resource)}`;
+  if (charges.has(id)) return void charges.set(id, true);
+  void (async () => {
+    do {
+      charges.set(id, false);
+      await write();
+    } while (charges.get(id));
+    charges.delete(id);
+  })();
 }

@@ -100,11 +100,12 @@ function confine(node: string, access: ResourceAccess, context: ApiContext): str
   }
 }
 
+/** A selector that cannot be read narrows nothing, and a `get` ignores its selector. */
 function selectsNode({ verb, fieldSelector = "" }: ResourceAccess, node: string): boolean {
-  return (
-    verb !== "get" &&
-    parseFieldSelector(fieldSelector).some(
-      ({ field, equals, value }) => field === "spec.nodeName" && equals && value === node,
-    )
-  );
+  try {
+    const terms = verb === "get" ? [] : parseFieldSelector(fieldSelector);
+    return terms.some(({ field, equals, value }) => field === "spec.nodeName" && equals && value === node);
+  } catch {
+    return false;
+  }
 }

@@ -11,7 +11,7 @@ import { clone, equal } from "../../../model/json.ts";
 import { messageOf } from "../../../model/log.ts";
 import { dnsSubdomain } from "../../../model/names.ts";
 import { requestOf } from "../../../model/signers.ts";
-import { isUsage } from "../../../model/x509.ts";
+import { USAGES } from "../../../model/x509.ts";
 import type { Kind, PartSubresource } from "../../kind.ts";
 import { userInfoOf } from "../../user.ts";
 import { ageColumn, shortDuration } from "../columns.ts";
@@ -99,7 +99,7 @@ function validateSpec(csr: CertificateSigningRequest, at: Field): void {
   }
   if (!usages) at.child("usages").required();
   at.child("usages").each(usages, (usage, field, index) => {
-    if (!isUsage(usage)) field.invalid(usage, "is not a known key usage");
+    field.oneOf(usage, USAGES);
     if (usages?.indexOf(usage) !== index) field.duplicate(usage);
   });
   if (!signerName) at.child("signerName").required();

@@ -67,16 +67,23 @@ function validateAmounts(amounts: ResourceList | undefined, at: Field): void {
     field.check(name, qualifiedKey);
     if (!name.includes("/") && !consumerOf(name)) field.invalid(name, "must be a standard resource for quota");
     if (compareQuantities(value, "0") < 0) field.invalid(value, "must be greater than or equal to 0");
-    const isCount = !/(cpu|memory|storage)$|hugepages-|kubernetes\.io\//.test(name) && !name.startsWith("requests.");
+    const isCount = name.includes("/")
+      ? !/^requests\.|kubernetes\.io\//.test(name)
+      : !/(cpu|memory|storage)$|hugepages-/.test(name);
     if (isCount && millisOf(value) % 1000 !== 0) field.invalid(value, "must be an integer");
   }
 }
 
-function validateScopes(scopes: readonly string[], { hard = {} }: ResourceQuotaSpec, at: Field): void {
+function validateScopes(
+  scopes: readonly string[],
+  { hard = {} }: ResourceQuotaSpec,
+  at: Field,
+  nameAt: Field = at,
+): void {
   const standard = Object.keys(hard).filter(isStandardAmount);
   for (const scope of scopes) {
     const allowed = AMOUNTS_BY_SCOPE.get(scope);
-    if (!allowed) at.invalid(scopes, "unsupported scope");
+    if (!allowed) nameAt.invalid(scope, "unsupported scope");
     else if (!standard.every((amount) => allowed.test(amount)))
       at.invalid(scopes, "unsupported scope applied to resource");
   }
@@ -86,11 +93,8 @@ function validateScopes(scopes: readonly string[], { hard = {} }: ResourceQuotaS
 
 function validateScopeSelector(spec: ResourceQuotaSpec, at: Field): void {
   const terms = spec.scopeSelector?.matchExpressions ?? [];
-  validateScopes(
-    terms.map(({ scopeName }) => scopeName),
-    spec,
-    at,
-  );
+  const names = terms.map(({ scopeName }) => scopeName);
+  validateScopes(names, spec, at, at.child("scopeName"));
   for (const { scopeName, operator, values } of terms) {
     if (AMOUNTS_BY_SCOPE.has(scopeName) && !scopeName.endsWith("Class") && operator !== "Exists")
       at.child("operator").invalid(operator, `must be 'Exists' when scope is ${scopeName}`);

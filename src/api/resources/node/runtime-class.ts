@@ -17,7 +17,8 @@ export const runtimeClassKind: Kind<RuntimeClass> = {
     validateRequirements({ limits: overhead?.podFixed }, at.child("overhead"));
     validateLabels(scheduling?.nodeSelector, at.child("scheduling", "nodeSelector"));
     const tolerations = at.child("scheduling", "tolerations");
-    validateTolerations(scheduling?.tolerations, tolerations);
+    // Upstream names these fields with the word twice.
+    validateTolerations(scheduling?.tolerations, tolerations.child("tolerations"));
     const unique = uniqueness();
     tolerations.each(scheduling?.tolerations, ({ tolerationSeconds: _seconds, ...toleration }, field) =>
       unique(field, toleration),

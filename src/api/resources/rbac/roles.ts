@@ -8,6 +8,7 @@ import { shortfalls } from "../../auth/rules.ts";
 import type { ApiContext } from "../../context.ts";
 import type { Kind } from "../../kind.ts";
 import { validateLabelSelector } from "../metadata.ts";
+import { passes } from "../rules.ts";
 import { checkRoleEscalation } from "./escalation.ts";
 import { AUTHENTICATION_CONFIG, AUTOUPDATE, standardClusterRoles, standardRoles } from "./standard-roles.ts";
 
@@ -33,7 +34,10 @@ export const clusterRoleKind: Kind<ClusterRole> = {
     const selectors = at.child("aggregationRule", "clusterRoleSelectors");
     if (role.aggregationRule && !role.aggregationRule.clusterRoleSelectors?.length)
       selectors.required("at least one clusterRoleSelector required if aggregationRule is non-nil");
-    selectors.each(role.aggregationRule?.clusterRoleSelectors, validateLabelSelector);
+    selectors.each(role.aggregationRule?.clusterRoleSelectors, (selector, field) => {
+      if (!passes(field, () => validateLabelSelector(selector, field)))
+        field.invalid(selector, "invalid label selector.");
+    });
   },
   seeds: standardClusterRoles,
   start: restoreStandardRules,

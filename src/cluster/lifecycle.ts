@@ -79,7 +79,7 @@ export async function destroy(dir: ClusterDir, say: Say): Promise<void> {
   requireRoot();
   dir.requireCluster();
   await exclusively(dir, say, async () => {
-    dir.requireCluster();
+    if (!readSettings(dir).fabricCidr) throw new Error(`${dir.settings} is not a cluster's, so nothing was deleted.`);
     await stopCluster(dir, 0, say);
     await removeFiles(dir);
     removeDirectories(dir.path, dir.path === DEFAULT_DIR ? dirname(dir.path) : dir.path);

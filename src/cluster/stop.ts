@@ -18,7 +18,7 @@ const EXIT_MS = 2000;
 export async function stopCluster(dir: ClusterDir, graceMs: number, say: (line: string) => void): Promise<void> {
   const cgroup = findCgroup(dir.cgroupName(), dir.run);
   if (cgroup) {
-    // With no grace nothing is read but the cgroup's place, so even a cluster with damaged files can be deleted.
+    // With no grace nothing is read but the cgroup's place, so a cluster with damaged records can be deleted.
     if (graceMs > 0) {
       await Promise.all(readSettings(dir).nodes.map(({ name }) => stopComponent(dir, cgroup, name, graceMs, say)));
       await stopComponent(dir, cgroup, SERVER, graceMs, say);

@@ -6,6 +6,7 @@ import { closeSync, existsSync, openSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Cgroup } from "../linux/cgroups.ts";
+import { hasCode } from "../linux/libc.ts";
 import { inNamespace } from "../linux/namespaces.ts";
 import { type ClusterDir, SETTINGS_FILE } from "./directory.ts";
 import { readIfPresent, readRecord, writeRecord } from "./files.ts";
@@ -66,6 +67,7 @@ interface SupervisorRecord {
 
 const runFile = (dir: ClusterDir, name: string, ending: string): string => join(dir.run, `${name}.${ending}`);
 
+/** A supervisor that dies at once is no error here: the component is then `stopped`, and its log says why. */
 export async function supervise(dir: ClusterDir, cgroup: Cgroup, component: Component): Promise<void> {
   const { name, entry, wrapper, inherits } = component;
   for (const path of [dir.run, dir.logs]) dir.makeOwned(path);
@@ -77,16 +79,17 @@ export async function supervise(dir: ClusterDir, cgroup: Cgroup, component: Comp
   const options = { cwd: dir.path, detached: true, env: { ...process.env, PATH: searchPath() }, stdio };
   const child = inNamespace("net", component.networkNamespace, () => spawn(command, args, options));
   closeSync(logFd);
-  // A wrapper that fails closes the pipe, and says why in the log.
   child.stdin?.on("error", () => {});
   try {
     await once(child, "spawn");
     const supervisor = inspect(child.pid ?? 0);
-    if (!supervisor) throw new Error(`${name} could not be started; see ${dir.log(name)}.`);
+    if (!supervisor) return;
     await cgroup.child(name).create().add(supervisor.pid);
     const record: SupervisorRecord = { bootId: bootId(), clusterId: dir.id(), supervisor };
     writeRecord(runFile(dir, name, "json"), record);
     child.stdin?.write("go\n");
+  } catch (error) {
+    if (!hasCode(error, "ESRCH")) throw error;
   } finally {
     child.stdin?.end();
     child.unref();

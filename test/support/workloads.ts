@@ -1,0 +1,74 @@
+// What the behaviour tests of the scheduler and the controllers share.
+import { findCondition } from "../../src/model/conditions.ts";
+import { Event, Node, Pod } from "../../src/model/generated/core-v1.ts";
+import { randomSuffix } from "../../src/model/names.ts";
+import { isPodActive } from "../../src/model/pod.ts";
+import { podSpec } from "./behaviour.ts";
+
+const RESERVED = "test.underway.dev/reserved-for";
+
+/** Added to a pod's spec, keeps it pending. For tests about the pod as an object, which need no container. */
+export const NOWHERE = { nodeSelector: { "test.underway.dev/no-such-label": "true" } };
+
+export const conditionOf = (object, type) => findCondition(object.status?.conditions, type);
+
+export const names = (objects) => objects.map(({ metadata }) => metadata.name).toSorted();
+
+/** A pod template with the label `app`. */
+export function template(app, container, spec) {
+  return { metadata: { labels: { app } }, spec: podSpec(container, spec) };
+}
+
+/** A Deployment or a ReplicaSet whose pods have the label `app` with its name. */
+export function workload(name, replicas, spec = {}) {
+  const selector = { matchLabels: { app: name } };
+  return { metadata: { name, labels: { app: name } }, spec: { replicas, selector, template: template(name), ...spec } };
+}
+
+/** Waits for exactly this many pods with the label `app`, apart from those that are ending, and returns them. */
+export async function untilPods(t, app, count, condition = () => true) {
+  const holds = (pods) => pods.filter(isPodActive).length === count && pods.filter(isPodActive).every(condition);
+  return (await t.untilList(Pod, { labelSelector: `app=${app}` }, holds)).filter(isPodActive);
+}
+
+export async function untilEvent(t, { metadata: { uid } }, reason, selection = {}) {
+  const matches = (event) => event.involvedObject.uid === uid && event.reason === reason;
+  return (await t.untilList(Event, selection, (events) => events.some(matches))).find(matches);
+}
+
+/** A Node with no agent, which only the pods of `reservedPod` land on. Its name sorts after those of real nodes. */
+export async function reserveNode(t, { labels, allocatable, taints = [] } = {}) {
+  const name = `unattended-${randomSuffix(8)}`;
+  const amounts = { cpu: "1", memory: "1Gi", pods: "20", ...allocatable };
+  await t.create(Node, {
+    metadata: { name, labels: { "kubernetes.io/hostname": name, [RESERVED]: t.namespace, ...labels } },
+    spec: { taints: [{ key: RESERVED, value: t.namespace, effect: "NoSchedule" }, ...taints] },
+    status: { capacity: amounts, allocatable: amounts },
+  });
+  await t.until(Node, name, ({ spec }) => !spec.taints.some(({ key }) => key === "node.kubernetes.io/not-ready"));
+  return name;
+}
+
+/** A pod's spec for the test's reserved nodes. With no grace period, its deletion needs no agent either. */
+export function reservedSpec(t, container, { nodeSelector, tolerations = [], ...spec } = {}) {
+  return podSpec(container, {
+    nodeSelector: { [RESERVED]: t.namespace, ...nodeSelector },
+    tolerations: [
+      { key: RESERVED, value: t.namespace },
+      { key: "node.kubernetes.io/unreachable", operator: "Exists" },
+      ...tolerations,
+    ],
+    terminationGracePeriodSeconds: 0,
+    ...spec,
+  });
+}
+
+/** Creates a pod for the test's reserved nodes. */
+export function reservedPod(t, name, container, { labels, finalizers, ...spec } = {}) {
+  return t.create(Pod, { metadata: { name, labels, finalizers }, spec: reservedSpec(t, container, spec) });
+}
+
+/** Resolves to the node that a pod is given. */
+export async function untilBound(t, pod) {
+  return (await t.until(Pod, await pod, ({ spec }) => spec.nodeName)).spec.nodeName;
+}

@@ -4,7 +4,7 @@ import { messageOf } from "../../model/log.ts";
 
 export type Statement = ReturnType<DatabaseSyncInstance["prepare"]>;
 
-/** A connection that prepares each statement once. SQLite holds the file's lock until every one of them is finalized. */
+/** A connection that prepares each statement once. */
 export class Database {
   readonly #connection: DatabaseSyncInstance;
   readonly #statements = new Map<string, Statement>();
@@ -39,8 +39,15 @@ export class Database {
     }
   }
 
+  /**
+   * Folds the log into the file and lets go of the lock. Closing alone would do neither until the garbage collector had
+   * finalized every statement. A lock is only given up by the first read after the mode has changed.
+   */
+  release(): void {
+    this.exec("PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL; SELECT count(*) FROM sqlite_schema");
+  }
+
   close(): void {
-    for (const statement of this.#statements.values()) statement.finalize();
     this.#connection.close();
   }
 }

@@ -87,6 +87,7 @@ class SqliteStore implements Store {
     if (this.#isClosed) return;
     this.#isClosed = true;
     while (this.#pending.length > 0) this.#flush();
+    this.#database.release();
     this.#database.close();
   }
 

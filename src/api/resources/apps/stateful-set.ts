@@ -51,15 +51,17 @@ function validateSpec(spec: StatefulSetSpec, at: Field, old: StatefulSetSpec | u
   validateWorkload({ ...spec, template: memberTemplate(spec) }, at, undefined);
   validateStrategy(spec, at.child("updateStrategy"));
   optional(at.child("podManagementPolicy"), spec.podManagementPolicy, managementPolicy);
-  optional(at.child("serviceName"), spec.serviceName || undefined, dnsLabel);
+
   at.child("minReadySeconds").nonNegative(spec.minReadySeconds);
   at.child("ordinals", "start").nonNegative(spec.ordinals?.start);
   for (const [when, policy] of Object.entries(spec.persistentVolumeClaimRetentionPolicy ?? {}))
     at.child("persistentVolumeClaimRetentionPolicy", when).oneOf(policy, ["Retain", "Delete"]);
-  at.child("volumeClaimTemplates").each(spec.volumeClaimTemplates, (claim, item) =>
-    validateClaimSpec(claim.spec, item.child("spec")),
-  );
-  if (old && FIXED_FIELDS.some((name) => !equal(spec[name], old[name]))) {
+  if (!old) {
+    optional(at.child("serviceName"), spec.serviceName || undefined, dnsLabel);
+    at.child("volumeClaimTemplates").each(spec.volumeClaimTemplates, (claim, item) =>
+      validateClaimSpec(claim.spec, item.child("spec")),
+    );
+  } else if (FIXED_FIELDS.some((name) => !equal(spec[name], old[name]))) {
     at.forbidden(
       "updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', 'updateStrategy', " +
         "'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden",

@@ -44,11 +44,15 @@ function validateNew(job: Job, at: Field): void {
       metadata.name,
       `will not able to create pod with invalid DNS label: ${lastHostName}`,
     );
-  if (spec.manualSelector) return;
+}
+
+function validateGeneratedSelector(job: Job, at: Field): void {
+  const { spec } = job;
   const labels = spec.template.metadata?.labels;
   for (const [key, value] of Object.entries(ownLabels(job))) {
-    if (labels?.[key] !== value)
-      at.child("spec", "template", "metadata", "labels").index(key).invalid(labels, `must be '${value}'`);
+    const field = at.child("spec", "template", "metadata", "labels").index(key);
+    if (labels?.[key] === undefined) field.required(`must be '${value}'`);
+    else if (labels[key] !== value) field.invalid(labels, `must be '${value}'`);
   }
   if (!matchesSelector(spec.selector, ownLabels(job)))
     at.child("spec", "selector").invalid(spec.selector, "`selector` not auto-generated");
@@ -111,6 +115,7 @@ export const jobKind: Kind<Job> = {
   validate(job, at, old) {
     validateJobSpec(job.spec, at.child("spec"));
     validateSelection(job.spec, at.child("spec"));
+    if (!job.spec.manualSelector) validateGeneratedSelector(job, at);
     if (old) validateChange(job.spec, at.child("spec"), old);
     else validateNew(job, at);
   },

@@ -30,7 +30,7 @@ export const replicationControllerKind: Kind<ReplicationController> = {
       metadata.labels ??= { ...labels };
     }
     spec.replicas ??= 1;
-    if (spec.minReadySeconds === 0) delete spec.minReadySeconds;
+
     defaultTemplate(spec.template);
   },
   prepare: ({ spec }) => prepareTemplate(spec.template),

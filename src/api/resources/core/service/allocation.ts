@@ -76,22 +76,19 @@ function allocatePorts(spec: ServiceSpec, at: Field, isFree: IsFree): void {
       );
     else if (!isFree(port)) field.invalid(port, "provided port is already allocated");
   };
+  const own = new Set(holdingsOf(spec));
   const choose = (): number => {
-    const own = holdingsOf(spec);
-    const offset = pick(
-      count,
-      keptForRequests,
-      (place) => isFree(first + place) && !own.includes(String(first + place)),
-    );
+    const offset = pick(count, keptForRequests, (place) => isFree(first + place) && !own.has(String(first + place)));
     if (offset === undefined) throw internalError("failed to allocate a nodePort: range is full");
+    own.add(String(first + offset));
     return first + offset;
   };
 
   at.child("ports").each(ports, ({ nodePort }, item) => check(nodePort, item.child("nodePort")));
   if (spec.allocateLoadBalancerNodePorts !== false) {
     // The protocols of one port number share a node port.
-    for (const port of ports)
-      port.nodePort ??= ports.find((other) => other.port === port.port && other.nodePort)?.nodePort ?? choose();
+    const shared = new Map(ports.filter(({ nodePort }) => nodePort).map(({ port, nodePort }) => [port, nodePort]));
+    for (const port of ports) shared.set(port.port, (port.nodePort ??= shared.get(port.port) ?? choose()));
   }
   if (!hasHealthCheck(spec)) return;
   const healthCheck = at.child("healthCheckNodePort");

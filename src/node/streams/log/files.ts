@@ -1,6 +1,6 @@
 // A container's log as one sequence of bytes, however often it is rotated meanwhile.
 import { watch } from "node:fs";
-import { open, type FileHandle } from "node:fs/promises";
+import { open, stat, type FileHandle } from "node:fs/promises";
 import { dirname } from "node:path";
 import { isPartial } from "./records.ts";
 
@@ -48,8 +48,22 @@ async function closeAll(files: readonly LogFile[]): Promise<void> {
   await Promise.all(files.map(({ handle }) => handle.close()));
 }
 
-/** The files that came after `known`, oldest first. A rotation moves files the way that this goes, so none is missed. */
+/** The files that came after `known`, oldest first. */
 async function openNewer(path: string, known: LogFile | undefined): Promise<LogFile[]> {
+  const newestInode = async (): Promise<bigint | undefined> =>
+    (await stat(path, { bigint: true }).catch(unlessMissing))?.ino;
+  for (let before = await newestInode(); !known || before !== known.inode;) {
+    const files = await scan(path, known);
+    const after = await newestInode();
+    if (after === before) return files;
+    await closeAll(files);
+    before = after;
+  }
+  return [];
+}
+
+/** Right if at most one rotation happens meanwhile, since that moves files the way that this goes. */
+async function scan(path: string, known: LogFile | undefined): Promise<LogFile[]> {
   const files: LogFile[] = [];
   // In the middle of a rotation, one name is missing.
   for (let age = 0, missing = 0; missing < 2; age++) {

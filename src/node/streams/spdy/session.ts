@@ -16,6 +16,7 @@ const FIN = 1;
 const REFUSED = 3;
 const CANCELLED = 5;
 
+const HEADER_BYTES = 8;
 const MAX_STREAMS = 4096;
 const MAX_SENT_BYTES = 1024 * 1024;
 const NOTHING = Buffer.alloc(0);
@@ -41,10 +42,7 @@ export async function serveSpdy(socket: Duplex, onStream: (stream: Duplex, heade
   const session = new Session(socket.on("error", () => {}));
   const headerReader = new HeaderReader();
   try {
-    for (let header; (header = await readExactly(socket, 8));) {
-      const [kind, flags] = [header.readUInt32BE(0), header.readUInt8(4)];
-      const body = await readExactly(socket, header.readUIntBE(5, 3));
-      if (!body) break;
+    for await (const { kind, flags, body } of framesOf(socket)) {
       const id = kind === SYN_STREAM || kind === RST_STREAM ? body.readUInt32BE(0) & 0x7fff_ffff : kind;
       if (kind < 0x8000_0000) await session.receive(id, body, flags);
       else if (kind === RST_STREAM) session.reset(id);
@@ -63,21 +61,30 @@ export async function serveSpdy(socket: Duplex, onStream: (stream: Duplex, heade
   }
 }
 
-/** Undefined if the stream ends first. */
-async function readExactly(socket: Duplex, length: number): Promise<Buffer | undefined> {
-  if (length === 0) return NOTHING;
-  while (socket.readable) {
-    const bytes = socket.read(length) as Buffer | null;
-    if (bytes) return bytes.length === length ? bytes : undefined;
-    await new Promise<void>((resolve) => {
-      const wake = (): void => {
-        socket.off("readable", wake).off("end", wake).off("close", wake);
-        resolve();
-      };
-      socket.on("readable", wake).on("end", wake).on("close", wake);
-    });
+/** A data frame's `kind` is its stream's id. Ends when the connection does, however that comes about. */
+async function* framesOf(socket: Duplex): AsyncGenerator<{ kind: number; flags: number; body: Buffer }> {
+  let chunks: Buffer[] = [];
+  let missingBytes = HEADER_BYTES;
+  try {
+    for await (const chunk of socket as AsyncIterable<Buffer>) {
+      chunks.push(chunk);
+      missingBytes -= chunk.length;
+      if (missingBytes > 0) continue;
+      let bytes = Buffer.concat(chunks);
+      for (let size; (size = frameSize(bytes)) <= bytes.length; bytes = bytes.subarray(size)) {
+        yield { kind: bytes.readUInt32BE(0), flags: bytes.readUInt8(4), body: bytes.subarray(HEADER_BYTES, size) };
+      }
+      chunks = [bytes];
+      missingBytes = frameSize(bytes) - bytes.length;
+    }
+  } catch (error) {
+    if (!socket.destroyed) throw error;
   }
-  return undefined;
+}
+
+/** Of the frame that the bytes start with, as far as they tell. */
+function frameSize(bytes: Buffer): number {
+  return HEADER_BYTES + (bytes.length < HEADER_BYTES ? 0 : bytes.readUIntBE(5, 3));
 }
 
 class Session {

@@ -88,8 +88,8 @@ function presenceOf(
   if (!field || field.pointer || schema.format?.startsWith("date-time")) return undefined;
   if (schema.ref) return source.default === undefined ? undefined : "always";
   if (schema.type === "quantity" || schema.type === "int-or-string") return "always";
-  // OpenAPI publishes the zero value as the default of the fields that lack `omitempty`, and of this one besides.
-  if (field.declaredIn === "io.k8s.api.core.v1.LocalObjectReference") return "nonZero";
+  // OpenAPI publishes the zero value as the default of the fields that lack `omitempty`, and of those in these two besides.
+  if (/\.core\.v1\.(LocalObjectReference|ReplicationControllerSpec)$/.test(field.declaredIn)) return "nonZero";
   return source.default !== undefined && !source.default ? "always" : "nonZero";
 }
 

@@ -126,6 +126,19 @@ test("a refused action becomes a wait, rests between tries, and is tried again w
   expect(await client.find(Secret, key)).toBeDefined();
 });
 
+test("a wait that falls due between two tries is published then", async () => {
+  const reported = { type: "Failing", status: "True", reason: "Test", lastTransitionTime: "2026-01-01T00:00:00Z" };
+  const { clock, until, waiting, settle } = await setUp(({ status }) => ({
+    actions: [create(Secret, { metadata: { namespace: "absent", name: "child" } })],
+    status: { ...status, conditions: status.conditions ?? [reported] },
+  }));
+  for (let passedMs = 0; passedMs < PUBLISH_WAIT_AFTER_MS; passedMs += 400) {
+    await settle();
+    clock.advance(400);
+  }
+  await until(async () => expect((await waiting())?.reason).toBe("ActionFailed"));
+});
+
 test("a subject is decided again at its deadline", async () => {
   const { clock, decisions, until, settle } = await setUp((subject, { nowMs }) => {
     const dueMs = Date.parse(subject.metadata.creationTimestamp) + 60_000;

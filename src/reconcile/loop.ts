@@ -143,7 +143,10 @@ class Loop<T extends KubeObject, Step> {
     const times = [decision.wait?.deadlineMs, decision.revisitAtMs, memory.retryAtMs, publishAtMs].filter(
       (time) => time !== undefined,
     );
-    this.#queue.addAt(key, times.length > 0 ? Math.min(...times) : undefined);
+    const dueAtMs = times.length > 0 ? Math.min(...times) : undefined;
+    // Whatever is due first ends the back-off, or the pass that it brings would be skipped and leave no timer.
+    if (failed) memory.retryAtMs = dueAtMs;
+    this.#queue.addAt(key, dueAtMs);
   }
 
   /** Reporting a failure changes the subject. That change alone must not cause the next try, or it would never rest. */

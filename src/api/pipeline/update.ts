@@ -131,7 +131,9 @@ export async function revise(
   }
 
   const object = tidy(kind, draft).value;
-  if (kind.generationOf && !equal(kind.generationOf(object), kind.generationOf(old)))
+  // A controller may annotate an object through its status, and that is no new generation for it to observe.
+  const isStatusWrite = part !== undefined && part === kind.subresources?.["status"];
+  if (!isStatusWrite && kind.generationOf && !equal(kind.generationOf(object), kind.generationOf(old)))
     object.metadata.generation = (old.metadata.generation ?? 0) + 1;
   await validate(operation, object, old, (at) =>
     part ? part.validate?.(object, at, old, operation) : kind.validate?.(object, at, old, operation),

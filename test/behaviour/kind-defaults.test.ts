@@ -303,6 +303,21 @@ behaviour("a pod's row sums up its containers", [], async (t) => {
   }
 });
 
+behaviour(
+  "creating an object that no controller acts on is answered with a warning",
+  [],
+  async (t) => {
+    const warnings = [];
+    const client = t.clientWith({ onWarning: (message) => warnings.push(message) });
+    await client.create(HorizontalPodAutoscaler, {
+      metadata: { name: "h", namespace: t.namespace },
+      spec: { scaleTargetRef, maxReplicas: 2 },
+    });
+    expect(warnings).toEqual([expect.stringContaining("no controller for a HorizontalPodAutoscaler")]);
+  },
+  { underwayOnly: "upstream has the controller" },
+);
+
 async function warningsFor(t, spec) {
   const warnings = [];
   const client = t.clientWith({ onWarning: (message) => warnings.push(message) });
@@ -332,10 +347,16 @@ behaviour(
   async (t) => {
     const spec = {
       hostUsers: false,
+      containers: [{ name: "c", image: "i", resources: { limits: { "ephemeral-storage": "1Gi" } } }],
       securityContext: { seLinuxOptions: { level: "s0" } },
       volumes: [{ name: "v", nfs: { server: "s", path: "/" } }],
     };
-    expect(await warningsFor(t, spec)).toEqual(["hostUsers", "securityContext.seLinuxOptions", "volumes[0].nfs"]);
+    expect(await warningsFor(t, spec)).toEqual([
+      "containers[0].resources.limits[ephemeral-storage]",
+      "hostUsers",
+      "securityContext.seLinuxOptions",
+      "volumes[0].nfs",
+    ]);
   },
   { underwayOnly: "upstream acts on these fields" },
 );

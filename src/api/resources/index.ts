@@ -19,6 +19,7 @@ import { podDisruptionBudgetKind } from "./policy/pod-disruption-budget.ts";
 import { clusterRoleBindingKind, roleBindingKind } from "./rbac/bindings.ts";
 import { clusterRoleKind, roleKind } from "./rbac/roles.ts";
 import { priorityClassKind } from "./scheduling/priority-class.ts";
+import { warningIfUnreconciled } from "./unreconciled.ts";
 
 export const builtInKinds: Kind[] = [
   ...coreKinds,
@@ -44,4 +45,4 @@ export const builtInKinds: Kind[] = [
   roleBindingKind,
   roleKind,
   priorityClassKind,
-];
+].map(warningIfUnreconciled);

@@ -1,0 +1,24 @@
+import type { Kind } from "../kind.ts";
+
+/**
+ * The kinds that are stored and validated but that no controller acts on, with what follows from that. A kind leaves
+ * this table, and its row in docs/compatibility.md, when it gets a controller.
+ */
+const CONSEQUENCES: Readonly<Record<string, string>> = {
+  CronJob: "it starts no Jobs",
+  DaemonSet: "it starts no pods",
+  HorizontalPodAutoscaler: "it scales nothing",
+  Job: "it starts no pods",
+  PersistentVolume: "it is bound to no claim",
+  PersistentVolumeClaim: "it is bound to no volume",
+  PodDisruptionBudget: "its running pods cannot be evicted until something writes its status",
+  StatefulSet: "it starts no pods",
+};
+
+/** Makes the creation of such an object answer with a warning. Any other kind is returned as it is. */
+export function warningIfUnreconciled(kind: Kind): Kind {
+  const consequence = CONSEQUENCES[kind.resource.kind];
+  if (!consequence) return kind;
+  const warning = `Underway has no controller for a ${kind.resource.kind}: ${consequence}`;
+  return { ...kind, warnings: (object, old) => [...(old ? [] : [warning]), ...(kind.warnings?.(object, old) ?? [])] };
+}

@@ -37,6 +37,13 @@ const { metafile } = await build({
   metafile: true,
 });
 
+// Such an import has named exports when tests run the source, and none in the bundle.
+for (const [file, { imports }] of Object.entries(metafile.inputs)) {
+  const lazy = imports.find(({ kind, path }) => kind === "dynamic-import" && metafile.inputs[path]?.format === "cjs");
+  if (lazy)
+    throw new Error(`${file} imports the CommonJS package ${lazy.original} lazily: import a module that re-exports it`);
+}
+
 // Old chunks go last, and unchanged ones keep their names, so building again does not pull them from a running cluster.
 for (const name of await readdir(`${root}dist`)) {
   if (!(`dist/${name}` in metafile.outputs)) await rm(`${root}dist/${name}`, { recursive: true });

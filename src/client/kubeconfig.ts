@@ -14,7 +14,9 @@ interface Kubeconfig {
 /** Reads the server and the credentials of a kubeconfig's current context: a client certificate or a token. */
 export async function readKubeconfig(path: string): Promise<HttpSettings> {
   const text = await readFile(path, "utf8");
-  const config: Kubeconfig = text.startsWith("{") ? JSON.parse(text) : ((await import("yaml")).parse(text) ?? {});
+  const config: Kubeconfig = text.startsWith("{")
+    ? JSON.parse(text)
+    : ((await import("../model/yaml.ts")).parse(text) ?? {});
   const context = config.contexts?.find(({ name }) => name === config["current-context"])?.context;
   const cluster = config.clusters?.find(({ name }) => name === context?.["cluster"])?.cluster;
   const user = config.users?.find(({ name }) => name === context?.["user"])?.user ?? {};

@@ -116,3 +116,6 @@ function readNumber(text: string): number | undefined {
 function refuse(problem: string): never {
   throw badRequest(`error decoding YAML: ${problem}`);
 }
+
+// For those who load the library lazily: in the bundle, `import("yaml")` would have no named exports.
+export { parse, stringify } from "yaml";

@@ -25,7 +25,10 @@ export async function respond(
         connection.request.headers.accept?.includes("yaml") &&
         acceptedTypes(connection.request)[0]?.encoding === "yaml";
       const body = isYaml
-        ? (await import("yaml")).stringify(answer.value, { version: "1.1", aliasDuplicateObjects: false })
+        ? (await import("../../model/yaml.ts")).stringify(answer.value, {
+            version: "1.1",
+            aliasDuplicateObjects: false,
+          })
         : JSON.stringify(answer.value);
       const headers = { "content-type": isYaml ? "application/yaml" : "application/json", ...answer.headers };
       return send(connection, answer.code, { ...headers, ...warningHeaders(warnings) }, body);

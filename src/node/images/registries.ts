@@ -22,7 +22,7 @@ export async function readRegistries(file: string): Promise<Registries> {
       if (error.code !== "ENOENT") throw error;
     });
     if (!bytes) return new Map();
-    const { parse } = await import("yaml");
+    const { parse } = await import("../../model/yaml.ts");
     const text = new TextDecoder(bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8").decode(
       bytes,
     );

@@ -1,0 +1,55 @@
+// `sudo npm run bench`: Underway and upstream Kubernetes in turn, on this machine. See docs/performance.md.
+import { mkdtempSync, rmSync } from "node:fs";
+import { cpus, loadavg, release, tmpdir, totalmem } from "node:os";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { writeBusyboxArchive } from "../../test/support/images.ts";
+import { underway, upstream, type Platform } from "./platforms.ts";
+import { MEASURES, round, type Sample } from "./round.ts";
+
+const { values } = parseArgs({ options: { rounds: { type: "string", default: "3" } } });
+const rounds = Number(values.rounds);
+if (!Number.isInteger(rounds) || rounds < 1)
+  throw new Error(`--rounds must be a whole number above 0, unlike ${values.rounds}`);
+
+const samples = new Map<Platform, Sample[]>([
+  [underway, []],
+  [upstream, []],
+]);
+const [load] = loadavg();
+const scratch = mkdtempSync(join(tmpdir(), "underway-bench-"));
+try {
+  const imageArchive = await writeBusyboxArchive(scratch);
+  for (let n = 1; n <= rounds; n++) {
+    for (const [platform, taken] of samples) {
+      console.error(`Round ${n} of ${rounds}: ${platform.name}`);
+      for await (const sample of round(platform, join(scratch, `${platform.name}-${n}`), imageArchive))
+        taken.push(sample);
+    }
+  }
+} finally {
+  rmSync(scratch, { recursive: true, force: true });
+}
+
+function summary(platform: Platform, measure: string): { median: number; count: number; text: string } {
+  const sorted = (samples.get(platform) ?? [])
+    .filter(([name]) => name === measure)
+    .map(([, value]) => value)
+    .toSorted((a, b) => a - b);
+  const at = (index: number): number => sorted.at(index) ?? NaN;
+  const median = (at(Math.floor((sorted.length - 1) / 2)) + at(Math.floor(sorted.length / 2))) / 2;
+  const show = (value: number): string => value.toFixed(value < 10 ? 2 : 0);
+  return { median, count: sorted.length, text: `${show(median)} (${show(at(0))}-${show(at(-1))})` };
+}
+
+console.log(
+  `${cpus().length} x ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Linux ${release()}, Node.js ${process.version}, load ${load} before\n`,
+);
+console.log("| Measure: median (range) | Underway | Upstream | Ratio | n |\n| --- | --- | --- | --- | --- |");
+for (const [measure, { label, unit }] of Object.entries(MEASURES)) {
+  const ours = summary(underway, measure);
+  const theirs = summary(upstream, measure);
+  console.log(
+    `| ${label}, ${unit} | ${ours.text} | ${theirs.text} | ${(theirs.median / ours.median).toFixed(1)}x | ${ours.count} |`,
+  );
+}

@@ -1,0 +1,25 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { CHECKOUT, run } from "../support/cluster.ts";
+import { runPod, testCluster } from "../support/host.ts";
+
+test.each(["pack", "git"])("installed outside the checkout from %s, the package runs a pod", async (source) => {
+  const program = join(process.env.UNDERWAY_TEST_INSTALLS ?? "", source, "node_modules/.bin/underway");
+  expect(existsSync(program), '"sudo npm test -- install" makes the installations').toBe(true);
+  const cluster = await testCluster({ program }).start();
+  expect(await cluster.underway("image", "list")).toContain("localhost/busybox:1");
+  expect(await runPod(cluster, "hello", "echo installed")).toBe("installed\n");
+});
+
+test("the example of npm start answers at the URL that it prints, the second time too", async () => {
+  const cluster = testCluster();
+  const start = () =>
+    run([process.execPath, "--import=tsx", "tools/setup/example.ts", "--dir", cluster.dir], { cwd: CHECKOUT });
+  for (const output of [await start(), await start()]) {
+    const [, url] = /answers at (\S+)/.exec(output);
+    expect(await (await fetch(url)).text()).toMatch(/^Hello from Underway, in the pod hello-/);
+    expect(output).toContain(`export KUBECONFIG=${cluster.kubeconfig}`);
+  }
+  expect(await cluster.kubectl("exec", "deployment/hello", "--", "id", "-u")).toBe("1001\n");
+});

@@ -8,14 +8,15 @@ export function installPackage(dir) {
   say("Installing the package from npm pack and from a git URL");
   must("npm", ["pack", "--silent", "--pack-destination", dir], { stdio: ["ignore", "ignore", "inherit"] });
   const [tarball] = readdirSync(dir);
-  install(join(dir, "pack"), join(dir, tarball));
-  install(join(dir, "git"), `git+file://${commitWorkingTree(join(dir, "repository"))}`);
+  // No dependency needs its install script. From git, the package's own script has to run, to build it.
+  install(join(dir, "pack"), join(dir, tarball), "--ignore-scripts");
+  install(join(dir, "git"), `git+file://${commitWorkingTree(join(dir, "repository"))}`, "--no-ignore-scripts");
 }
 
-function install(project, source) {
+function install(project, source, scripts) {
   mkdirSync(project);
   writeFileSync(join(project, "package.json"), "{}\n");
-  const flags = ["--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund", "--loglevel=error"];
+  const flags = [scripts, "--prefer-offline", "--no-audit", "--no-fund", "--loglevel=error"];
   must("npm", ["install", ...flags, source], { cwd: project });
 }
 

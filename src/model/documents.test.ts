@@ -50,8 +50,8 @@ describe("YAML", () => {
     ["2026-01-02T03:04:05Z", "2026-01-02T03:04:05Z"],
   ])("reads %s as %j", async (text, value) => expect(await valueOf(`a: ${text}`)).toEqual({ a: value }));
 
-  test("may have a byte order mark, Windows line ends and empty documents around it", async () => {
-    expect(await valueOf("\uFEFF---\r\na: |\r\n  x\r\n  y\r\n80: b\r\n---\r\n")).toEqual({ a: "x\ny\n", 80: "b" });
+  test("may have a byte order mark, any line ends and empty documents around it", async () => {
+    expect(await valueOf("\uFEFF---\r\na: |\r\n  x\r  y\r\n80: b\r\n---\r\n")).toEqual({ a: "x\ny\n", 80: "b" });
   });
 
   test("has anchors and merge keys, where the first source wins", async () => {

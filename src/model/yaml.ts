@@ -34,7 +34,7 @@ export function readYaml(
     size: 0,
     maxSize: 2 * text.length + MAX_ALIASED_SIZE,
   };
-  const values = parseAllDocuments(text.replaceAll("\r\n", "\n"), options).map(({ errors: [error], contents }) =>
+  const values = parseAllDocuments(text.replace(/\r\n?/g, "\n"), options).map(({ errors: [error], contents }) =>
     error ? refuse(`line ${lines.linePos(error.pos[0]).line}: ${error.message}`) : readNode(contents, reading),
   );
   const [value = null, ...more] = values.filter((document) => document !== null);

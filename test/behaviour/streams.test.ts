@@ -180,3 +180,24 @@ behaviour("requests of every method are proxied to a pod, a service and a node",
   }
   expect(await kubectl("get", "--raw", `/api/v1/nodes/${pod.spec.nodeName}/proxy/healthz`)).toBe("ok");
 });
+
+behaviour("an upgrade is proxied to a pod, without the caller's credentials", [], async (tools) => {
+  // After the switch it sends back all that it reads, starting with the request.
+  const mirror = `printf 'HTTP/1.1 101 Switching Protocols\\r\\nConnection: Upgrade\\r\\nUpgrade: mirror\\r\\n\\r\\n'; cat`;
+  await start(tools, `nc -ll -p 8080 -e sh -c "read -r line; ${mirror}" &`, WEB);
+  const url = `${tools.settings.server}/api/v1/namespaces/${tools.namespace}/pods/p/proxy/`;
+  const { headers, ...tls } = credentials(tools);
+  const sent = {
+    authorization: "Bearer secret",
+    ...headers,
+    connection: "Upgrade",
+    upgrade: "mirror",
+    "x-kept": "yes",
+  };
+  const [, socket, head] = await once(request(url, { ...tls, headers: sent }).end(), "upgrade");
+  let mirrored = String(head);
+  socket.on("data", (chunk) => (mirrored += chunk)).write("afterwards");
+  await tools.eventually(() => expect(mirrored).toMatch(/x-kept: yes.*afterwards$/is));
+  expect(mirrored).not.toMatch(/authorization/i);
+  socket.destroy();
+});

@@ -80,6 +80,8 @@ export async function send(
       headers: { host: authorityOf(backend), ...headers },
       createConnection: () => socket,
       signal: call.request.signal,
+      // Upstream takes bare line feeds, which CGI scripts write. Nothing can be smuggled on a connection used once.
+      insecureHTTPParser: backend.scheme !== "agent",
     });
     outgoing.on("error", (error) => reject(unreachable(backend, error.message)));
     outgoing.on("response", (answer) => resolve({ answer }));
@@ -98,7 +100,10 @@ const TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io.";
 
 /** The headers that are meant for the far end. Nothing by which the client proved who it is goes on. */
 export function endToEnd(headers: IncomingHttpHeaders): OutgoingHttpHeaders {
-  const passed = Object.entries(headers).filter(([name]) => !OF_ONE_HOP.test(name) && !CREDENTIALS.test(name));
+  const isMisleading = (name: string): boolean => name === "content-length" && "transfer-encoding" in headers;
+  const passed = Object.entries(headers).filter(
+    ([name]) => !OF_ONE_HOP.test(name) && !CREDENTIALS.test(name) && !isMisleading(name),
+  );
   const { host: _host, "sec-websocket-protocol": offered, ...rest } = Object.fromEntries(passed);
   const protocols = String(offered ?? "")
     .split(/\s*,\s*/)

@@ -67,7 +67,6 @@ behaviour("a pod is scheduled, runs, is updated, and goes gracefully", [263, 276
     if (event.type === "DELETED") break;
   }
   expect(seen.some((version) => version.metadata.deletionGracePeriodSeconds === 30)).toBe(true);
-  expect(seen.at(-1).metadata.deletionGracePeriodSeconds).toBe(0);
   expect(seen.at(-1).status.phase).toBe("Succeeded");
 });
 

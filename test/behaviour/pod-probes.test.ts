@@ -1,5 +1,3 @@
-import { once } from "node:events";
-import { createServer } from "node:http2";
 import { expect } from "vitest";
 import { Event, Pod } from "../../src/model/generated/core-v1.ts";
 import { isPodReady } from "../../src/model/pod.ts";
@@ -53,32 +51,54 @@ behaviour("the restart count only rises while a probe keeps failing", [295], asy
   expect(counts).toEqual(counts.toSorted((a, b) => a - b));
 });
 
+/** Busybox has no gRPC server. This script speaks just enough HTTP/2 to answer one health check of the service `shop`. */
+function grpcHealthScript() {
+  const [DATA, HEADERS, SETTINGS, ACK, END_STREAM, END_HEADERS] = [0, 1, 4, 1, 1, 4];
+  const frame = (type, flags, stream, text = "") => [
+    0,
+    0,
+    text.length,
+    type,
+    flags,
+    0,
+    0,
+    0,
+    stream,
+    ...Buffer.from(text, "latin1"),
+  ];
+  const send = (...frames) =>
+    `printf '${frames
+      .flat()
+      .map((byte) => `\\${byte.toString(8).padStart(3, "0")}`)
+      .join("")}'`;
+  const answer = (status) =>
+    send(
+      frame(SETTINGS, ACK, 0),
+      frame(HEADERS, END_HEADERS, 1, "\x88\x0f\x10\x10application/grpc"),
+      frame(DATA, 0, 1, `\0\0\0\0\x02\x08${status}`),
+      frame(HEADERS, END_HEADERS | END_STREAM, 1, "\0\x0bgrpc-status\x010"),
+    );
+  const [SERVING, NOT_SERVING] = ["\x01", "\x02"];
+  return `${send(frame(SETTINGS, 0, 0))}
+    until case $seen in *shop) true;; *) false;; esac; do read -r -n1 next || exit; seen=$seen$next; done
+    echo asked > /proc/1/fd/1
+    if [ -e /tmp/sick ]; then ${answer(NOT_SERVING)}; else ${answer(SERVING)}; fi
+    cat > /dev/null`;
+}
+
 behaviour("a gRPC liveness probe goes by the health of the service that it names", [289, 293], async (t) => {
-  // Busybox has no gRPC server, so the pod relays to one here.
-  const [SERVING, NOT_SERVING] = [1, 2];
-  let [status, calls] = [SERVING, 0];
-  const server = createServer().on("stream", async (stream, headers) => {
-    const request = Buffer.concat(await stream.on("error", () => {}).toArray());
-    const isRight =
-      headers[":path"] === "/grpc.health.v1.Health/Check" && request.toString("latin1", 5) === "\n\x04shop";
-    stream.respond({ "content-type": "application/grpc" }, { waitForTrailers: true });
-    stream.on("wantTrailers", () => stream.sendTrailers({ "grpc-status": isRight ? "0" : "5" }));
-    stream.end(Buffer.of(0, 0, 0, 0, 2, 8, status));
-    calls++;
-  });
-  await once(server.listen(0), "listening");
-  t.cleanUp(() => void server.close());
   const container = {
-    command: ["sh", "-c", `nc -ll -p 5000 -e nc $NODE ${server.address().port} & ${IDLE[2]}`],
-    env: [{ name: "NODE", valueFrom: { fieldRef: { fieldPath: "status.hostIP" } } }],
+    command: ["sh", "-c", `nc -ll -p 5000 -e sh -c "$HEALTH" & ${IDLE[2]}`],
+    env: [{ name: "HEALTH", value: grpcHealthScript() }],
     startupProbe: listening(5000),
     livenessProbe: often({ grpc: { port: 5000, service: "shop" } }),
   };
   await t.untilReady(await t.create(Pod, { metadata: { name: "grpc" }, spec: podSpec(container) }));
-  await t.eventually(() => expect(calls).toBeGreaterThan(3));
+  await t.eventually(async () => expect(await t.logs("grpc")).toContain("asked\n".repeat(3)));
   expect(statusOf(await t.get(Pod, "grpc")).restartCount).toBe(0);
-  status = NOT_SERVING;
+  await t.exec("grpc", "touch", "/tmp/sick");
   await t.until(Pod, "grpc", (pod) => statusOf(pod).restartCount > 0);
+  await t.untilList(Event, {}, (events) => events.some(({ message }) => message.includes('"NOT_SERVING"')));
 });
 
 behaviour("readiness follows its probe, after the initial delay, and restarts nothing", [296, 297], async (t) => {

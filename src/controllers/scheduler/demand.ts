@@ -1,6 +1,7 @@
 // What pods take from a node, as numbers: CPU in millicores, and everything else in whole units.
-import type { ContainerPort, Node, Pod } from "../../model/generated/core-v1.ts";
-import { isSidecar, podResources, type ResourceList } from "../../model/pod.ts";
+import type { Node, Pod } from "../../model/generated/core-v1.ts";
+import { hostPortsOf } from "../../model/placement.ts";
+import { podResources, type ResourceList } from "../../model/pod.ts";
 import { millisOf, unitsOf } from "../../model/quantity.ts";
 
 export type Amounts = ReadonlyMap<string, number>;
@@ -46,11 +47,6 @@ function total(parts: readonly Amounts[]): Amounts {
   const sums = new Map<string, number>();
   for (const part of parts) for (const [name, amount] of part) sums.set(name, (sums.get(name) ?? 0) + amount);
   return sums;
-}
-
-export function hostPortsOf({ spec }: Pod): ContainerPort[] {
-  const lasting = [...(spec.initContainers?.filter(isSidecar) ?? []), ...spec.containers];
-  return lasting.flatMap((container) => container.ports?.filter((port) => port.hostPort) ?? []);
 }
 
 export const hostPortsOfAll = memoized((pods: readonly Pod[]) => pods.flatMap(hostPortsOf));

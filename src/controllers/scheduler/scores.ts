@@ -1,11 +1,11 @@
 // Which of the nodes that fit is best. Each score rates them from 0 to 1, and the weights are upstream's.
 import type { Node, Pod } from "../../model/generated/core-v1.ts";
+import { matchesNodeTerm } from "../../model/placement.ts";
 import { tolerates } from "../../model/pod.ts";
 import { by, first, sumOf } from "../lists.ts";
 import { preferredTerms, requiredTerms } from "./affinity-terms.ts";
 import type { Cluster } from "./cluster.ts";
 import { allocatableOf, type Amounts, requestsOf, requestsOfAll, weightOf, weightOfAll } from "./demand.ts";
-import { matchesNodeTerm } from "./filters/node-affinity.ts";
 import { spreadsOf } from "./filters/topology-spread.ts";
 import { Census, domainOf } from "./topology.ts";
 

@@ -1,10 +1,9 @@
 // Whether a node takes a pod. The scheduler has usually checked, but a pod can name its node itself.
-import type { ContainerPort, Node, Pod } from "../../model/generated/core-v1.ts";
+import type { Node, Pod } from "../../model/generated/core-v1.ts";
 import { getOwn } from "../../model/json.ts";
-import { addResources, isSidecar, podResources, type ResourceList } from "../../model/pod.ts";
+import { hostPortsOf, portsClash, selectsNode } from "../../model/placement.ts";
+import { addResources, podResources, type ResourceList } from "../../model/pod.ts";
 import { millisOf, unitsOf } from "../../model/quantity.ts";
-import { hasLabels } from "../../model/selectors.ts";
-import type { HostPort } from "../network/network.ts";
 import { dottedSysctl } from "../runtime/oci.ts";
 import type { PodRecord, Verdict } from "./facts.ts";
 import { withAllocation } from "./view.ts";
@@ -26,8 +25,8 @@ const SAFE_SYSCTLS = [
 ];
 
 export interface Room {
-  readonly labels?: Node["metadata"]["labels"];
-  readonly name: string;
+  /** Needed only if `dependsOnNodeObject`. */
+  readonly node?: Node;
   readonly allocatable: ResourceList;
 }
 
@@ -52,14 +51,14 @@ export function rejectionOf(pod: Pod, room: Room, others: readonly Pod[]): Verdi
   }
   const shortage = shortageOf(pod, room.allocatable, others);
   if (shortage) return shortage;
-  if (!hasLabels(spec.nodeSelector, room.labels)) {
+  if (room.node && !selectsNode(pod, room.node)) {
     return {
       reason: "NodeAffinity",
       message: "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector",
     };
   }
   const taken = others.flatMap(hostPortsOf);
-  if (hostPortsOf(pod).some((port) => taken.some((other) => collide(port, other)))) {
+  if (hostPortsOf(pod).some((port) => taken.some((other) => portsClash(port, other)))) {
     return {
       reason: "NodePorts",
       message: "Predicate NodePorts failed: node(s) didn't have free ports for the requested pod ports",
@@ -94,19 +93,6 @@ export function shortageOf(pod: Pod, allocatable: ResourceList, others: readonly
     };
   }
   return undefined;
-}
-
-export function hostPortsOf({ spec }: Pod): HostPort[] {
-  const lasting = [...(spec.initContainers ?? []).filter(isSidecar), ...spec.containers];
-  const asHostPort = ({ protocol = "TCP", hostIP, hostPort, containerPort }: ContainerPort): HostPort[] =>
-    hostPort ? [{ protocol, hostIP, hostPort, containerPort }] : [];
-  return lasting.flatMap(({ ports = [] }) => ports.flatMap(asHostPort));
-}
-
-function collide(a: HostPort, b: HostPort): boolean {
-  const isEverywhere = ({ hostIP }: HostPort): boolean => !hostIP || hostIP === "0.0.0.0";
-  const shareAddress = isEverywhere(a) || isEverywhere(b) || a.hostIP === b.hostIP;
-  return a.hostPort === b.hostPort && a.protocol === b.protocol && shareAddress;
 }
 
 export function allocationOf({ spec }: Pod): PodRecord["allocated"] {

@@ -14,7 +14,7 @@ export function graceSecondsOf({ metadata, spec }: Pod): number {
 export function planEnding(view: PodView, ending: NonNullable<PodRecord["ending"]>, plan: Plan): void {
   const { pod, record, containers, tasks } = view;
   const setUp = [...tasks.values()].filter(({ name }) => name !== "tearDown" && name !== "forget");
-  if (setUp.length > 0) plan.steps.push({ type: "cancel", pod });
+  for (const { name } of setUp) plan.steps.push({ type: "cancel", pod, task: name });
 
   // Whoever removed the object with force has not waited, and may already have started a replacement elsewhere.
   const killAtMs = ending.sinceMs + (record.hasVanished ? 0 : graceSecondsOf(pod) * 1000);

@@ -1,12 +1,11 @@
 // What a node knows about its pods beyond their objects, and the steps that it can take. Decisions read the first and
 // return the second.
-import type { Container, Pod, ResourceRequirements } from "../../model/generated/core-v1.ts";
+import type { Container, Pod, ResourceRequirements, Secret } from "../../model/generated/core-v1.ts";
 import type { ResourceList } from "../../model/pod.ts";
 import type { Index, ReadonlyTable } from "../../model/table.ts";
 import type { Notice } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
 import type { NodeNames } from "../environment/names.ts";
-import type { Secret } from "../../model/generated/core-v1.ts";
 import type { Image } from "../images/images.ts";
 import type { Resize, Run, RunSpec, Sandbox } from "../runtime/runtime.ts";
 import type { MountRequest, VolumeInputs, VolumePlan } from "../volumes/volumes.ts";
@@ -125,10 +124,15 @@ export type Step = { readonly pod: Pod } & (
       /** The runs that are to end before this one is signalled. */
       readonly after: readonly string[];
     }
-  | { readonly type: "cancel" }
+  | { readonly type: "cancel"; readonly task: string }
   | { readonly type: "tearDown" }
   | { readonly type: "forget" }
 );
+
+export type StepOf<Type extends Step["type"]> = Extract<Step, { type: Type }>;
+
+/** Records an Event about one of a pod's containers. */
+export type Tell = (pod: Pod, container: Container, type: Notice["type"], reason: string, message: string) => void;
 
 export function taskName(type: Step["type"], container?: Container): string {
   return container ? `${type}:${container.name}` : type;

@@ -29,7 +29,7 @@ export async function startPods(parts: Parts, environment: LoopEnvironment): Pro
     assigned: assigned.table,
     records: roster.records,
     tasks: performer.tasks.table,
-    images: performer.chosenImages,
+    images: performer.puller.chosen,
     runs: runtime.runs,
     health: performer.minder.health,
     sandboxes: runtime.sandboxes,

@@ -5,11 +5,11 @@ import { equal } from "../../model/json.ts";
 import { type Log, messageOf } from "../../model/log.ts";
 import type { Profile } from "../../model/profile.ts";
 import { Table } from "../../model/table.ts";
-import type { Notice } from "../../reconcile/controller.ts";
 import { type Run, type Runtime, untilEnded } from "../runtime/runtime.ts";
 import { BadAnswer, check, type Target } from "./checks.ts";
-import type { Health, Step } from "./facts.ts";
+import type { Health, StepOf, Tell } from "./facts.ts";
 import { probe } from "./probes.ts";
+import { CANCELLED } from "./tasks.ts";
 
 /** However little is left of its grace period, a container gets this long between its stop signal and SIGKILL. */
 const SHORTEST_GRACE_MS = 2000;
@@ -22,7 +22,7 @@ export interface MinderParts {
   readonly clock: Clock;
   readonly log: Log;
   readonly signal: AbortSignal;
-  tell(pod: Pod, container: Container, type: Notice["type"], reason: string, message: string): void;
+  readonly tell: Tell;
 }
 
 interface Charge {
@@ -59,7 +59,7 @@ export class Minder {
     }
   }
 
-  probe({ pod, container, run, hasStarted }: Extract<Step, { type: "probe" }>): void {
+  probe({ pod, container, run, hasStarted }: StepOf<"probe">): void {
     const { clock, profile, tell } = this.#parts;
     const target = this.#targetOf({ pod, container, run });
     this.#report(run, { isProbed: true });
@@ -81,7 +81,7 @@ export class Minder {
   }
 
   /** Asked again about the same run, it only brings the kill forward. */
-  stop(step: Extract<Step, { type: "stop" }>): void {
+  stop(step: StepOf<"stop">): void {
     const { pod, container, run, cause, killAtMs } = step;
     const { clock, tell } = this.#parts;
     const life = this.#lifeOf(run);
@@ -100,12 +100,7 @@ export class Minder {
     );
   }
 
-  async #stop(
-    step: Extract<Step, { type: "stop" }>,
-    hasHook: boolean,
-    grace: AbortSignal,
-    life: AbortSignal,
-  ): Promise<void> {
+  async #stop(step: StepOf<"stop">, hasHook: boolean, grace: AbortSignal, life: AbortSignal): Promise<void> {
     const { run, container, after } = step;
     const { runtime, clock } = this.#parts;
     if (hasHook && container.lifecycle?.preStop) {
@@ -123,7 +118,7 @@ export class Minder {
     }
   }
 
-  /** Resolves to whether it succeeded. */
+  /** Resolves to false if it has failed. */
   async #runHook(kind: string, hook: LifecycleHandler, charge: Charge, signal: AbortSignal): Promise<boolean> {
     const { clock, tell } = this.#parts;
     try {
@@ -132,6 +127,7 @@ export class Minder {
         await check({ exec: hook.exec, httpGet: hook.httpGet }, this.#targetOf(charge), "kube-lifecycle/1.34", signal);
       return true;
     } catch (error) {
+      if (signal.reason === CANCELLED) return true;
       // Upstream takes any answer to an HTTP hook for success.
       if (hook.httpGet && error instanceof BadAnswer) return true;
       // What a command prints may be secret, and Events are widely readable.

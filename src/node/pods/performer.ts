@@ -4,33 +4,30 @@ import type { Clock } from "../../model/clock.ts";
 import { type Container, Node, type Pod } from "../../model/generated/core-v1.ts";
 import { isBeingDeleted, keyOf } from "../../model/object.ts";
 import { type Log, messageOf } from "../../model/log.ts";
-import { allContainers } from "../../model/pod.ts";
-import { Table } from "../../model/table.ts";
+import { hostPortsOf } from "../../model/placement.ts";
 import type { Notice } from "../../reconcile/controller.ts";
 import { EventRecorder } from "../../reconcile/events.ts";
 import { hostsFile, resolvConf } from "../environment/names.ts";
-import { type Image, type Images, InvalidImageName } from "../images/images.ts";
+import type { Images } from "../images/images.ts";
 import type { PodNetwork } from "../network/network.ts";
 import { ConfigError, type Runtime } from "../runtime/runtime.ts";
 import type { NodeSettings } from "../settings.ts";
 import type { Volumes } from "../volumes/volumes.ts";
-import { allocationOf, dependsOnNodeObject, hostPortsOf, occupants, rejectionOf } from "./admission.ts";
+import { allocationOf, dependsOnNodeObject, occupants, rejectionOf } from "./admission.ts";
 import type { PodStep } from "./decide.ts";
-import { type ChosenImage, inputOf, type NodeFacts, type Step, taskName } from "./facts.ts";
+import { inputOf, type NodeFacts, type Step, type StepOf, taskName } from "./facts.ts";
 import { podLimits } from "./limits.ts";
 import { Minder } from "./minder.ts";
+import { Puller } from "./puller.ts";
 import type { Roster } from "./roster.ts";
 import { fieldPathOf } from "./running.ts";
 import { Tasks } from "./tasks.ts";
-import { FIRST_BACK_OFF_MS, LONGEST_BACK_OFF_MS } from "./view.ts";
 
 /** The name under which tools look for a node's Events. */
 export const COMPONENT = "kubelet";
 
 const STEP_TIMEOUT_MS = 120_000;
 const POST_START_TIMEOUT_MS = 600_000;
-/** A pull that stalls fails long before this. */
-const PULL_TIMEOUT_MS = 3_600_000;
 const RETRY_MS = [250, 30_000] as const;
 
 export interface PerformerParts {
@@ -47,14 +44,10 @@ export interface PerformerParts {
   readonly signal: AbortSignal;
 }
 
-type StepOf<Type extends Step["type"]> = Extract<Step, { type: Type }>;
-
-class ImageAbsent extends Error {}
-
 export class Performer {
   readonly tasks: Tasks;
   readonly minder: Minder;
-  readonly chosenImages = new Table<ChosenImage>();
+  readonly puller: Puller;
   readonly #parts: PerformerParts;
   readonly #events: EventRecorder;
   /** By pod UID, the notices of the latest decision. */
@@ -66,10 +59,7 @@ export class Performer {
     this.#events = new EventRecorder(client, clock, { component: COMPONENT, host: settings.name });
     this.tasks = new Tasks(clock, signal);
     this.minder = new Minder({ ...parts, nodeAddress: node.address, profile: settings.profile, tell: this.#tell });
-    signal.addEventListener(
-      "abort",
-      parts.images.subscribe(() => this.#retryPresentImages()),
-    );
+    this.puller = new Puller({ ...parts, profile: settings.profile, tasks: this.tasks, tell: this.#tell });
   }
 
   perform(step: PodStep): void {
@@ -86,9 +76,9 @@ export class Performer {
       case "stop":
         return this.minder.stop(step);
       case "cancel":
-        return this.tasks.cancel(pod.metadata.uid, ({ name }) => name !== "tearDown" && name !== "forget");
+        return this.tasks.cancel(pod.metadata.uid, step.task);
       case "image":
-        return this.#getImage(step);
+        return this.puller.get(step);
       case "start":
         return this.#start(step);
       case "admit":
@@ -142,7 +132,7 @@ export class Performer {
     const object = dependsOnNodeObject(pod) ? await client.get(Node, { name: settings.name }) : undefined;
     if (roster.records.get(keyOf(pod.metadata))) return;
     const allocatable = { ...object?.status?.allocatable, ...node.allocatable };
-    const room = { name: settings.name, labels: object?.metadata.labels, allocatable };
+    const room = { node: object, allocatable };
     const rejection = isBeingDeleted(pod) ? undefined : rejectionOf(pod, room, occupants(roster.records.all(), pod));
     const record = { pod, admittedAtMs: clock.nowMs(), allocated: allocationOf(pod) };
     if (!rejection) return roster.add(record);
@@ -157,98 +147,16 @@ export class Performer {
     const podUid = pod.metadata.uid;
     const processes = hostPID ? "node" : shareProcessNamespace ? "pod" : "container";
     const spec = { podUid, hostname, hostNetwork, hostIpc, processes, limits: podLimits(pod) } as const;
+    const hostPorts = hostPortsOf(pod).map(({ protocol = "TCP", hostIP, hostPort, containerPort }) => ({
+      protocol,
+      hostIP,
+      hostPort,
+      containerPort,
+    }));
     return runtime.createSandbox(spec, async (namespacePath) => {
-      const { address } = namespacePath ? await network.attach(podUid, namespacePath, hostPortsOf(pod)) : {};
+      const { address } = namespacePath ? await network.attach(podUid, namespacePath, hostPorts) : {};
       return { address, hosts: hostsFile(pod, address ? [address] : [], node), resolvConf: resolvConf(pod, node) };
     });
-  }
-
-  #getImage(step: StepOf<"image">): void {
-    const { pod, container, restartCount } = step;
-    const name = container.image ?? "";
-    this.tasks.start({
-      podUid: pod.metadata.uid,
-      name: taskName("image", container),
-      input: inputOf(step),
-      timeoutMs: PULL_TIMEOUT_MS,
-      retryMs: [FIRST_BACK_OFF_MS, LONGEST_BACK_OFF_MS],
-      work: async (signal) => {
-        const image = await this.#findOrPull(step, name, signal);
-        this.chosenImages.set(`${pod.metadata.uid}/${container.name}`, { name, restartCount, image });
-      },
-      failed: (error) => {
-        const reason =
-          error instanceof InvalidImageName
-            ? "InvalidImageName"
-            : error instanceof ImageAbsent
-              ? "ErrImageNeverPull"
-              : "ErrImagePull";
-        if (reason === "ErrImagePull")
-          this.#tell(pod, container, "Warning", "Failed", `Failed to pull image "${name}": ${messageOf(error)}`);
-        else
-          this.#tell(
-            pod,
-            container,
-            "Warning",
-            reason === "InvalidImageName" ? "InspectFailed" : reason,
-            messageOf(error),
-          );
-        this.#tell(pod, container, "Warning", "Failed", `Error: ${reason}`);
-        return reason;
-      },
-    });
-  }
-
-  async #findOrPull(
-    { pod, container, restartCount, pullSecrets }: StepOf<"image">,
-    name: string,
-    signal: AbortSignal,
-  ): Promise<Image> {
-    const { images, clock, settings } = this.#parts;
-    const tell = (reason: string, message: string): void => this.#tell(pod, container, "Normal", reason, message);
-    const present = images.find(name);
-    if (present && container.imagePullPolicy !== "Always") {
-      tell("Pulled", `Container image "${name}" already present on machine`);
-      return present;
-    }
-    if (container.imagePullPolicy === "Never") {
-      throw new ImageAbsent(`Container image "${name}" is not present with pull policy of Never`);
-    }
-    tell("Pulling", `Pulling image "${name}"`);
-    const beganAtMs = clock.nowMs();
-    try {
-      const image = await images.pull(name, { pullSecrets, signal });
-      const took = `${(clock.nowMs() - beganAtMs) / 1000}s`;
-      tell("Pulled", `Successfully pulled image "${name}" in ${took}. Image size: ${image.sizeBytes} bytes.`);
-      return image;
-    } catch (error) {
-      // An outage of the registry is no reason to leave down a container that has run from this very image.
-      const hasRun = this.#parts.runtime.runs
-        .all()
-        .some((run) => run.podUid === pod.metadata.uid && run.imageId === present?.repoDigest);
-      if (!present || restartCount === 0 || !hasRun || signal.aborted || settings.profile === "upstream") throw error;
-      this.#tell(
-        pod,
-        container,
-        "Warning",
-        "Failed",
-        `Failed to pull image "${name}", so the node's copy is used: ${messageOf(error)}`,
-      );
-      return present;
-    }
-  }
-
-  /** An image that has come by other means, such as `image load`, ends the back-off of the pods that wait for it. */
-  #retryPresentImages(): void {
-    const { roster, images } = this.#parts;
-    for (const { pod } of roster.records.all()) {
-      for (const container of allContainers(pod.spec)) {
-        this.tasks.cancel(pod.metadata.uid, ({ name, failure, deadlineMs }) => {
-          const isResting = name === taskName("image", container) && failure && deadlineMs === undefined;
-          return !!isResting && failure.reason !== "InvalidImageName" && !!images.find(container.image ?? "");
-        });
-      }
-    }
   }
 
   #start(step: StepOf<"start">): void {
@@ -288,7 +196,7 @@ export class Performer {
   async #forget(pod: Pod): Promise<void> {
     const { uid } = pod.metadata;
     await this.#parts.runtime.removePod(uid);
-    for (const { name } of allContainers(pod.spec)) this.chosenImages.set(`${uid}/${name}`, undefined);
+    this.puller.forget(pod);
     this.#parts.roster.remove(pod);
   }
 

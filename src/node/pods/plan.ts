@@ -55,6 +55,9 @@ export class Plan {
     const task = this.#tasks.get(taskName(step.type, step.container));
     const failure = task?.input === inputOf(step) ? task?.failure : undefined;
     if (task?.deadlineMs !== undefined) {
+      // A slow pull of an image that is no longer wanted must not hold up the one that is.
+      if (step.type === "image" && task.input !== inputOf(step))
+        this.steps.push({ type: "cancel", pod: step.pod, task: task.name });
       const message = `${doing}. This try is given up at ${timestamp(task.deadlineMs)}.`;
       if (failure)
         this.trouble({ reason: failure.reason, message: `${message} The last one failed: ${failure.message}`, on: [] });

@@ -5,7 +5,7 @@ import { messageOf } from "../../model/log.ts";
 import type { Profile } from "../../model/profile.ts";
 import type { Health } from "./facts.ts";
 
-/** A young container that has yet to pass is also asked between its periods, after a tenth of its age, within these bounds. */
+/** A young container that has yet to pass is also asked between its periods, after a quarter of its age, within these bounds. */
 const EARLY_TRIES = { soonestMs: 50, latestMs: 1000, untilAgeMs: 60_000 };
 /** Each new wording of a complaint costs a write to the API. */
 const COMPLAINT_KEPT_MS = 30_000;
@@ -64,7 +64,7 @@ async function* verdicts(kind: Kind, spec: Probe, probing: Probing): AsyncGenera
   let complainedAtMs = -Infinity;
   for (;;) {
     const ageMs = clock.nowMs() - startedAtMs - initialDelaySeconds * 1000;
-    const pauseMs = Math.min(Math.max(ageMs / 10, EARLY_TRIES.soonestMs), EARLY_TRIES.latestMs);
+    const pauseMs = Math.min(Math.max(ageMs / 4, EARLY_TRIES.soonestMs), EARLY_TRIES.latestMs);
     const isEarly = triesEarly && ageMs >= 0 && ageMs < EARLY_TRIES.untilAgeMs && clock.nowMs() + pauseMs < dueAtMs;
     await sleep(clock, isEarly ? pauseMs : dueAtMs - clock.nowMs(), signal);
     if (signal.aborted || (kind !== "Readiness" && probing.isStopping())) return;

@@ -135,12 +135,8 @@ function conditionsOf(view: PodView, phase: PodStatus["phase"], { pendingResize 
   for (const [type, objection] of Object.entries(objections)) set(type, !objection, objection);
   if (phase === "Succeeded") set("Initialized", true, { reason: "PodCompleted" });
 
-  const resizeFailure = view.tasks.get("resize")?.failure;
-  const resizing = resizeFailure
-    ? { reason: "Error", message: resizeFailure.message }
-    : containers.some(isOutOfSize)
-      ? {}
-      : undefined;
+  const failure = view.tasks.get("resize")?.failure;
+  const resizing = containers.some(isOutOfSize) && { ...(failure && { reason: "Error", message: failure.message }) };
   for (const [type, words] of Object.entries({ PodResizePending: pendingResize, PodResizeInProgress: resizing })) {
     if (words) set(type, true, words);
     else conditions = withoutCondition(conditions, type);

@@ -1,7 +1,10 @@
 import { backOffMs, type Clock } from "../../model/clock.ts";
 import { messageOf } from "../../model/log.ts";
 import { Table } from "../../model/table.ts";
-import { type Task, tasksByPod, type Verdict } from "./facts.ts";
+import type { Task, Verdict } from "./facts.ts";
+
+/** The reason of a task's signal when the task is no longer wanted, as opposed to out of time. */
+export const CANCELLED = Symbol("cancelled");
 
 export interface TaskPlan {
   readonly podUid: string;
@@ -56,14 +59,14 @@ export class Tasks {
     this.table.set(key, failure && { podUid, name, input, failure });
   }
 
-  /** Ends a pod's tasks, and forgets their failures. */
-  cancel(podUid: string, which: (task: Task) => boolean = () => true): void {
-    for (const { name } of this.table.lookup(tasksByPod, podUid).filter(which)) {
-      const running = this.#running.get(`${podUid}/${name}`);
-      if (running) running.abort(CANCELLED);
-      else this.table.set(`${podUid}/${name}`, undefined);
-    }
+  get(podUid: string, name: string): Task | undefined {
+    return this.table.get(`${podUid}/${name}`);
+  }
+
+  /** Ends a task, and forgets its failure. */
+  cancel(podUid: string, name: string): void {
+    const running = this.#running.get(`${podUid}/${name}`);
+    if (running) running.abort(CANCELLED);
+    else this.table.set(`${podUid}/${name}`, undefined);
   }
 }
-
-const CANCELLED = Symbol("cancelled");

@@ -24,6 +24,13 @@ export function workloadsOf(pods: ReadonlyTable<Pod>, runtime: Runtime): Workloa
     if (!run || run.exit) throw statusError("NotFound", `container not found ("${target.container}")`);
     return run;
   };
+  /** One promise a run, however often its log is read. */
+  const ends = new Map<string, Promise<void>>();
+  const endOf = ({ id }: Run): Promise<void> => {
+    const end = ends.get(id) ?? untilEnded(runtime, id).finally(() => ends.delete(id));
+    ends.set(id, end);
+    return end;
+  };
 
   return {
     exec: async (target, command, console) => runtime.exec(runningOf(target).id, command, console),
@@ -49,14 +56,7 @@ export function workloadsOf(pods: ReadonlyTable<Pod>, runtime: Runtime): Workloa
       const run = previous && !(waiting && latest?.exit) ? before : latest;
       if (!run && previous) throw badRequest(`previous terminated ${named} not found`);
       if (!run) throw badRequest(`${named} is waiting to start: ${causeOf(waiting?.reason)}`);
-      let ended: Promise<void> | undefined;
-      return {
-        path: runtime.logPath(run.id),
-        // Only a follower needs it, and it is held until the run ends.
-        get ended() {
-          return (ended ??= untilEnded(runtime, run.id));
-        },
-      };
+      return { path: runtime.logPath(run.id), ended: endOf(run) };
     },
   };
 }

@@ -1,5 +1,5 @@
-import type { ContainerPort } from "../../../model/generated/core-v1.ts";
-import { hostPortsOf, hostPortsOfAll } from "../demand.ts";
+import { hostPortsOf, portsClash } from "../../../model/placement.ts";
+import { hostPortsOfAll } from "../demand.ts";
 import { crowded, type ResidentFilter } from "./filter.ts";
 
 export const hostPortsFree: ResidentFilter = (pod) => {
@@ -10,12 +10,3 @@ export const hostPortsFree: ResidentFilter = (pod) => {
       ? crowded("node(s) didn't have free ports for the requested pod ports")
       : undefined;
 };
-
-export function portsClash(a: ContainerPort, b: ContainerPort): boolean {
-  const isEveryAddress = ({ hostIP }: ContainerPort): boolean => !hostIP || hostIP === "0.0.0.0";
-  return (
-    a.hostPort === b.hostPort &&
-    (a.protocol ?? "TCP") === (b.protocol ?? "TCP") &&
-    (isEveryAddress(a) || isEveryAddress(b) || a.hostIP === b.hostIP)
-  );
-}

@@ -1,19 +1,6 @@
-import type { Node, NodeSelectorTerm, Pod } from "../../../model/generated/core-v1.ts";
-import { hasLabels, matchesRequirement } from "../../../model/selectors.ts";
+import type { NodeSelectorTerm } from "../../../model/generated/core-v1.ts";
+import { requiredNodeTerms, selectsNode } from "../../../model/placement.ts";
 import { type NodeFilter, unsuited } from "./filter.ts";
-
-/** An empty term matches no node. */
-export function matchesNodeTerm({ matchExpressions = [], matchFields = [] }: NodeSelectorTerm, node: Node): boolean {
-  return (
-    matchExpressions.length + matchFields.length > 0 &&
-    matchExpressions.every((requirement) => matchesRequirement(requirement, node.metadata.labels)) &&
-    matchFields.every((requirement) => matchesRequirement(requirement, { "metadata.name": node.metadata.name }))
-  );
-}
-
-function requiredNodeTerms(pod: Pod): readonly NodeSelectorTerm[] | undefined {
-  return pod.spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
-}
 
 /** A pod that names its nodes, as a DaemonSet's does, is not measured against the others at all. */
 export const amongNamedNodes: NodeFilter = (pod, node) => {
@@ -25,7 +12,4 @@ export const amongNamedNodes: NodeFilter = (pod, node) => {
 };
 
 export const nodeSelected: NodeFilter = (pod, node) =>
-  hasLabels(pod.spec.nodeSelector, node.metadata.labels) &&
-  (requiredNodeTerms(pod)?.some((term) => matchesNodeTerm(term, node)) ?? true)
-    ? undefined
-    : unsuited("node(s) didn't match Pod's node affinity/selector");
+  selectsNode(pod, node) ? undefined : unsuited("node(s) didn't match Pod's node affinity/selector");

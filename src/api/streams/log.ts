@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { pipeline } from "node:stream/promises";
-import type { Upgrade } from "../../model/websocket.ts";
+import type { Upgrade } from "../../client/websocket.ts";
 import type { Connection } from "../exchange.ts";
 import type { Call } from "../kind.ts";
 import type { Backend } from "./backend.ts";
@@ -17,7 +17,7 @@ export async function relayLog(client: Connection, agent: Backend, path: string,
 }
 
 async function sendMessages(client: Upgrade, log: IncomingMessage): Promise<void> {
-  const { acceptWebSocket, NORMAL_CLOSURE } = await import("../../model/websocket.ts");
+  const { acceptWebSocket, NORMAL_CLOSURE } = await import("../../client/websocket.ts");
   const accepted = await acceptWebSocket(client, ["binary.k8s.io", BASE64_PROTOCOL, ""]);
   if (!accepted) return;
   const { webSocket, protocol } = accepted;

@@ -4,9 +4,9 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { createWebSocketStream, type WebSocket } from "ws";
 import { messageOf } from "../../model/log.ts";
-import { closed, splice } from "../../model/sockets.ts";
+import { closed, splice } from "../../client/sockets.ts";
 import { parsePort, portsOf } from "../../model/stream-options.ts";
-import { acceptWebSocket, NORMAL_CLOSURE, type Upgrade } from "../../model/websocket.ts";
+import { acceptWebSocket, NORMAL_CLOSURE, type Upgrade } from "../../client/websocket.ts";
 import { channelsOf, finish } from "./channels.ts";
 import { acceptSpdy, serveSpdy } from "./spdy/session.ts";
 

@@ -5,7 +5,7 @@ import type { Status } from "../../model/generated/meta-v1.ts";
 import { messageOf } from "../../model/log.ts";
 import { badRequest, internalError, StatusError } from "../../model/status.ts";
 import { flagOf } from "../../model/stream-options.ts";
-import type { Upgrade } from "../../model/websocket.ts";
+import type { Upgrade } from "../../client/websocket.ts";
 import { channelsOf, finish } from "./channels.ts";
 import type { Console, TerminalSize } from "./workloads.ts";
 
@@ -67,7 +67,7 @@ function versionOf(protocol: string): number {
 }
 
 async function openWebSocket(upgrade: Upgrade, wanted: readonly StreamName[]): Promise<Session | undefined> {
-  const { acceptWebSocket, NORMAL_CLOSURE } = await import("../../model/websocket.ts");
+  const { acceptWebSocket, NORMAL_CLOSURE } = await import("../../client/websocket.ts");
   const accepted = await acceptWebSocket(upgrade, WEBSOCKET_PROTOCOLS);
   if (!accepted) return undefined;
   const { webSocket, protocol } = accepted;

@@ -7,10 +7,10 @@ import type { TLSSocket } from "node:tls";
 import { systemClock, type Clock } from "../../model/clock.ts";
 import { getOwn } from "../../model/json.ts";
 import { messageOf, type Log } from "../../model/log.ts";
-import { responseHead } from "../../model/sockets.ts";
+import { responseHead } from "../../client/sockets.ts";
 import { badRequest, statusError, StatusError } from "../../model/status.ts";
 import { parseLogOptions } from "../../model/stream-options.ts";
-import type { Upgrade } from "../../model/websocket.ts";
+import type { Upgrade } from "../../client/websocket.ts";
 import type { NodeSettings } from "../settings.ts";
 import type { ContainerName, Workloads } from "./workloads.ts";
 

@@ -1,5 +1,5 @@
 import type { ServerResponse } from "node:http";
-import { drained } from "../../../model/sockets.ts";
+import { drained } from "../../../client/sockets.ts";
 import type { LogOptions } from "../../../model/stream-options.ts";
 import type { Workloads } from "../workloads.ts";
 import { readLog } from "./files.ts";

@@ -1,9 +1,9 @@
 // The server's side of SPDY/3.1 as Kubernetes' clients speak it: only they open streams, and nobody keeps flow control
 // windows. Back-pressure is the connection's, so a stream that is not read holds up the others.
 import { Duplex } from "node:stream";
-import { responseHead } from "../../../model/sockets.ts";
+import { responseHead } from "../../../client/sockets.ts";
 import { badRequest, statusError } from "../../../model/status.ts";
-import type { Upgrade } from "../../../model/websocket.ts";
+import type { Upgrade } from "../../../client/websocket.ts";
 import { emptyBlock, HeaderReader, type Headers } from "./headers.ts";
 
 const CONTROL = 0x8003_0000;

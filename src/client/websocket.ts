@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Duplex } from "node:stream";
 import { WebSocketServer, type WebSocket } from "ws";
-import { badRequest } from "./status.ts";
+import { badRequest } from "../model/status.ts";
 
 const MAX_MESSAGE_BYTES = 32 * 1024 * 1024;
 export const NORMAL_CLOSURE = 1000;

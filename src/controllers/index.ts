@@ -36,8 +36,8 @@ export function startControllers(environment: LoopEnvironment, settings: Control
   runController(replicaSetController, environment);
   runController(replicationController, environment);
 
-  runController(endpointSliceController, environment);
-  runController(endpointsController, environment);
+  runController(endpointSliceController(environment.clock), environment);
+  runController(endpointsController(environment.clock), environment);
   runController(endpointsCollector, environment);
   runController(mirroringController, environment);
   runController(loadBalancerController, environment);

@@ -1,10 +1,12 @@
 import { expect, test } from "vitest";
 import { decide, readyFor, stored, storedNode, storedPod } from "../../../test/support/decisions.ts";
+import { systemClock } from "../../model/clock.ts";
 import { Service } from "../../model/generated/core-v1.ts";
 import { EndpointSlice } from "../../model/generated/discovery-v1.ts";
 import { endpointsController } from "../endpoints/controller.ts";
-import { endpointSliceController as controller } from "./controller.ts";
+import { endpointSliceController } from "./controller.ts";
 
+const controller = endpointSliceController(systemClock);
 const labels = { app: "web" };
 const serviceOf = (spec) =>
   stored(Service, "web", { spec: { selector: labels, ports: [{ port: 80, protocol: "TCP" }], ...spec } });
@@ -26,8 +28,14 @@ test("a slice holds a hundred endpoints, and one pod's change rewrites one slice
   const slices = slicesFor(serviceOf(), pods);
   expect(slices.map(({ endpoints }) => endpoints.length)).toEqual([100, 100, 50]);
   expect(decide(controller, serviceOf(), [...pods, ...slices]).actions).toEqual([]);
-  expect(decide(controller, serviceOf(), [...pods.slice(1), ...slices]).actions).toMatchObject([{ type: "update" }]);
-  expect(decide(controller, serviceOf(), [...podsOf(251), ...slices]).actions).toMatchObject([{ type: "update" }]);
+  expect(decide(controller, serviceOf(), [...pods.slice(1), ...slices]).actions).toMatchObject([
+    { type: "update" },
+    { step: { forMs: expect.any(Number) } },
+  ]);
+  expect(decide(controller, serviceOf(), [...podsOf(251), ...slices]).actions).toMatchObject([
+    { type: "update" },
+    { step: { forMs: expect.any(Number) } },
+  ]);
 });
 
 test("with no pods one empty slice is kept, and with no selector none", () => {
@@ -46,7 +54,7 @@ test("an endpoint has its node's zone, and hints if the Service prefers close on
 });
 
 test("an Endpoints object stops at a thousand addresses, and says so", () => {
-  const [{ draft }] = decide(endpointsController, serviceOf(), podsOf(1001)).of("create");
+  const [{ draft }] = decide(endpointsController(systemClock), serviceOf(), podsOf(1001)).of("create");
   expect(draft.subsets[0].addresses).toHaveLength(1000);
   expect(draft.metadata.annotations).toEqual({ "endpoints.kubernetes.io/over-capacity": "truncated" });
 });

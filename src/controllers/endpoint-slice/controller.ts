@@ -1,3 +1,4 @@
+import type { Clock } from "../../model/clock.ts";
 import { Node, Service } from "../../model/generated/core-v1.ts";
 import type { Endpoint, EndpointHints } from "../../model/generated/discovery-v1.ts";
 import { isBeingDeleted } from "../../model/object.ts";
@@ -5,6 +6,7 @@ import type { Index } from "../../model/table.ts";
 import type { Controller } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
 import { type Backend, backendsOf, familiesOf, type Family, labelsOf, selectsPods } from "../endpoints/backends.ts";
+import { type Rest, restBy, thenRest } from "../endpoints/batching.ts";
 import { type Group, writeSlices } from "./slices.ts";
 
 const ZONE = "topology.kubernetes.io/zone";
@@ -12,18 +14,21 @@ const ZONE = "topology.kubernetes.io/zone";
 const zonedByName: Index<Node> = ({ metadata }) => (metadata.labels?.[ZONE] ? [metadata.name] : []);
 
 /** Lists a Service's pods in EndpointSlices, from which the nodes route its traffic and answer for its name. */
-export const endpointSliceController: Controller<Service> = {
-  name: "endpoint-slice-controller",
-  resource: Service,
-  waitCondition: "EndpointSlicesWaiting",
-  selects: (service) => !isBeingDeleted(service),
+export function endpointSliceController(clock: Clock): Controller<Service, Rest> {
+  return {
+    name: "endpoint-slice-controller",
+    resource: Service,
+    waitCondition: "EndpointSlicesWaiting",
+    selects: (service) => !isBeingDeleted(service),
+    perform: restBy(clock),
 
-  decide(service, world) {
-    const groups = selectsPods(service) ? familiesOf(service).flatMap((it) => groupsOf(service, it, world)) : [];
-    const wanted = { manager: "endpointslice-controller.k8s.io", labels: labelsOf(service), groups };
-    return { actions: writeSlices(service, wanted, world) };
-  },
-};
+    decide(service, world) {
+      const groups = selectsPods(service) ? familiesOf(service).flatMap((it) => groupsOf(service, it, world)) : [];
+      const wanted = { manager: "endpointslice-controller.k8s.io", labels: labelsOf(service), groups };
+      return { actions: thenRest(writeSlices(service, wanted, world), groups.length) };
+    },
+  };
+}
 
 /** A Service with no pods has an empty slice, which tells its readers that this is known, and not merely late. */
 function groupsOf(service: Service, addressType: Family, world: World): Group[] {

@@ -1,10 +1,12 @@
+import type { Clock } from "../../model/clock.ts";
 import { type EndpointAddress, Endpoints, type EndpointSubset, Service } from "../../model/generated/core-v1.ts";
 import { equal } from "../../model/json.ts";
 import { apiVersionOf } from "../../model/object.ts";
 import { create, remove, update } from "../../reconcile/actions.ts";
-import type { Controller } from "../../reconcile/controller.ts";
+import type { Action, Controller } from "../../reconcile/controller.ts";
 import { by, groupBy } from "../lists.ts";
 import { type Backend, backendsOf, familiesOf, labelsOf, portsKey, selectsPods } from "./backends.ts";
+import { type Rest, restBy, thenRest } from "./batching.ts";
 
 const NAME = "endpoint-controller";
 const MANAGED_BY = "endpoints.kubernetes.io/managed-by";
@@ -13,35 +15,41 @@ const OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity";
 export const MOST_ADDRESSES = 1000;
 
 /** Lists a Service's pods in the Endpoints object of the same name, for the clients that predate EndpointSlices. */
-export const endpointsController: Controller<Service> = {
-  name: NAME,
-  resource: Service,
-  waitCondition: "EndpointsWaiting",
-  selects: selectsPods,
+export function endpointsController(clock: Clock): Controller<Service, Rest> {
+  return {
+    name: NAME,
+    resource: Service,
+    waitCondition: "EndpointsWaiting",
+    selects: selectsPods,
+    perform: restBy(clock),
 
-  decide(service, world) {
-    const { ports = [], clusterIP } = service.spec;
-    const isOnlyNames = clusterIP === "None" && ports.length === 0;
-    const backends = backendsOf(service, familiesOf(service)[0] ?? "IPv4", world).filter(
-      (backend) => (backend.ready || !backend.terminating) && (backend.ports.length > 0 || isOnlyNames),
-    );
-    const subsets = subsetsOf(backends.toSorted(by(({ ready }) => !ready)).slice(0, MOST_ADDRESSES));
+    decide(service, world) {
+      const { ports = [], clusterIP } = service.spec;
+      const isOnlyNames = clusterIP === "None" && ports.length === 0;
+      const backends = backendsOf(service, familiesOf(service)[0] ?? "IPv4", world).filter(
+        (backend) => (backend.ready || !backend.terminating) && (backend.ports.length > 0 || isOnlyNames),
+      );
+      const writes = writeEndpoints(service, backends, world.get(Endpoints, service.metadata));
+      return { actions: thenRest(writes, backends.length) };
+    },
+  };
+}
 
-    const { namespace, name } = service.metadata;
-    const current = world.get(Endpoints, { namespace, name });
-    const { [OVER_CAPACITY]: _stale, ...annotations } = current?.metadata.annotations ?? {};
-    if (backends.length > MOST_ADDRESSES) annotations[OVER_CAPACITY] = "truncated";
-    const metadata = { labels: { ...labelsOf(service), [MANAGED_BY]: NAME }, annotations };
-    if (!current) return { actions: [create(Endpoints, { metadata: { namespace, name, ...metadata }, subsets })] };
+function writeEndpoints(service: Service, backends: readonly Backend[], current: Endpoints | undefined): Action[] {
+  const { namespace, name } = service.metadata;
+  const subsets = subsetsOf(backends.toSorted(by(({ ready }) => !ready)).slice(0, MOST_ADDRESSES));
+  const labels = { ...labelsOf(service), [MANAGED_BY]: NAME };
+  const { [OVER_CAPACITY]: _stale, ...annotations } = current?.metadata.annotations ?? {};
+  if (backends.length > MOST_ADDRESSES) annotations[OVER_CAPACITY] = "truncated";
+  if (!current) return [create(Endpoints, { metadata: { namespace, name, labels, annotations }, subsets })];
 
-    const isUpToDate =
-      equal(current.subsets ?? [], subsets) &&
-      equal(current.metadata.labels, metadata.labels) &&
-      equal(current.metadata.annotations ?? {}, annotations);
-    if (isUpToDate) return {};
-    return { actions: [update(Endpoints, { ...current, metadata: { ...current.metadata, ...metadata }, subsets })] };
-  },
-};
+  const isUpToDate =
+    equal(current.subsets ?? [], subsets) &&
+    equal(current.metadata.labels, labels) &&
+    equal(current.metadata.annotations ?? {}, annotations);
+  if (isUpToDate) return [];
+  return [update(Endpoints, { ...current, metadata: { ...current.metadata, labels, annotations }, subsets })];
+}
 
 /** Endpoints have no owner reference, so the garbage collector does not take them away with their Service. */
 export const endpointsCollector: Controller<Endpoints> = {

@@ -1,7 +1,7 @@
 // The real runtime: runc under conmon.
 import { randomBytes } from "node:crypto";
 import { setMaxListeners } from "node:events";
-import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import type { Socket } from "node:net";
 import { availableParallelism, constants } from "node:os";
 import { join } from "node:path";
@@ -13,16 +13,15 @@ import type { Clock } from "../../model/clock.ts";
 import { type Log, messageOf } from "../../model/log.ts";
 import type { ReadonlyTable } from "../../model/table.ts";
 import type { Console } from "../streams/workloads.ts";
+import { writeBundle } from "./bundle.ts";
 import { RuncRefusal, superviseContainer } from "./conmon.ts";
-import { ociSpec, type Setting } from "./oci.ts";
-import { capabilitiesOf, hostDevices, ownBounds } from "./privileges.ts";
+import type { Setting } from "./oci.ts";
+import { ownBounds } from "./privileges.ts";
 import { ensureReaper, REAPER } from "./reaper.ts";
-import { mountRootfs, readInRoot } from "./rootfs.ts";
-import { MESSAGE_FILE, type RunRecord, Runs, UNSTARTED } from "./runs.ts";
+import { type RunRecord, Runs, UNSTARTED } from "./runs.ts";
 import {
   ConfigError,
   type Connection,
-  type Identity,
   type Resize,
   type Run,
   runsByPod,
@@ -33,11 +32,9 @@ import {
   untilEnded,
 } from "./runtime.ts";
 import { Sandboxes } from "./sandboxes.ts";
-import { seccompOf } from "./seccomp.ts";
 import { attach, exec } from "./sessions.ts";
 import { programPath } from "./tools.ts";
 import { Turns } from "./turns.ts";
-import { identityOf, passwdWith } from "./users.ts";
 
 export interface RuntimeOptions {
   /** The node's directory, and the name of its cgroup. */
@@ -149,34 +146,21 @@ class RuncRuntime implements Runtime {
     return run;
   }
 
-  /** Writes the run's directory, as the bundle that runc takes. */
   async #prepare(id: string, spec: RunSpec, signal: AbortSignal): Promise<RunRecord> {
-    const { origin, container, podSecurity, image } = spec;
+    const { origin, container, image } = spec;
     const sandbox = this.sandboxes.get(origin.podUid);
     if (!sandbox) throw new Error("the pod has no sandbox");
-    const security = container.securityContext ?? {};
-    const dir = this.#runs.dirOf(id);
-    mkdirSync(dir);
-    const rootfs = await mountRootfs(dir, image.layerDirs);
-    const [passwd, group] = [readInRoot(rootfs, "etc/passwd"), readInRoot(rootfs, "etc/group")];
-    const user = identityOf({ user: image.config.User ?? "", passwd, group }, security, podSecurity);
-    const capabilities = capabilitiesOf(security, this.#bounds);
-    const profile = security.privileged ? undefined : (security.seccompProfile ?? podSecurity?.seccompProfile);
-    const shared = this.#sandboxes.shared(sandbox, !!security.readOnlyRootFilesystem);
-    const oomScoreAdjustment = Math.max(spec.oomScoreAdjustment, this.#bounds.lowestOomScoreAdjustment);
-    const setting: Setting = {
+    const shared = this.#sandboxes.shared(sandbox, !!container.securityContext?.readOnlyRootFilesystem);
+    const user = await writeBundle(this.#runs.dirOf(id), spec, {
       sandbox,
-      user,
-      capabilities,
-      seccomp: seccompOf(profile, capabilities, join(this.#options.dir, "seccomp")),
-      devices: security.privileged ? hostDevices() : [],
+      bounds: this.#bounds,
+      seccompDir: join(this.#options.dir, "seccomp"),
       cgroupsPath: this.#cgroup.runtimePath(`${PODS_CGROUP}/${origin.podUid}/${id}`),
       cgroupV2: isCgroupV2(),
       limitsSwap: this.#cgroup.limitsSwap(),
       namespaces: { ...shared.namespaces, ...(await this.#processNamespace(sandbox, spec, signal)) },
-      files: [...shared.files, ...writeOwnFiles(dir, spec, user, passwd)],
-    };
-    writeFileSync(join(dir, "config.json"), JSON.stringify(ociSpec({ ...spec, oomScoreAdjustment }, setting)));
+      files: shared.files,
+    });
     return {
       ...origin,
       id,
@@ -219,10 +203,13 @@ class RuncRuntime implements Runtime {
     signal.addEventListener("abort", abandon);
     try {
       const pid = await conmon.next();
+      // From here on the process may run, so it is never abandoned: that would let it run twice.
+      signal.removeEventListener("abort", abandon);
+      signal.throwIfAborted();
       const run = { ...prepared, pid, conmonPid: conmon.process.pid, startedAtMs: this.#options.clock.nowMs() };
       writeFileSync(join(dir, UNSTARTED), "");
       this.#runs.store(run);
-      await this.#runs.release(id, signal);
+      await this.#runs.release(id);
       return run;
     } catch (error) {
       abandon();
@@ -300,21 +287,6 @@ class RuncRuntime implements Runtime {
   logPath(runId: string): string {
     return join(this.#runs.dirOf(runId), "log");
   }
-}
-
-function writeOwnFiles(dir: string, { container, process }: RunSpec, user: Identity, passwd: string): Setting["files"] {
-  const file = (name: string, text: string, mode: number, destination: string): Setting["files"][number] => {
-    writeFileSync(join(dir, name), text);
-    chmodSync(join(dir, name), mode);
-    return { source: join(dir, name), destination };
-  };
-  const home = process.env.find((entry) => entry.startsWith("HOME="))?.slice("HOME=".length) ?? process.cwd;
-  const accounts = passwd ? passwdWith(passwd, user, home) : undefined;
-  const messagePath = container.terminationMessagePath;
-  return [
-    ...(messagePath ? [file(MESSAGE_FILE, "", 0o666, messagePath)] : []),
-    ...(accounts ? [file("passwd", accounts, 0o644, "/etc/passwd")] : []),
-  ];
 }
 
 /** An image may name its stop signal with or without `SIG`, or by number. One that means nothing is taken as SIGTERM. */

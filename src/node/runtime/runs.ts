@@ -72,9 +72,9 @@ export class Runs {
   }
 
   /** Lets the process of a created container go ahead. */
-  async release(id: string, signal?: AbortSignal): Promise<void> {
+  async release(id: string): Promise<void> {
     try {
-      await runc(this.dirOf(id), ["start", id], signal);
+      await runc(this.dirOf(id), ["start", id]);
     } finally {
       rmSync(join(this.dirOf(id), UNSTARTED), { force: true });
     }

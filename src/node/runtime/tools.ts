@@ -25,8 +25,8 @@ export function runcState(dir: string): string[] {
   return ["--root", join(dir, "runc")];
 }
 
-export function runc(dir: string, args: readonly string[], signal?: AbortSignal): Promise<string> {
-  return run(programPath("runc"), [...runcState(dir), ...args], { env: toolEnvironment(), signal });
+export function runc(dir: string, args: readonly string[]): Promise<string> {
+  return run(programPath("runc"), [...runcState(dir), ...args], { env: toolEnvironment() });
 }
 
 /** The cause in what runc printed, without the frame of its logger. */

@@ -7,14 +7,20 @@ export async function load(dir: ClusterDir, _options: unknown, file: string): Pr
   requireRoot();
   dir.requireCluster();
   const images = await loadImageArchive(dir.images, file, say);
-  print(...images.flatMap(({ names }) => names.map((name) => `Loaded ${name}`)));
+  print(...images.flatMap(({ names }) => shown(names).map((name) => `Loaded ${name}`)));
 }
 
 export function list(dir: ClusterDir): void {
   requireRoot();
   dir.requireCluster();
   const rows = listImages(dir.images).flatMap(({ names, id, sizeBytes }) =>
-    names.map((name) => [name, id.replace("sha256:", "").slice(0, 12), `${(sizeBytes / 1e6).toFixed(1)} MB`]),
+    shown(names).map((name) => [name, id.replace("sha256:", "").slice(0, 12), `${(sizeBytes / 1e6).toFixed(1)} MB`]),
   );
   printTable([["NAME", "ID", "SIZE"], ...rows]);
+}
+
+/** An image's tags, or its digests if it has none. */
+function shown(names: readonly string[]): readonly string[] {
+  const tags = names.filter((name) => !name.includes("@"));
+  return tags.length > 0 ? tags : names;
 }

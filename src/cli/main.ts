@@ -88,6 +88,9 @@ onCluster(program, "check", "say whether this host can run a cluster", async () 
 // A reader that has seen enough, such as `head`, is no failure, and must not cut a start or a stop short.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
+// The modes of files in images and volumes must not depend on the caller. A cluster's directory is private as a whole.
+process.umask(0o022);
+
 try {
   await program.parseAsync();
 } catch (error) {

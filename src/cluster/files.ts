@@ -23,7 +23,7 @@ export function readIfPresent(file: string): string | undefined {
   }
 }
 
-/** Replaces a file in one step that survives a power cut. Only the owner of its directory can read it. */
+/** Replaces a file in one step, so a power cut never leaves half of it. Only the owner of its directory can read it. */
 export function writePrivately(file: string, text: string): void {
   const draft = `${file}.new`;
   const { uid, gid } = statSync(dirname(file));

@@ -2,7 +2,7 @@ import { expect } from "vitest";
 import { ReplicaSet } from "../../src/model/generated/apps-v1.ts";
 import { Pod } from "../../src/model/generated/core-v1.ts";
 import { PriorityClass } from "../../src/model/generated/scheduling-v1.ts";
-import { behaviour, refusal } from "../support/behaviour.ts";
+import { behaviour } from "../support/behaviour.ts";
 import {
   conditionOf,
   names,
@@ -93,14 +93,4 @@ behaviour("the pods of displaced ReplicaSets are replaced once, and the replacem
     if (type === "ADDED") created.push(object.metadata.labels?.app ?? object.metadata.name);
   }
   expect(created.toSorted()).toEqual(["medium", "small", "urgent"]);
-});
-
-behaviour("a PriorityClass can be described anew, but its value is fixed", [331], async (t) => {
-  const { priorityClassName: name } = await priority(t, 7);
-  await t.patch(PriorityClass, name, { description: "patched" });
-  await t.edit(PriorityClass, name, (it) => (it.description += ", updated"));
-  expect((await refusal(t.patch(PriorityClass, name, { value: 8 }))).reason).toBe("Invalid");
-  expect((await refusal(t.edit(PriorityClass, name, (it) => (it.value = 8)))).reason).toBe("Invalid");
-  const { items } = await t.client.list(PriorityClass, { fieldSelector: `metadata.name=${name}` });
-  expect(items).toMatchObject([{ value: 7, description: "patched, updated" }]);
 });

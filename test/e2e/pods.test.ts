@@ -38,7 +38,7 @@ afterAll(() => cluster.dispose());
 test("an agent that is killed while it starts pods runs each container once, and leaves nothing behind", async () => {
   const pods = [];
   for (let round = 0; round < 4; round++) {
-    const agent = await until(async () => (await pidOf("node-1")) ?? expect.fail("no agent yet"));
+    const agent = await vi.waitUntil(() => pidOf("node-1"), { timeout: 90_000 });
     const names = [0, 1, 2].map((n) => `pod-${round}-${n}`);
     const before = onNode("containers").length;
     const applied = cluster.apply(

@@ -1,10 +1,11 @@
 // Exec and attach.
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Duplex, Writable } from "node:stream";
+import { setTimeout as delay } from "node:timers/promises";
 import { hasCode } from "../../linux/libc.ts";
 import { connectPackets } from "../../linux/packets.ts";
 import type { Console } from "../streams/workloads.ts";
@@ -14,6 +15,7 @@ import { programPath, runcComplaint, runcState, toolEnvironment } from "./tools.
 /** The first byte of each packet from conmon names its stream. */
 const STDERR_PACKET = 3;
 const KILLED_EXIT_CODE = 137;
+const LONGEST_START_MS = 30_000;
 
 interface Session {
   readonly id: string;
@@ -48,23 +50,23 @@ async function execOnPipes({ id, containerDir, dir, command, console }: Session)
   if (child.stdin) stdin?.pipe(child.stdin.on("error", () => {}));
   if (stdout) child.stdout?.pipe(stdout, { end: false });
   if (stderr) child.stderr?.pipe(stderr, { end: false });
-  const cancel = (): void => {
-    // runc passes on the signals that it can catch, once the command has started.
-    if (existsSync(pidFile)) killSession(Number(readFileSync(pidFile, "utf8")));
-    else child.kill("SIGTERM");
-    child.stdout?.destroy();
-    child.stderr?.destroy();
-  };
-  signal.addEventListener("abort", cancel);
-  try {
-    const [code] = (await once(child, "close", { signal })) as [number | null];
-    if (existsSync(pidFile)) return code ?? KILLED_EXIT_CODE;
-    throw new Error(
-      `OCI runtime exec failed: ${runcComplaint(existsSync(logFile) ? readFileSync(logFile, "utf8") : "")}`,
-    );
-  } finally {
-    signal.removeEventListener("abort", cancel);
-  }
+  const [code] = (await once(child, "close", { signal }).catch(async (error: unknown) => {
+    await abandon(child, pidFile);
+    throw error;
+  })) as [number | null];
+  if (existsSync(pidFile)) return code ?? KILLED_EXIT_CODE;
+  throw new Error(
+    `OCI runtime exec failed: ${runcComplaint(existsSync(logFile) ? readFileSync(logFile, "utf8") : "")}`,
+  );
+}
+
+async function abandon(runc: ChildProcess, pidFile: string): Promise<void> {
+  // runc names the command's process only after starting it, and killing runc would leave that process running.
+  const isStarting = (): boolean => !existsSync(pidFile) && runc.exitCode === null && runc.signalCode === null;
+  for (let waitedMs = 0; isStarting() && waitedMs < LONGEST_START_MS; waitedMs += 10) await delay(10);
+  if (existsSync(pidFile)) killSession(Number(readFileSync(pidFile, "utf8")));
+  else runc.kill("SIGKILL");
+  for (const stream of runc.stdio) stream?.destroy();
 }
 
 async function execInTerminal({ id, containerDir, dir, command, console }: Session): Promise<number> {

@@ -3,7 +3,15 @@ import { accessSync, constants } from "node:fs";
 import { delimiter, join } from "node:path";
 import { run } from "../../linux/run.ts";
 
+const found = new Map<string, string>();
+
 export function programPath(name: string): string {
+  const path = found.get(name) ?? search(name);
+  found.set(name, path);
+  return path;
+}
+
+function search(name: string): string {
   for (const dir of [...(process.env["PATH"] ?? "").split(delimiter), "/usr/sbin", "/usr/libexec/podman"]) {
     try {
       accessSync(join(dir, name), constants.X_OK);

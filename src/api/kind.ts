@@ -36,6 +36,8 @@ export interface Kind<T extends KubeObject = KubeObject> {
   readonly categories?: readonly string[];
   /** All eight, unless given. */
   readonly verbs?: readonly Verb[];
+  /** A warning that every request for this version gets. */
+  readonly deprecation?: string;
   /** From the generated table, unless given. A kind that gives one takes no strategic merge patches. */
   readonly schema?: Schema;
   /** A custom kind's `openAPIV3Schema`, which `/openapi` publishes in place of `schema`. */
@@ -115,6 +117,8 @@ export interface Conversion<T> {
   toStored(object: T, context: ApiContext): Maybe<KubeObject>;
   /** Keeps the order. Neither function may change its argument. */
   fromStored(objects: readonly KubeObject[], context: ApiContext): Maybe<readonly T[]>;
+  /** Whether an update that changes nothing should still be written, to bring the stored form up to date. */
+  isOutdated?(stored: KubeObject): boolean;
 }
 
 export type Subresource<T extends KubeObject> =

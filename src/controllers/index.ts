@@ -1,5 +1,6 @@
 import { type LoopEnvironment, runController } from "../reconcile/loop.ts";
 import { certificateCleaner, certificateSigner } from "./certificates/controller.ts";
+import { definitionCleaner } from "./custom-resource-definition/controller.ts";
 import { deploymentController } from "./deployment/controller.ts";
 import { endpointSliceController } from "./endpoint-slice/controller.ts";
 import { mirroringController } from "./endpoint-slice/mirroring.ts";
@@ -53,5 +54,6 @@ export function startControllers(environment: LoopEnvironment, settings: Control
   runController(taintEvictionController, environment);
   runController(podCollector, environment);
   runController(namespaceController, environment);
+  runController(definitionCleaner, environment);
   startGarbageCollectors(environment);
 }

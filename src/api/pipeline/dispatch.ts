@@ -67,6 +67,7 @@ export async function dispatch(
     subresource,
     dryRun: request.query.has("dryRun"),
   };
+  if (kind.deprecation) request.warn(kind.deprecation);
 
   if (subresource) {
     const declared = getOwn(kind.subresources, subresource);

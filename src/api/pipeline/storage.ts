@@ -23,6 +23,11 @@ export class Storage {
     return stored && (await this.view(kind, [stored]))[0];
   }
 
+  isOutdated(kind: Kind, key: ObjectKey): boolean {
+    const stored = this.cache.table(collectionOf(kind)).get(keyOf(key));
+    return stored !== undefined && kind.storedAs?.isOutdated?.(stored) === true;
+  }
+
   /** Stored objects as this kind shows them. */
   view(kind: Kind, stored: readonly KubeObject[]): readonly KubeObject[] | Promise<readonly KubeObject[]> {
     return kind.storedAs && stored.length > 0 ? kind.storedAs.fromStored(stored, this.#context) : stored;
@@ -37,9 +42,10 @@ export class Storage {
   ): Promise<KubeObject | undefined> {
     const stored = kind.storedAs ? await kind.storedAs.toStored(object, this.#context) : object;
     const revision = await this.#write(kind, object.metadata, stored, old, record);
-    return revision === undefined
-      ? undefined
-      : { ...object, metadata: { ...object.metadata, resourceVersion: String(revision) } };
+    if (revision === undefined) return undefined;
+    // The answer is what a later read gives, which for a converted object need not be what was sent.
+    const written = { ...stored, metadata: { ...stored.metadata, resourceVersion: String(revision) } };
+    return (await this.view(kind, [written]))[0];
   }
 
   /** Resolves to the revision of the removal, or to undefined if `old` is no longer what is stored. */

@@ -158,7 +158,7 @@ export async function commit(
   object: KubeObject,
   old: KubeObject,
 ): Promise<KubeObject | undefined> {
-  if (changesOnlyTimes(old, object)) return old;
+  if (changesOnlyTimes(old, object) && !operation.storage.isOutdated(operation.kind, old.metadata)) return old;
   if (operation.dryRun) return object;
   if (isReleased(operation.kind, object)) return finishDeletion(operation, object, old);
   return operation.storage.put(operation.kind, object, old);

@@ -1,4 +1,5 @@
 import type { Kind } from "../kind.ts";
+import { customResourceDefinitionKind } from "./apiextensions/definition.ts";
 import { appsKinds } from "./apps/index.ts";
 import { selfSubjectReviewKind, tokenReviewKind } from "./authentication/reviews.ts";
 import { authorizationKinds } from "./authorization/reviews.ts";
@@ -44,5 +45,6 @@ export const builtInKinds: Kind[] = [
   clusterRoleKind,
   roleBindingKind,
   roleKind,
+  customResourceDefinitionKind,
   priorityClassKind,
 ].map(warningIfUnreconciled);

@@ -1,0 +1,73 @@
+import { isConditionTrue } from "../../../model/conditions.ts";
+import { CLEANUP_FINALIZER } from "../../../model/custom-resources.ts";
+import { CustomResourceDefinition } from "../../../model/generated/apiextensions-v1.ts";
+import { builtInsOf, serveCustomKinds } from "../../custom/serve.ts";
+import { statusSubresource, type Kind } from "../../kind.ts";
+import { claimNames, settleNames } from "./names.ts";
+
+export const customResourceDefinitionKind: Kind<CustomResourceDefinition> = {
+  resource: CustomResourceDefinition,
+  shortNames: ["crd", "crds"],
+  categories: ["api-extensions"],
+  needsResourceVersion: true,
+  generationOf: ({ spec }) => spec,
+
+  defaults({ spec }) {
+    spec.names.singular ||= spec.names.kind.toLowerCase();
+    if (spec.names.kind) spec.names.listKind ||= `${spec.names.kind}List`;
+    spec.conversion ??= { strategy: "None" };
+    const service = spec.conversion.webhook?.clientConfig?.service;
+    if (service) service.port ??= 443;
+  },
+
+  prepare(definition) {
+    const { storedVersions = [] } = definition.status ?? {};
+    const storage = definition.spec.versions.find((version) => version.storage)?.name;
+    if (storage !== undefined && !storedVersions.includes(storage))
+      definition.status = { ...definition.status, storedVersions: [...storedVersions, storage] };
+  },
+
+  // The write that stores a definition also establishes it. Upstream takes a second write, and so does its profile.
+  reserve: (definition, _old, { context, dryRun }) =>
+    dryRun || context.settings.profile === "upstream" ? undefined : claimNames(definition, context),
+
+  validate: async (definition, at, old) => (await import("./validation.ts")).validateDefinition(definition, at, old),
+
+  subresources: {
+    status: statusSubresource(async (definition, at, _old, { context }) => {
+      // Its deletion would otherwise take the built-in kind's objects with it.
+      if (
+        builtInsOf(context).has(definition.metadata.name) &&
+        isConditionTrue(definition.status?.conditions, "Established")
+      )
+        at.child("status", "conditions").forbidden(
+          "a definition with the name of a built-in resource cannot be established",
+        );
+      (await import("./validation.ts")).validateStatus(definition, at);
+    }),
+  },
+
+  deletion: {
+    answersWithObject: true,
+    begin(definition) {
+      const { metadata, status } = definition;
+      // One that never had its names has no objects, and what is served under those names is not its own.
+      if (!isConditionTrue(status?.conditions, "Established")) return;
+      metadata.finalizers = [...new Set([...(metadata.finalizers ?? []), CLEANUP_FINALIZER])];
+      const terminating = {
+        type: "Terminating",
+        status: "True",
+        lastTransitionTime: metadata.deletionTimestamp,
+        reason: "InstanceDeletionPending",
+        message: "Its objects are about to be deleted",
+      };
+      const others = status?.conditions?.filter(({ type }) => type !== terminating.type) ?? [];
+      definition.status = { ...status, conditions: [...others, terminating] };
+    },
+  },
+
+  start(context) {
+    serveCustomKinds(context);
+    settleNames(context);
+  },
+};

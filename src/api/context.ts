@@ -42,6 +42,8 @@ export interface ApiContext {
   readonly log: Log;
   /** Aborts when the server stops. */
   readonly signal: AbortSignal;
+  /** True until the seeds are stored and every kind has started. No request from outside comes before that. */
+  readonly isStarting: boolean;
   /** Reaches nodes, pods and outside hosts alike. */
   readonly dial: Dial;
   readonly auth: Auth;

@@ -55,8 +55,12 @@ export async function startApi({ store, ...parts }: ApiParts): Promise<Api> {
     return kind;
   };
 
+  let isStarting = true;
   const context: ApiContext = {
     ...parts,
+    get isStarting() {
+      return isStarting;
+    },
     kinds,
     client: clientFor(SERVER, "kube-apiserver"),
     get auth() {
@@ -113,6 +117,7 @@ export async function startApi({ store, ...parts }: ApiParts): Promise<Api> {
     if (kind.deletion?.expiresAfterMs && !kind.storedAs)
       expireObjects(kind, kind.deletion.expiresAfterMs, storage, context);
   }
+  isStarting = false;
   return { context, handle, clientFor };
 }
 

@@ -14,6 +14,8 @@ export interface AdmissionRequest {
    * for DELETE nothing. `mutate` may change it in place or replace it.
    */
   object?: KubeObject;
+  /** Set by a `mutate` whose change the others must see, as when a webhook adds a container. They all run once more. */
+  needsSecondRound?: boolean;
   readonly oldObject?: KubeObject;
   /** CreateOptions, UpdateOptions or DeleteOptions. */
   readonly options: Readonly<Record<string, unknown>>;

@@ -11,6 +11,7 @@ import { resourceQuota } from "./resource-quota.ts";
 import { runtimeClass } from "./runtime-class.ts";
 import { serviceAccount } from "./service-account.ts";
 import { storageProtection } from "./storage-protection.ts";
+import { mutatingWebhooks, validatingWebhooks } from "./webhooks/index.ts";
 
 /** In upstream's order, which decides what each plugin sees and whose refusal a client gets. */
 export const admissionPlugins: readonly AdmissionPlugin[] = [
@@ -26,6 +27,8 @@ export const admissionPlugins: readonly AdmissionPlugin[] = [
   runtimeClass,
   certificateSigners,
   defaultIngressClass,
+  mutatingWebhooks,
+  validatingWebhooks,
   // Last, so that nothing is charged for a write that another plugin refuses.
   resourceQuota,
 ];

@@ -64,7 +64,9 @@ export class Admission {
 
   /** Returns the object as the plugins leave it, with defaults for whatever they added. */
   async mutate(kind: BodyKind, object: KubeObject): Promise<KubeObject> {
-    const { value } = tidy(kind, await this.#run("mutate", object));
+    let mutated = await this.#run("mutate", object);
+    if (this.#request.needsSecondRound) mutated = await this.#run("mutate", mutated);
+    const { value } = tidy(kind, mutated);
     kind.defaults?.(value);
     return value;
   }

@@ -1,5 +1,6 @@
 import type { Kind } from "../kind.ts";
 import { customResourceDefinitionKind } from "./apiextensions/definition.ts";
+import { webhookConfigurationKinds } from "./admissionregistration/webhooks.ts";
 import { appsKinds } from "./apps/index.ts";
 import { selfSubjectReviewKind, tokenReviewKind } from "./authentication/reviews.ts";
 import { authorizationKinds } from "./authorization/reviews.ts";
@@ -47,4 +48,5 @@ export const builtInKinds: Kind[] = [
   roleKind,
   customResourceDefinitionKind,
   priorityClassKind,
+  ...webhookConfigurationKinds,
 ].map(warningIfUnreconciled);

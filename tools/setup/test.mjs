@@ -1,21 +1,22 @@
-// `sudo npm test` and `npm run behaviour`: all set-up, then the tests, in namespaces with no route out. See test/README.md.
+// `sudo npm test`, `npm run behaviour` and `npm run soak`: all set-up, then the tests, in namespaces with no route out.
+// See test/README.md.
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
-import { installClients } from "./clients.mjs";
+import { installClients, SOAK_CLIENTS, TEST_CLIENTS } from "./clients.mjs";
 import { installPackage } from "./installs.mjs";
 import { toolsBin } from "./paths.mjs";
 import { attempt, giveBack, installAndBuild, requireRootOnLinux, say, typeScript } from "./steps.mjs";
 import { installSystemPackages, TEST_PACKAGES } from "./system.mjs";
 
 const [first, ...rest] = process.argv.slice(2);
-const isBehaviourOnly = first === "--behaviour";
-const vitestArgs = isBehaviourOnly ? [] : process.argv.slice(2);
+const only = /^--(behaviour|soak)$/.exec(first)?.[1];
+const vitestArgs = only ? [] : process.argv.slice(2);
 
-requireRootOnLinux(isBehaviourOnly ? "npm run behaviour" : "npm test");
+requireRootOnLinux(only ? `npm run ${only}` : "npm test");
 installAndBuild();
 installSystemPackages(TEST_PACKAGES);
-installClients();
+installClients(only === "soak" ? SOAK_CLIENTS : TEST_CLIENTS);
 
 const scratch = mkdtempSync(join(tmpdir(), "underway-installs-"));
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
@@ -38,8 +39,10 @@ const behaviour = (...args) => isolated(typeScript("test/support/run-behaviour.t
 const vitest = (...args) => isolated(["node_modules/vitest/vitest.mjs", "run", "--project=!behaviour", ...args]);
 
 const results = {};
-if (isBehaviourOnly) {
+if (only === "behaviour") {
   results.behaviour = behaviour(...rest);
+} else if (only === "soak") {
+  results.soak = isolated(typeScript("tools/soak/main.mjs", ...rest));
 } else {
   const filters = vitestArgs.filter((arg) => !arg.startsWith("-"));
   if (filters.length === 0 || filters.some((filter) => /install|e2e\/?$/.test(filter))) installPackage(scratch);

@@ -33,8 +33,9 @@ export function conversionOf({ spec }: CustomResourceDefinition, resource: Resou
     const apiVersion = apiVersionOf(target);
     const others = objects.filter((object) => object.apiVersion !== apiVersion);
     if (others.length === 0) return objects;
-    const converted = others.map((object) => ({ ...object, apiVersion }));
-    void [webhook, context];
+    const converted = webhook
+      ? await (await import("./conversion-webhook.ts")).convertByWebhook(webhook, others, apiVersion, context)
+      : others.map((object) => ({ ...object, apiVersion }));
     const results = new Map(others.map((object, index) => [object, freeze(pruned(converted[index] ?? object))]));
     return objects.map((object) => results.get(object) ?? object);
   }

@@ -1,6 +1,7 @@
 import type { Field } from "../../../model/field.ts";
 import type { CustomResourceConversion } from "../../../model/generated/apiextensions-v1.ts";
 import { dns1035Label } from "../../../model/names.ts";
+import { validateClientConfig } from "../admissionregistration/rules.ts";
 import { requiredChoice } from "../rules.ts";
 
 /** Errors name the fields as upstream's internal form has them, without the `webhook` between. */
@@ -13,7 +14,8 @@ export function validateConversion(conversion: CustomResourceConversion | undefi
     if (versions.length > 0) versionsAt.forbidden("should not be set when strategy is not set to Webhook");
     return;
   }
-  if (!clientConfig) configAt.required("required when strategy is set to Webhook");
+  if (clientConfig) validateClientConfig(clientConfig, configAt);
+  else configAt.required("required when strategy is set to Webhook");
 
   if (versions.length === 0) return versionsAt.required();
   versionsAt.each(versions, (version, item, index) => {

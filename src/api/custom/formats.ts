@@ -1,6 +1,5 @@
 // The string formats that Kubernetes checks. It takes any other format as a mere annotation.
 import { cidr, ipFamilyOf } from "../resources/rules.ts";
-import { dnsLabel, dnsSubdomain } from "../../model/names.ts";
 
 type Check = (text: string) => boolean;
 
@@ -29,9 +28,10 @@ function isDuration(text: string): boolean {
 }
 
 function isHostname(text: string): boolean {
-  const labels = text.split(".");
+  // Upstream allows a name without dots one hyphen, and only as its second character.
+  if (!text.includes(".")) return /^[\p{L}\p{S}\d]-?[\p{L}\p{S}\d]{0,62}$/u.test(text);
   const isLabel = matching(/^[\p{L}\p{S}\d]([\p{L}\p{S}\d-]{0,61}[\p{L}\p{S}\d])?$/u);
-  return text.length <= 255 && labels.every(isLabel) && (labels.length === 1 || /\.\p{L}{2,}$/u.test(text));
+  return text.length <= 255 && text.split(".").every(isLabel) && /\.\p{L}{2,}$/u.test(text);
 }
 
 function isEmail(text: string): boolean {
@@ -79,8 +79,6 @@ const FORMATS: ReadonlyMap<string, Check> = new Map<string, Check>([
   ["isbn", (text) => isIsbn10(text) || isIsbn13(text)],
   ["isbn10", isIsbn10],
   ["isbn13", isIsbn13],
-  ["k8slongname", (text) => dnsSubdomain(text).length === 0],
-  ["k8sshortname", (text) => dnsLabel(text).length === 0],
   [
     "mac",
     matching(

@@ -42,7 +42,12 @@ export function customKind(
     openApi: { ...openApi },
     normalize: (value) => prune(value, openApi) as { value: CustomObject; unknownFields: string[] },
     defaults: (object) => applyDefaults(object, openApi),
-    prepare: (object, old, { context }) => void (old ?? refuseIfTerminating(resource, object, context)),
+    prepare(object, old, { context, dryRun }) {
+      if (!old) refuseIfTerminating(resource, object, context);
+      // A real write is read back, and so gets the defaults of the status that has just been cleared.
+      if (dryRun) applyDefaults(object, openApi);
+    },
+    warnings: finalizerWarnings,
     validate: async (object, at, old) =>
       (await import("./validation.ts")).validateObject(version, "object", object, at, old),
     generationOf: (object) => ({ ...object, metadata: undefined, ...(hasStatus && { status: undefined }) }),
@@ -68,6 +73,17 @@ function refuseIfTerminating(resource: Resource, { metadata }: KubeObject, conte
   const definition = context.table(CustomResourceDefinition).get(qualifiedName(resource));
   if (!definition || isBeingDeleted(definition))
     throw forbidden(resource, metadata.name, "create not allowed while custom resource definition is terminating");
+}
+
+const STANDARD_FINALIZERS = ["kubernetes", "orphan", "foregroundDeletion"];
+
+function finalizerWarnings({ metadata: { finalizers = [] } }: KubeObject, old: KubeObject | undefined): string[] {
+  const known = [...STANDARD_FINALIZERS, ...(old?.metadata.finalizers ?? [])];
+  return finalizers
+    .filter((name) => !name.includes("/") && !known.includes(name))
+    .map(
+      (name) => `metadata.finalizers: "${name}": prefer a domain-qualified finalizer name, such as example.com/name`,
+    );
 }
 
 function textAt(path: string): (object: KubeObject) => string {

@@ -11,7 +11,7 @@ import type { KubeObject } from "../../model/object.ts";
 import { validateAnnotations, validateLabels } from "../resources/metadata.ts";
 import { INT32_MAX } from "../resources/rules.ts";
 import { fieldOf, itemsOf, keysOfItem, schemaOfVersion, valueAt, valuesOf, type OpenApiSchema } from "./schema.ts";
-import { validateValue } from "./values.ts";
+import { validateApart, validateValue } from "./values.ts";
 
 /** Checks a write of a whole object, or of its status alone. */
 export async function validateObject(
@@ -27,7 +27,7 @@ export async function validateObject(
     validateEmbedded(object, schema, at);
   } else {
     const [status, oldStatus] = [object, old].map((it) => valueAt(it, ["status"]));
-    validateValue(status, fieldOf(schema, "status"), at.child("status"), oldStatus);
+    validateApart(status, fieldOf(schema, "status"), at.child("status"), oldStatus);
   }
   if (version.subresources?.scale) validateScale(object, version.subresources.scale, part, at);
 
@@ -59,6 +59,8 @@ function validateUniqueness(object: unknown, root: OpenApiSchema, rootAt: Field)
     if (!Array.isArray(items) || (type !== "set" && type !== "map")) return;
     const counts = new Map<string, number>();
     at.each(items, (item, place) => {
+      if (type === "map" && item !== null && !isJsonObject(item))
+        return place.invalid(item, "must be an object for an array of list-type map");
       const identity = type === "set" ? item : keysOfItem(item, list);
       const key = JSON.stringify(identity);
       const count = (counts.get(key) ?? 0) + 1;

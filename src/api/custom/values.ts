@@ -23,6 +23,16 @@ export function validateValue(value: unknown, schema: OpenApiSchema | undefined,
   if (isJsonObject(value)) checkObject(value, schema, at, old);
 }
 
+/** Checks a value that stands by itself, such as a status or a default. Messages name places from that value down. */
+export function validateApart(value: unknown, schema: OpenApiSchema | undefined, at: Field, old?: unknown): void {
+  const root = new Field();
+  validateValue(value, schema, root, old);
+  for (const error of root.errors) {
+    const isAtRoot = error.field === "" || error.field === NO_FIELD;
+    at.errors.push({ ...error, field: isAtRoot ? at.path : at.child(error.field).path });
+  }
+}
+
 function named(at: Field): Field {
   return at.path ? at : new Field(NO_FIELD, at.errors);
 }
@@ -68,10 +78,7 @@ function checkString(text: string, schema: OpenApiSchema, at: Field): void {
 }
 
 function checkNumber(number: number, schema: OpenApiSchema, at: Field): void {
-  const { minimum, maximum, exclusiveMinimum, exclusiveMaximum, multipleOf, type, format } = schema;
-  if (type === "integer" && format === "int32" && (number | 0) !== number) {
-    new Field(NO_FIELD, at.errors).invalid("", `Checked value must be of type integer with format int32 in ${at.path}`);
-  }
+  const { minimum, maximum, exclusiveMinimum, exclusiveMaximum, multipleOf } = schema;
   if (multipleOf !== undefined && !isMultiple(number, multipleOf))
     refuse(at, number, `should be a multiple of ${multipleOf}`);
   if (minimum !== undefined && (exclusiveMinimum ? number <= minimum : number < minimum))
@@ -98,8 +105,8 @@ function checkList(items: readonly unknown[], schema: OpenApiSchema, at: Field, 
 function checkObject(object: JsonObject, schema: OpenApiSchema, at: Field, old: unknown): void {
   const { minProperties = 0, maxProperties = Infinity } = schema;
   const names = Object.keys(object);
-  if (names.length < minProperties) return refuse(at, names.length, `should have at least ${minProperties} properties`);
-  if (names.length > maxProperties) return named(at).tooMany(names.length, maxProperties);
+  if (names.length < minProperties) refuse(at, names.length, `should have at least ${minProperties} properties`);
+  if (names.length > maxProperties) named(at).tooMany(names.length, maxProperties);
   for (const name of names) {
     const field = fieldOf(schema, name);
     if (field) validateValue(object[name], field, at.child(name), isJsonObject(old) ? getOwn(old, name) : undefined);

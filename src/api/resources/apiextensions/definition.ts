@@ -1,6 +1,9 @@
 import { isConditionTrue } from "../../../model/conditions.ts";
 import { CLEANUP_FINALIZER } from "../../../model/custom-resources.ts";
+import { Field } from "../../../model/field.ts";
 import { CustomResourceDefinition } from "../../../model/generated/apiextensions-v1.ts";
+import { stringFormat } from "../../custom/formats.ts";
+import { childrenOf, schemaOfVersion, type OpenApiSchema } from "../../custom/schema.ts";
 import { builtInsOf, serveCustomKinds } from "../../custom/serve.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
 import { claimNames, settleNames } from "./names.ts";
@@ -32,6 +35,11 @@ export const customResourceDefinitionKind: Kind<CustomResourceDefinition> = {
     dryRun || context.settings.profile === "upstream" ? undefined : claimNames(definition, context),
 
   validate: async (definition, at, old) => (await import("./validation.ts")).validateDefinition(definition, at, old),
+
+  warnings(definition, old) {
+    const known = unknownFormatsOf(old);
+    return [...unknownFormatsOf(definition)].filter((it) => !known.has(it)).map((it) => `unrecognized format "${it}"`);
+  },
 
   subresources: {
     status: statusSubresource(async (definition, at, _old, { context }) => {
@@ -71,3 +79,14 @@ export const customResourceDefinitionKind: Kind<CustomResourceDefinition> = {
     settleNames(context);
   },
 };
+
+/** The string formats that a definition names and nothing checks. */
+function unknownFormatsOf(definition: CustomResourceDefinition | undefined): Set<string> {
+  const formats = new Set<string>();
+  const visit = (schema: OpenApiSchema): void => {
+    if (schema.type === "string" && schema.format && !stringFormat(schema.format)) formats.add(schema.format);
+    for (const child of childrenOf(schema, new Field())) visit(child.schema);
+  };
+  for (const version of definition?.spec.versions ?? []) visit(schemaOfVersion(version));
+  return formats;
+}

@@ -5,7 +5,7 @@ import { isStatus } from "../../../model/status.ts";
 import { prune } from "../../custom/prune.ts";
 import { childrenOf, isResourceField, itemsOf, junctorsOf, valuesOf, type OpenApiSchema } from "../../custom/schema.ts";
 import { validateEmbedded } from "../../custom/validation.ts";
-import { validateValue } from "../../custom/values.ts";
+import { validateApart } from "../../custom/values.ts";
 import { passes } from "../rules.ts";
 import { validateStructure } from "./structure.ts";
 
@@ -23,6 +23,7 @@ const NOT_BESIDE_STATUS = [
   "minProperties",
   "maxProperties",
   "additionalProperties",
+  "x-kubernetes-map-type",
 ] as const;
 
 export async function validateSchema(schema: OpenApiSchema, hasStatus: boolean, at: Field): Promise<void> {
@@ -162,10 +163,11 @@ function validateDefaults(schema: OpenApiSchema, at: Field, isRoot: boolean, inM
   if (schema.default !== undefined) {
     const isWhole = inMetadata || passes(place, () => validatePruned(schema, place, isRoot));
     if (isWhole) validateEmbedded(schema.default, schema, place);
-    validateValue(schema.default, schema, place);
+    validateApart(schema.default, schema, place);
   }
   const isResource = isRoot || schema["x-kubernetes-embedded-resource"] === true;
-  for (const child of childrenOf(schema, at))
+  // Upstream does not look below a map, and so takes definitions that a closer look would refuse.
+  for (const child of childrenOf({ ...schema, additionalProperties: undefined }, at))
     validateDefaults(child.schema, child.at, false, inMetadata || (isResource && child.name === "metadata"));
 }
 

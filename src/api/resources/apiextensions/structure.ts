@@ -107,7 +107,8 @@ const DESCRIBING = {
 
 function validateRestriction(schema: OpenApiSchema, at: Field): void {
   for (const [keyword, wanted] of Object.entries(DESCRIBING))
-    if (Object.hasOwn(schema, keyword)) at.child(keyword).forbidden(`must be ${wanted} to be structural`);
+    if (Object.hasOwn(schema, keyword) && !(keyword === "additionalProperties" && !schema.additionalProperties))
+      at.child(keyword).forbidden(`must be ${wanted} to be structural`);
   if (schema.properties?.["metadata"])
     at.child("properties").index("metadata").forbidden("must not be specified in a nested context");
   validatePattern(schema, at);

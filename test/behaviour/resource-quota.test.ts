@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { CustomResourceDefinition } from "../../src/model/generated/apiextensions-v1.ts";
 import { ReplicaSet } from "../../src/model/generated/apps-v1.ts";
 import {
   ConfigMap,
@@ -153,3 +154,28 @@ behaviour("creates that race do not overrun a quota, and a dry run costs nothing
   expect(outcomes.filter(({ status }) => status === "fulfilled")).toHaveLength(5);
   await untilUsed(tools, "q", { "count/secrets": "5" });
 });
+
+behaviour(
+  "a quota counts a custom kind",
+  [],
+  async (tools) => {
+    const widgets = {
+      group: `${tools.namespace}.example.com`,
+      version: "v1",
+      kind: "Widget",
+      plural: "widgets",
+      namespaced: true,
+    };
+    const name = `widgets.${widgets.group}`;
+    const versions = [{ name: "v1", served: true, storage: true, schema: { openAPIV3Schema: { type: "object" } } }];
+    const spec = { group: widgets.group, scope: "Namespaced", names: { kind: "Widget", plural: "widgets" }, versions };
+    await tools.create(CustomResourceDefinition, { metadata: { name }, spec });
+    await tools.eventually(() => tools.create(widgets, { metadata: { name: "one" } }));
+    await quota(tools, "q", { [`count/${name}`]: "1" });
+    await untilUsed(tools, "q", { [`count/${name}`]: "1" });
+    expect((await refusal(tools.create(widgets, { metadata: { name: "two" } }))).message).toContain("exceeded quota");
+    await tools.remove(widgets, "one");
+    await untilUsed(tools, "q", { [`count/${name}`]: "0" });
+  },
+  { underwayOnly: "on upstream it does not finish within 100 s" },
+);

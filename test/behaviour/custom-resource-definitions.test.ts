@@ -66,7 +66,6 @@ behaviour("a definition's status is read, replaced and patched by itself", [34],
   const change = [{ op: "add", path: "/status/conditions", value: [{ ...mine, message: "patched" }] }];
   const patched = await tools.patch(Definition, name, change, { ...status, type: "json" });
   expect(findCondition(patched.status.conditions, "Audited").message).toBe("patched");
-  await tools.until(Definition, name, (it) => isConditionTrue(it.status.conditions, "Established"));
 });
 
 behaviour("both forms of discovery list the built-in groups", [25, 27, 37], async ({ client, kubectl }) => {

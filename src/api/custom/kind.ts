@@ -39,7 +39,12 @@ export function customKind(
     get schema() {
       return (schema ??= mergeSchemaOf({ ...openApi, "x-kubernetes-embedded-resource": true }));
     },
-    openApi: { ...openApi },
+    openApi: {
+      ...openApi,
+      "x-kubernetes-selectable-fields": version.selectableFields?.map(({ jsonPath }) => ({
+        fieldPath: jsonPath.slice(1),
+      })),
+    },
     normalize: (value) => prune(value, openApi) as { value: CustomObject; unknownFields: string[] },
     defaults: (object) => applyDefaults(object, openApi),
     prepare(object, old, { context, dryRun }) {

@@ -1,5 +1,5 @@
 import { definitions, schemaOfKind } from "../../model/definitions.ts";
-import { isJsonObject, type JsonObject } from "../../model/json.ts";
+import { getOwn, isJsonObject, type JsonObject } from "../../model/json.ts";
 import type { Resource } from "../../model/object.ts";
 import type { Schema } from "../../model/schema.ts";
 import type { Kind } from "../kind.ts";
@@ -122,10 +122,13 @@ export class Definitions {
       ...source,
       items: nested(source.items),
       additionalProperties: nested(source.additionalProperties),
+      required: this.version === 2 ? requiredAndNeverNull(source) : source.required,
+      ...(source["x-kubernetes-int-or-string"] === true && !source.anyOf && { anyOf: [{ type: "integer" }, STRING] }),
     };
     if (!isResource && !isEmbedded) return this.#forVersion({ ...result, properties: own });
     const properties = { apiVersion: STRING, kind: STRING, ...own, metadata: this.builtIn(`${META}.ObjectMeta`) };
-    const required = isEmbedded ? [...new Set([...listOf(source.required), "kind", "apiVersion"])] : source.required;
+    if (!isEmbedded) return { ...this.#forVersion({ ...result, properties }), type: "object" };
+    const required = [...new Set([...listOf(result.required), "kind", "apiVersion"])];
     return this.#forVersion({ ...result, properties, required });
   }
 
@@ -135,16 +138,18 @@ export class Definitions {
     const { allOf: _allOf, anyOf: _anyOf, oneOf: _oneOf, not: _not, nullable, default: _default, ...result } = schema;
     const isOpen = result["x-kubernetes-preserve-unknown-fields"] === true;
     if (nullable || isOpen) Object.assign(result, { properties: undefined, items: undefined });
-    if (nullable || (result.type === "array" && !result.items)) result.type = undefined;
-    // A field that may be null has just lost its type, and clients take a null for a missing field.
-    const properties = isJsonObject(result.properties) ? result.properties : {};
-    const required = listOf(result.required).filter((name) => hasType(properties[String(name)]));
-    return { ...result, required: required.length > 0 ? required : undefined };
+    if (nullable || (isOpen && (result.type === "object" || result.type === "array"))) result.type = undefined;
+    return result;
   }
 }
 
-function hasType(schema: unknown): boolean {
-  return isJsonObject(schema) && (schema.type ?? schema.$ref ?? schema["x-kubernetes-int-or-string"]) !== undefined;
+/** Clients take a null for a missing field. */
+function requiredAndNeverNull({ required, properties, additionalProperties }: JsonObject): unknown[] | undefined {
+  const names = listOf(required).filter((name) => {
+    const field = (isJsonObject(properties) && getOwn(properties, String(name))) || additionalProperties;
+    return !isJsonObject(field) || !field.nullable;
+  });
+  return names.length > 0 ? names : undefined;
 }
 
 function listOf(value: unknown): unknown[] {

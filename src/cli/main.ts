@@ -2,6 +2,7 @@
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { ClusterDir, DEFAULT_DIR } from "../cluster/directory.ts";
+import type { ReplaceablePart } from "../controllers/index.ts";
 import { messageOf } from "../model/log.ts";
 
 const EXIT_BAD_USE = 2;
@@ -45,6 +46,14 @@ function wholeNumber(least: number, most: number): (text: string) => number {
   };
 }
 
+/** In a fixed order, so that the same parts are the same setting. */
+function parts(text: string): ReplaceablePart[] {
+  const named = new Set(text === "none" ? [] : text.split(",").map((name) => name.trim()));
+  const known = (["scheduler", "controllers"] as const).filter((part) => named.has(part));
+  if (known.length === named.size) return known;
+  throw new InvalidArgumentError('It must be "scheduler", "controllers", both with a comma between, or "none".');
+}
+
 onCluster(
   program,
   "up",
@@ -56,6 +65,7 @@ onCluster(
   )
   .option("--offline", "give pods no way out, and leave the host's network alone")
   .option("--no-offline", "undo an earlier --offline")
+  .option("--without <parts>", "scheduler, controllers or both: leave them off, to run your own; none: undo it", parts)
   .option("--port <port>", "the API's port on 127.0.0.1 (default: 6443, or else a free one)", wholeNumber(1, 65_535))
   .option("--foreground", "stay, print the logs, and stop the cluster on Ctrl-C");
 

@@ -28,6 +28,7 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
     api: publishedUrl(settings),
     kubeconfig: dir.kubeconfig,
     profile: settings.profile,
+    without: settings.without,
     egress: hasEgress(dir.id()),
     components,
   };
@@ -38,6 +39,7 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
     ["API", report.api],
     ["Kubeconfig", report.kubeconfig],
     ["Profile", report.profile],
+    ...(report.without.length > 0 ? [["Without", report.without.join(", ")]] : []),
     ["Egress", report.egress ? "on" : settings.offline ? "off (--offline)" : "off"],
   ]);
   print("");

@@ -7,21 +7,23 @@ import { print, say, shellQuote } from "./output.ts";
 interface Options {
   readonly profile?: Profile;
   readonly offline?: boolean;
+  readonly without?: lifecycle.Wishes["without"];
   readonly port?: number;
   readonly foreground?: boolean;
 }
 
-export async function up(dir: ClusterDir, { profile, offline, port, foreground }: Options): Promise<void> {
+export async function up(dir: ClusterDir, { port, foreground, profile, offline, without }: Options): Promise<void> {
   const interrupted = new AbortController();
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) {
     process.on(name, () => interrupted.abort(new Error(`Interrupted by ${name}.`)));
   }
   const beganAt = new Date().toISOString();
-  const settings = await lifecycle.up(dir, { profile, offline, apiPort: port }, say, interrupted.signal);
+  const settings = await lifecycle.up(dir, { profile, offline, without, apiPort: port }, say, interrupted.signal);
   print(
     `Underway is ready at ${publishedUrl(settings)} (${(performance.now() / 1000).toFixed(1)} s). To use it:`,
     `  export KUBECONFIG=${shellQuote(dir.kubeconfig)}`,
   );
+  if (settings.without.length > 0) say(`It runs without its ${settings.without.join(" and ")}: start yours.`);
   if (!foreground) return;
 
   const { printLogs } = await import("./logs.ts");

@@ -20,6 +20,7 @@ type Say = (line: string) => void;
 export interface Wishes {
   readonly profile?: Profile;
   readonly offline?: boolean;
+  readonly without?: ClusterSettings["without"];
   readonly apiPort?: number;
 }
 
@@ -39,7 +40,7 @@ export async function up(dir: ClusterDir, wishes: Wishes, say: Say, signal: Abor
     const stored = readSettings(dir);
     const wasRunning = isRunning(dir, stored);
     const { profile = stored.profile, offline = stored.offline, apiPort = stored.apiPort } = wishes;
-    const settings = { ...stored, profile, offline, apiPort };
+    const settings = { ...stored, profile, offline, apiPort, without: wishes.without ?? stored.without };
     if (wasRunning && !isDeepStrictEqual(settings, stored)) {
       throw new Error('The cluster is running with other options; run "underway down" first to change them.');
     }

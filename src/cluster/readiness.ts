@@ -13,7 +13,10 @@ const START_DEADLINE_MS = 120_000;
 const SAY_AFTER_MS = 3000;
 const ANSWER_MS = 5000;
 
-/** The first thing that keeps a pod in `default` from running, or undefined if nothing does. */
+/**
+ * The first thing that keeps a pod in `default` from running, or undefined if nothing does. What is left to the user's own
+ * controllers does not count: they can only start once the cluster is up.
+ */
 export async function obstacle(
   dir: ClusterDir,
   settings: ClusterSettings,
@@ -32,22 +35,28 @@ export async function obstacle(
     const [accounts, bundles, ...nodes] = await Promise.all([
       client.list(ServiceAccount, named("default")),
       client.list(ConfigMap, named("kube-root-ca.crt")),
-      ...settings.nodes.map(async ({ name }) => nodeObstacle(name, (await client.list(Node, named(name))).items[0])),
+      ...settings.nodes.map(async ({ name }) => ({ name, node: (await client.list(Node, named(name))).items[0] })),
     ]);
+    const unreadyNode = nodes.map(({ name, node }) => nodeObstacle(name, node)).find(Boolean);
+    if (settings.without.includes("controllers")) return unreadyNode;
     if (accounts.items.length === 0) return "the default service account does not exist yet";
     if (bundles.items.length === 0) return "the ConfigMap kube-root-ca.crt does not exist yet";
-    return nodes.find(Boolean);
+    return unreadyNode ?? nodes.map(({ name, node }) => taintObstacle(name, node)).find(Boolean);
   } catch (error) {
     return `the API does not answer (${messageOf(error)})`;
   }
 }
 
-/** A cordon or a taint that a user set is no fault. */
 function nodeObstacle(name: string, node: Node | undefined): string | undefined {
   if (!node) return `${name} has not registered`;
   const ready = findCondition(node.status?.conditions, "Ready");
-  if (ready?.status !== "True") return `${name} is not Ready${ready?.message ? ` (${ready.message})` : ""}`;
-  const taint = node.spec?.taints?.find(({ key }) => /^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key));
+  if (ready?.status === "True") return undefined;
+  return `${name} is not Ready${ready?.message ? ` (${ready.message})` : ""}`;
+}
+
+/** A cordon or a taint that a user set is no fault. */
+function taintObstacle(name: string, node: Node | undefined): string | undefined {
+  const taint = node?.spec?.taints?.find(({ key }) => /^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key));
   return taint && `${name} still has the taint ${taint.key}`;
 }
 

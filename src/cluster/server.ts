@@ -48,6 +48,11 @@ await runDaemon(async (daemon) => {
   const informers = new Informers({ client, clock, signal });
   startControllers(
     { client, informers, clock, log, profile: settings.profile, signal },
-    { caCert: credentials.ca.cert, caKey: credentials.ca.key, serviceCidr: settings.serviceCidr },
+    {
+      caCert: credentials.ca.cert,
+      caKey: credentials.ca.key,
+      serviceCidr: settings.serviceCidr,
+      without: settings.without,
+    },
   );
 });

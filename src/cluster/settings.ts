@@ -1,3 +1,4 @@
+import type { ReplaceablePart } from "../controllers/index.ts";
 import { addressIn, parseCidr } from "../model/ip.ts";
 import type { Profile } from "../model/profile.ts";
 import type { ClusterDir } from "./directory.ts";
@@ -21,6 +22,8 @@ export interface ClusterSettings {
   readonly profile: Profile;
   /** Pods get no way out, and the host's network is left alone. */
   readonly offline: boolean;
+  /** The parts that stay off, for the user to run others in their place. */
+  readonly without: readonly ReplaceablePart[];
   /** Where the API was last published on the host's loopback address. */
   readonly apiPort: number;
   readonly fabricCidr: string;
@@ -35,6 +38,7 @@ export function newSettings(): ClusterSettings {
   return {
     profile: "default",
     offline: false,
+    without: [],
     apiPort: USUAL_API_PORT,
     ...ranges,
     clusterDomain: "cluster.local",
@@ -52,7 +56,7 @@ function localNode(ranges: Pick<ClusterSettings, "fabricCidr" | "clusterCidr">, 
 
 export function readSettings(dir: ClusterDir): ClusterSettings {
   dir.requireCluster();
-  return readRecord(dir.settings) as ClusterSettings;
+  return { without: [], ...(readRecord(dir.settings) as Omit<ClusterSettings, "without">) };
 }
 
 /** The bridge's address: where nodes and pods reach the API, and the nodes' gateway. */

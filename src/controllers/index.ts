@@ -19,19 +19,29 @@ import { serviceAccountController } from "./service-account/controller.ts";
 import { taintEvictionController } from "./taint-eviction/controller.ts";
 import { attributesClassProtection, claimProtection, volumeProtection } from "./volume-protection/controller.ts";
 
+/** What other programs can take over: the work of kube-scheduler, and that of kube-controller-manager. */
+export type ReplaceablePart = "scheduler" | "controllers";
+
 export interface ControllerSettings {
   /** The cluster's certificate authority, in PEM. */
   readonly caCert: string;
   readonly caKey: string;
   readonly serviceCidr: string;
+  readonly without?: readonly ReplaceablePart[];
 }
 
-/** Runs every controller until the environment's signal aborts. Those that the first pod needs come first. */
+/** Runs the controllers until the environment's signal aborts. */
 export function startControllers(environment: LoopEnvironment, settings: ControllerSettings): void {
+  if (!settings.without?.includes("scheduler")) runController(scheduler, environment);
+  if (!settings.without?.includes("controllers")) startManagerControllers(environment, settings);
+  runController(loadBalancerController, environment);
+}
+
+/** Those that kube-controller-manager has too. The ones that the first pod needs come first. */
+function startManagerControllers(environment: LoopEnvironment, settings: ControllerSettings): void {
   runController(serviceAccountController, environment);
   runController(rootCaController(settings.caCert), environment);
   runController(nodeTaintController, environment);
-  runController(scheduler, environment);
 
   runController(deploymentController, environment);
   runController(replicaSetController, environment);
@@ -41,7 +51,6 @@ export function startControllers(environment: LoopEnvironment, settings: Control
   runController(endpointsController(environment.clock), environment);
   runController(endpointsCollector, environment);
   runController(mirroringController, environment);
-  runController(loadBalancerController, environment);
 
   runController(resourceQuotaController, environment);
   runController(roleAggregationController, environment);

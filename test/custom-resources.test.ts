@@ -12,11 +12,12 @@ import { CustomResourceDefinition as Definition } from "../src/model/generated/a
 import { ClusterRole } from "../src/model/generated/rbac-v1.ts";
 import { runController } from "../src/reconcile/loop.ts";
 import { startTestApi } from "./support/api.ts";
-import { definitionOf } from "./support/custom-resources.ts";
+import { definitionOf, version } from "./support/custom-resources.ts";
 
 let server;
 beforeAll(async () => {
   server = await startTestApi();
+  void server.loopEnvironment.informers.kinds; // As the garbage collector does, to follow discovery.
   runController(definitionCleaner, server.loopEnvironment);
 });
 afterAll(() => server.stop());
@@ -57,6 +58,25 @@ test("the record of an object that went with its definition says so", async () =
   expect(records.map(({ cause }) => cause)).toMatchObject([
     { reason: "DefinitionDeleted", causedBy: { name: metadata.name } },
   ]);
+});
+
+test("a definition that is made again is emptied again, though its storage version is not the preferred one", async () => {
+  const Widget = widgetsOf("again.example.com");
+  const {
+    client,
+    loopEnvironment: { informers },
+  } = server;
+  for (let round = 0; round < 2; round++) {
+    const { metadata } = await client.create(
+      Definition,
+      definitionOf(Widget.group, { versions: [version("v1"), version("v2")] }),
+    );
+    expect((await client.list(Widget)).items).toEqual([]);
+    await client.create(Widget, { metadata: one });
+    await removeDefinition(metadata.name);
+    // The cleaner's informer has found the kind gone, and rests.
+    await expect.poll(() => informers.started(Widget).isResting).toBe(true);
+  }
 });
 
 test("a definition with a built-in resource's name neither replaces nor empties it", async () => {

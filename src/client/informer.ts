@@ -59,6 +59,11 @@ export class Informer<T extends KubeObject> {
     return this.#states.get(STATE) ?? { loaded: false };
   }
 
+  /** Whether the API has said that it does not serve the kind. */
+  get isResting(): boolean {
+    return !this.#isServed;
+  }
+
   /** Whether the table includes the write that returned this resource version. */
   hasSeen(resourceVersion: string): boolean {
     return Number(this.#revision) >= Number(resourceVersion);

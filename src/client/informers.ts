@@ -54,7 +54,9 @@ export class Informers {
       changed = new AbortController();
       try {
         const served = await discover(client);
-        for (const resource of served) this.started(resource)?.resume();
+        // Discovery lists the preferred version, but an informer may be of any.
+        const names = new Set(served.map(qualifiedName));
+        for (const [name, informer] of this.#started) if (names.has(name.split("/")[0] ?? "")) informer.resume();
         if (!equal(served, kinds.get(KINDS))) kinds.set(KINDS, served);
         failures = 0;
         // Upstream's discovery can trail the change that caused it, and no later event would say so.

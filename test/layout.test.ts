@@ -11,6 +11,7 @@ const PARTS = [
   "why",
   "node",
   "controllers",
+  "storage",
   "api",
   "reconcile",
   "client",

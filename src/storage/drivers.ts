@@ -1,0 +1,60 @@
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import type { ControllerDriver, ControllerEnvironment, Driver, NodeDriver, NodeEnvironment } from "./driver.ts";
+
+export const localDriver: Driver = {
+  name: "local.underway.dev",
+  className: "local",
+  capabilities: {
+    accessModes: ["ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany", "ReadWriteMany"],
+    needsAttachment: false,
+    unpublishFences: false,
+    boundToNode: true,
+    expandsOnNode: false,
+  },
+  openController: async () => (await import("./local/driver.ts")).localController,
+  openNode: async ({ dir }) => (await import("./local/driver.ts")).localNode(dir),
+};
+
+export const builtInDrivers: readonly Driver[] = [localDriver];
+
+/** One side of every driver, as a process has it. */
+export interface Drivers<Side> {
+  readonly all: readonly Driver[];
+  named(name: string | undefined): Driver | undefined;
+  open(name: string): Promise<Side>;
+}
+
+/** Each driver gets a directory of its own below the environment's. */
+export function controllerDrivers(environment: ControllerEnvironment, all = builtInDrivers): Drivers<ControllerDriver> {
+  return lazily(all, environment.dir, (driver, dir) => driver.openController({ ...environment, dir }));
+}
+
+export function nodeDrivers(environment: NodeEnvironment, all = builtInDrivers): Drivers<NodeDriver> {
+  return lazily(all, environment.dir, (driver, dir) => driver.openNode({ ...environment, dir }));
+}
+
+function lazily<Side>(
+  all: readonly Driver[],
+  parent: string,
+  openSide: (driver: Driver, dir: string) => Promise<Side>,
+): Drivers<Side> {
+  const opened = new Map<string, Promise<Side>>();
+  const named = (name: string | undefined): Driver | undefined => all.find((driver) => driver.name === name);
+  const openAfresh = async (name: string): Promise<Side> => {
+    const driver = named(name);
+    if (!driver) throw new Error(`there is no storage driver called ${name}`);
+    const dir = join(parent, driver.name);
+    await mkdir(dir, { recursive: true, mode: 0o700 });
+    return openSide(driver, dir);
+  };
+  const open = (name: string): Promise<Side> => {
+    let side = opened.get(name);
+    if (!side) {
+      opened.set(name, (side = openAfresh(name)));
+      side.catch(() => opened.delete(name));
+    }
+    return side;
+  };
+  return { all, named, open };
+}

@@ -3,6 +3,7 @@ import { Command, CommanderError, InvalidArgumentError, Option } from "commander
 import manifest from "../../package.json" with { type: "json" };
 import { ClusterDir, DEFAULT_DIR } from "../cluster/directory.ts";
 import type { ReplaceablePart } from "../controllers/index.ts";
+import { MOST_LOCAL_NODES } from "../cluster/settings.ts";
 import { messageOf } from "../model/log.ts";
 
 const EXIT_BAD_USE = 2;
@@ -60,6 +61,7 @@ onCluster(
   "start or resume a cluster; returns when a pod can run",
   async () => (await import("./up.ts")).up,
 )
+  .option("--nodes <count>", "how many local nodes it has (default: 1, or as before)", wholeNumber(1, MOST_LOCAL_NODES))
   .addOption(
     new Option("--profile <name>", "upstream: upstream's timers, and no forced steps").choices(["default", "upstream"]),
   )
@@ -92,6 +94,18 @@ onCluster(program, "delete", "stop the cluster and remove all of it", async () =
 const image = program.command("image").description("manage the images that every node has");
 onCluster(image, "load <file>", "load a Docker or OCI archive", async () => (await import("./image.ts")).load);
 onCluster(image, "list", "list the images", async () => (await import("./image.ts")).list);
+
+const node = program.command("node").description("grow the cluster, and cause its faults on demand");
+for (const [verb, name, summary] of [
+  ["add", "[name]", "add a local node: node-2, node-3 and so on"],
+  ["kill", "<name>", "cut a local node's power: all its processes end at once"],
+  ["start", "<name>", "start a node that was killed"],
+  ["partition", "<name>", "cut a local node's link, while all on it keeps running"],
+  ["heal", "<name>", "end a partition"],
+  ["fence", "<name>", "assert that a node is down, which releases its pods and volumes"],
+] as const) {
+  onCluster(node, `${verb} ${name}`, summary, async () => (await import("./node.ts"))[verb]);
+}
 
 onCluster(program, "check", "say whether this host can run a cluster", async () => (await import("./check.ts")).check);
 

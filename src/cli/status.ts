@@ -1,6 +1,7 @@
 import { adminClient } from "../cluster/admin.ts";
 import type { ClusterDir } from "../cluster/directory.ts";
 import { hasEgress } from "../cluster/egress.ts";
+import { faultOf } from "../cluster/faults.ts";
 import { obstacle } from "../cluster/readiness.ts";
 import {
   type ClusterSettings,
@@ -17,7 +18,7 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
   const components = componentNames(settings).map((name) => {
     const { state, process } = stateOf(dir, name);
     const address = settings.nodes.find((node) => node.name === name)?.address ?? serverAddress(settings);
-    return { name, state, pid: process?.pid, address };
+    return { name, state: faultOf(dir, name) ?? state, pid: process?.pid, address };
   });
   const isStopped = components.every(({ state }) => state === "stopped");
   const problem = isStopped ? undefined : await firstProblem(dir, settings);
@@ -50,6 +51,8 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
 }
 
 async function firstProblem(dir: ClusterDir, settings: ClusterSettings): Promise<string | undefined> {
+  const faulty = settings.nodes.find(({ name }) => faultOf(dir, name));
+  if (faulty) return `${faulty.name} is ${faultOf(dir, faulty.name)}`;
   const client = adminClient(dir, settings);
   try {
     return await obstacle(dir, settings, client);

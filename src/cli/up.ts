@@ -1,24 +1,24 @@
 import type { ClusterDir } from "../cluster/directory.ts";
 import * as lifecycle from "../cluster/lifecycle.ts";
 import { componentNames, publishedUrl } from "../cluster/settings.ts";
-import type { Profile } from "../model/profile.ts";
 import { print, say, shellQuote } from "./output.ts";
 
-interface Options {
-  readonly profile?: Profile;
-  readonly offline?: boolean;
-  readonly without?: lifecycle.Wishes["without"];
+interface Options extends Omit<lifecycle.Wishes, "apiPort"> {
   readonly port?: number;
   readonly foreground?: boolean;
 }
 
-export async function up(dir: ClusterDir, { port, foreground, profile, offline, without }: Options): Promise<void> {
+export async function up(
+  dir: ClusterDir,
+  { port, foreground, profile, offline, without, nodes }: Options,
+): Promise<void> {
   const interrupted = new AbortController();
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) {
     process.on(name, () => interrupted.abort(new Error(`Interrupted by ${name}.`)));
   }
   const beganAt = new Date().toISOString();
-  const settings = await lifecycle.up(dir, { profile, offline, without, apiPort: port }, say, interrupted.signal);
+  const wishes = { profile, offline, without, nodes, apiPort: port };
+  const settings = await lifecycle.up(dir, wishes, say, interrupted.signal);
   print(
     `Underway is ready at ${publishedUrl(settings)} (${(performance.now() / 1000).toFixed(1)} s). To use it:`,
     `  export KUBECONFIG=${shellQuote(dir.kubeconfig)}`,

@@ -37,8 +37,6 @@ export function attachNode(fabric: string, namespace: string, node: LocalNode, s
     const peer = { name: "eth0", namespacePath: namespace, mac: macOf(node.address) };
     netlink.addVeth({ name: node.name, bridge: BRIDGE, peer });
     netlink.addRoute({ destination: node.podCidr, gateway: node.address });
-    // Every node can translate a Service's address. The server's connections use the first.
-    if (node === settings.nodes[0]) netlink.addRoute({ destination: settings.serviceCidr, gateway: node.address });
   });
   withNetlink(namespace, (netlink) => {
     netlink.setUp("lo");
@@ -46,6 +44,20 @@ export function attachNode(fabric: string, namespace: string, node: LocalNode, s
     netlink.addAddress("eth0", onFabric(node.address, settings));
     netlink.addRoute({ destination: DEFAULT_ROUTE, gateway: serverAddress(settings) });
   });
+}
+
+export function detachNode(fabric: string, name: string): void {
+  withNetlink(fabric, (netlink) => netlink.deleteLink(name));
+}
+
+/** Pulls a node's cable at the fabric's end, or puts it back. A node that is off has none. */
+export function setNodeLink(fabric: string, name: string, isUp: boolean): void {
+  withNetlink(fabric, (netlink) => netlink.link(name) && netlink.setUp(name, isUp));
+}
+
+/** Every node can translate a Service's address. The server's connections use the first of those given. */
+export function routeServices(fabric: string, [node]: readonly LocalNode[], { serviceCidr }: ClusterSettings): void {
+  if (node) withNetlink(fabric, (netlink) => netlink.addRoute({ destination: serviceCidr, gateway: node.address }));
 }
 
 /** Reaches nodes, pods and Services from the fabric, and everything else from the host. */

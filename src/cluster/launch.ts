@@ -1,4 +1,5 @@
-// Starts whichever of a cluster's components are not running. The sockets are opened here and handed down, so a port
+// Starts whichever of a cluster's components are not running, except killed nodes.
+// The sockets are opened here and handed down, so a port
 // is never lost between choosing and using it, and whoever connects to a server that is starting waits for it.
 import { closeSync, existsSync, openSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
@@ -10,7 +11,8 @@ import { adminAccess, writeKubeconfig } from "./admin.ts";
 import { type Credentials, readCredentials, renewed } from "./credentials.ts";
 import type { ClusterDir } from "./directory.ts";
 import { firewallWarning, hasDefaultRoute, hasEgress, openEgress } from "./egress.ts";
-import { attachNode, buildFabric } from "./fabric.ts";
+import { attachNode, buildFabric, routeServices, setNodeLink } from "./fabric.ts";
+import { hasFault, soundNodes } from "./faults.ts";
 import { writeRecord } from "./files.ts";
 import {
   type ClusterSettings,
@@ -23,7 +25,7 @@ import {
   USUAL_API_PORT,
 } from "./settings.ts";
 import { CONTAINER_GRACE_MS, stopCluster, stopComponent } from "./stop.ts";
-import { descriptorPath, Inherited, supervise, supervisorOf } from "./supervisor.ts";
+import { descriptorPath, runningFabric, supervise, supervisorOf } from "./supervisor.ts";
 
 export interface Launch {
   readonly dir: ClusterDir;
@@ -36,24 +38,21 @@ export interface Launch {
 /** Resolves to the names of the components that it started. */
 export async function launch(plan: Launch): Promise<string[]> {
   const { dir, settings, say } = plan;
-  const survivor = componentNames(settings)
-    .map((name) => supervisorOf(dir, name))
-    .find(Boolean);
+  const survivor = runningFabric(dir, settings);
   if (!survivor && existsSync(dir.run)) await stopCluster(dir, CONTAINER_GRACE_MS, say);
   const cgroup = openCgroup(dir.cgroupName(), dir.run).create();
-  const stopped = componentNames(settings).filter((name) => !supervisorOf(dir, name));
+  const stopped = componentNames(settings).filter((name) => !supervisorOf(dir, name) && !hasFault(dir, name, "killed"));
   // A component whose supervisor was killed may have left processes behind.
   if (survivor) await Promise.all(stopped.map((name) => stopComponent(dir, cgroup, name, CONTAINER_GRACE_MS, say)));
 
-  const fabricFd = survivor
-    ? openSync(descriptorPath(Inherited.fabricNamespace, survivor.pid), "r")
-    : openNewNamespace("net");
+  const fabricFd = survivor ? openSync(survivor, "r") : openNewNamespace("net");
   const fabric = descriptorPath(fabricFd);
   try {
     if (!survivor) buildFabric(fabric, settings);
     if (stopped.includes(SERVER)) await launchServer(plan, cgroup, fabricFd);
     else storeAccess(dir, settings, readCredentials(dir));
     for (const node of settings.nodes) if (stopped.includes(node.name)) await launchNode(plan, cgroup, fabricFd, node);
+    routeServices(fabric, soundNodes(dir, settings), settings);
     if (!settings.offline && hasDefaultRoute() && !(survivor && hasEgress(dir.id()))) {
       await openEgress(dir.id(), fabric);
       const warning = await firewallWarning();
@@ -104,6 +103,7 @@ async function launchNode({ dir, settings }: Launch, cgroup: Cgroup, fabricFd: n
   const hostFd = openSync("/proc/self/ns/net", "r");
   try {
     attachNode(descriptorPath(fabricFd), descriptorPath(nodeFd), node, settings);
+    if (hasFault(dir, node.name, "partitioned")) setNodeLink(descriptorPath(fabricFd), node.name, false);
     await supervise(dir, cgroup, {
       name: node.name,
       entry: "agent",

@@ -10,7 +10,7 @@ import { launch } from "./launch.ts";
 import { whileLocked } from "./lock.ts";
 import { requirePrerequisites, requireRoot } from "./prerequisites.ts";
 import { untilReady } from "./readiness.ts";
-import { type ClusterSettings, componentNames, newSettings, readSettings } from "./settings.ts";
+import { type ClusterSettings, componentNames, newSettings, readSettings, withNodeCount } from "./settings.ts";
 import { CONTAINER_GRACE_MS, removeDirectories, removeFiles, stopCluster } from "./stop.ts";
 import { supervisorOf } from "./supervisor.ts";
 
@@ -22,6 +22,7 @@ export interface Wishes {
   readonly offline?: boolean;
   readonly without?: ClusterSettings["without"];
   readonly apiPort?: number;
+  readonly nodes?: number;
 }
 
 /**
@@ -40,10 +41,11 @@ export async function up(dir: ClusterDir, wishes: Wishes, say: Say, signal: Abor
     const stored = readSettings(dir);
     const wasRunning = isRunning(dir, stored);
     const { profile = stored.profile, offline = stored.offline, apiPort = stored.apiPort } = wishes;
-    const settings = { ...stored, profile, offline, apiPort, without: wishes.without ?? stored.without };
-    if (wasRunning && !isDeepStrictEqual(settings, stored)) {
+    const changed = { ...stored, profile, offline, apiPort, without: wishes.without ?? stored.without };
+    if (wasRunning && !isDeepStrictEqual(changed, stored)) {
       throw new Error('The cluster is running with other options; run "underway down" first to change them.');
     }
+    const settings = withNodeCount(changed, wishes.nodes ?? stored.nodes.length);
     try {
       const launched = await launch({ dir, settings, portIsFixed: wishes.apiPort !== undefined, say });
       const started = readSettings(dir);
@@ -87,7 +89,7 @@ export async function destroy(dir: ClusterDir, say: Say): Promise<void> {
   });
 }
 
-function exclusively<T>(dir: ClusterDir, say: Say, work: () => Promise<T>): Promise<T> {
+export function exclusively<T>(dir: ClusterDir, say: Say, work: () => Promise<T>): Promise<T> {
   const unlessReplaced = (fd: number): Promise<T> => {
     if (statSync(dir.path, { throwIfNoEntry: false })?.ino === fstatSync(fd).ino) return work();
     throw new Error(`${dir.path} was deleted by another command meanwhile; try again.`);

@@ -5,6 +5,7 @@ import { ConfigMap, Node, ServiceAccount } from "../model/generated/core-v1.ts";
 import { messageOf } from "../model/log.ts";
 import { adminClient } from "./admin.ts";
 import type { ClusterDir } from "./directory.ts";
+import { soundNodes } from "./faults.ts";
 import { readIfPresent } from "./files.ts";
 import { type ClusterSettings, componentNames } from "./settings.ts";
 import { hasExited, stateOf } from "./supervisor.ts";
@@ -60,7 +61,8 @@ function taintObstacle(name: string, node: Node | undefined): string | undefined
   return taint && `${name} still has the taint ${taint.key}`;
 }
 
-/** Resolves when a pod can run. Throws if one of the components that were just `launched` dies first. */
+/** Resolves when a pod can run on each node that was given no fault.
+ * Throws if one of the components that were just `launched` dies first. */
 export async function untilReady(
   dir: ClusterDir,
   settings: ClusterSettings,
@@ -68,6 +70,7 @@ export async function untilReady(
   { say, signal }: { say(line: string): void; readonly signal: AbortSignal },
 ): Promise<void> {
   const client = adminClient(dir, settings);
+  const expected = { ...settings, nodes: soundNodes(dir, settings) };
   const beganMs = performance.now();
   let said: string | undefined;
   try {
@@ -75,7 +78,7 @@ export async function untilReady(
       signal.throwIfAborted();
       const dead = launched.find((name) => hasExited(dir, name) || stateOf(dir, name).state === "stopped");
       if (dead) throw new Error(`${dead} failed to start. Its log ends:\n${lastLines(dir.log(dead))}`);
-      const waitingOn = await obstacle(dir, settings, client);
+      const waitingOn = await obstacle(dir, expected, client);
       if (!waitingOn) return;
       const waitedMs = performance.now() - beganMs;
       if (waitedMs > START_DEADLINE_MS) throw new Error(`Gave up after ${START_DEADLINE_MS / 1000} s: ${waitingOn}.`);

@@ -52,6 +52,7 @@ await runDaemon(async (daemon) => {
       caCert: credentials.ca.cert,
       caKey: credentials.ca.key,
       serviceCidr: settings.serviceCidr,
+      controlPlaneNode: settings.nodes[0]?.name,
       without: settings.without,
     },
   );

@@ -9,6 +9,7 @@ export const USUAL_API_PORT = 6443;
 /** On the fabric, where no port is ever taken. */
 export const FABRIC_API_PORT = 6443;
 export const AGENT_PORT = 10250;
+export const MOST_LOCAL_NODES = 250;
 
 export interface LocalNode {
   readonly name: string;
@@ -52,6 +53,29 @@ function localNode(ranges: Pick<ClusterSettings, "fabricCidr" | "clusterCidr">, 
     address: addressIn(parseCidr(ranges.fabricCidr), 10 + number),
     podCidr: `${addressIn(parseCidr(ranges.clusterCidr), (number - 1) * 512)}/23`,
   };
+}
+
+export function nextNodeName({ nodes }: ClusterSettings): string {
+  let number = 1;
+  while (nodes.some(({ name }) => name === `node-${number}`)) number++;
+  return `node-${number}`;
+}
+
+export function withNode(settings: ClusterSettings, name: string): ClusterSettings {
+  const number = Number(/^node-([1-9]\d*)$/.exec(name)?.[1] ?? Infinity);
+  if (number > MOST_LOCAL_NODES) {
+    throw new Error(`"${name}" cannot be a local node's name; those are node-1 to node-${MOST_LOCAL_NODES}.`);
+  }
+  if (settings.nodes.some((node) => node.name === name)) throw new Error(`The cluster already has ${name}.`);
+  return { ...settings, nodes: [...settings.nodes, localNode(settings, number)] };
+}
+
+/** A cluster only grows: a node's directory may hold the one copy of a volume. */
+export function withNodeCount(settings: ClusterSettings, count: number): ClusterSettings {
+  if (count < settings.nodes.length) {
+    throw new Error(`The cluster has ${settings.nodes.length} nodes, and none can be removed; leave out --nodes.`);
+  }
+  return count === settings.nodes.length ? settings : withNodeCount(withNode(settings, nextNodeName(settings)), count);
 }
 
 export function readSettings(dir: ClusterDir): ClusterSettings {

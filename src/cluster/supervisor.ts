@@ -12,6 +12,7 @@ import { type ClusterDir, SETTINGS_FILE } from "./directory.ts";
 import { readIfPresent, readRecord, writeRecord } from "./files.ts";
 import { searchPath } from "./programs.ts";
 import { bootId, inspect, isAlive, type ProcessFacts } from "./processes.ts";
+import { type ClusterSettings, componentNames } from "./settings.ts";
 
 /** The descriptors that a component inherits. */
 export const Inherited = {
@@ -101,6 +102,14 @@ export function supervisorOf(dir: ClusterDir, name: string): ProcessFacts | unde
   const record = readRecord<SupervisorRecord>(runFile(dir, name, "json"));
   const isCurrent = record?.bootId === bootId() && record.clusterId === dir.id() && isAlive(record.supervisor);
   return isCurrent ? record.supervisor : undefined;
+}
+
+/** The path of the fabric's namespace, if any of the cluster's supervisors is alive to hold it. */
+export function runningFabric(dir: ClusterDir, settings: ClusterSettings): string | undefined {
+  const survivor = componentNames(settings)
+    .map((name) => supervisorOf(dir, name))
+    .find(Boolean);
+  return survivor && descriptorPath(Inherited.fabricNamespace, survivor.pid);
 }
 
 export interface ComponentState {

@@ -8,6 +8,7 @@ import { endpointsCollector, endpointsController } from "./endpoints/controller.
 import { startGarbageCollectors } from "./garbage-collector/start.ts";
 import { loadBalancerController } from "./load-balancer/controller.ts";
 import { namespaceController } from "./namespace/controller.ts";
+import { nodeRoleController } from "./node-roles/controller.ts";
 import { nodeTaintController } from "./node-taints/controller.ts";
 import { podCollector } from "./pod-collector/controller.ts";
 import { replicaSetController, replicationController } from "./replica-set/controller.ts";
@@ -27,6 +28,8 @@ export interface ControllerSettings {
   readonly caCert: string;
   readonly caKey: string;
   readonly serviceCidr: string;
+  /** The node that shares its machine with the server, if any. */
+  readonly controlPlaneNode?: string;
   readonly without?: readonly ReplaceablePart[];
 }
 
@@ -41,6 +44,7 @@ export function startControllers(environment: LoopEnvironment, settings: Control
 function startManagerControllers(environment: LoopEnvironment, settings: ControllerSettings): void {
   runController(serviceAccountController, environment);
   runController(rootCaController(settings.caCert), environment);
+  runController(nodeRoleController(settings.controlPlaneNode), environment);
   runController(nodeTaintController, environment);
 
   runController(deploymentController, environment);

@@ -1,6 +1,6 @@
 // Real clusters for tests, driven through bin/underway and the stock clients.
 import { execFile } from "node:child_process";
-import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -71,9 +71,9 @@ export function newCluster({ program = UNDERWAY, within = [] } = {}) {
 
     /** The last warnings and errors of the components, for a failed test to print. */
     complaints: () =>
-      ["server", "node-1"]
-        .map((name) => join(dir, "logs", `${name}.log`))
-        .filter((file) => existsSync(file))
+      (existsSync(join(dir, "logs")) ? readdirSync(join(dir, "logs")) : [])
+        .filter((name) => name.endsWith(".log") && name !== "audit.log")
+        .map((name) => join(dir, "logs", name))
         .flatMap((file) =>
           readFileSync(file, "utf8")
             .split("\n")

@@ -1,0 +1,22 @@
+import type { Client } from "../client/client.ts";
+import { timestamp } from "../model/clock.ts";
+import { Node } from "../model/generated/core-v1.ts";
+import { Fence, fencePatch } from "../model/nodes.ts";
+import { isStatus } from "../model/status.ts";
+
+const ANSWER_MS = 30_000;
+
+/** Records a person's word that a node is down. Resolves to a sentence that says what follows. */
+export async function fenceNode(client: Client, name: string): Promise<string> {
+  const signal = AbortSignal.timeout(ANSWER_MS);
+  for (;;) {
+    const node = await client.find(Node, { name });
+    if (!node) throw new Error(`There is no node "${name}".`);
+    try {
+      await client.patch(Node, { name }, fencePatch(node, Fence.asserted, timestamp(Date.now())), { signal });
+      return `${name} is taken to be down: its pods and volumes are released.`;
+    } catch (error) {
+      if (!isStatus(error, "Conflict")) throw error;
+    }
+  }
+}

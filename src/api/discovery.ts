@@ -1,6 +1,7 @@
 // What the server says that it serves: in the aggregated form, and in the older one of a document for each group version.
 import { apiVersionOf, type KubeObject } from "../model/object.ts";
 import { acceptedTypes } from "./accept.ts";
+import { isAvailable, learnedOf, prioritiesOf, remoteApiServices } from "./aggregation/registry.ts";
 import type { ApiContext, Endpoint } from "./context.ts";
 import { json } from "./exchange.ts";
 import { verbsOf, verbsOfSubresource, type Kind, type Subresource } from "./kind.ts";
@@ -72,24 +73,38 @@ export const discovery: Endpoint = (request, context) => {
   });
 };
 
-/** Groups keep the order in which their kinds were added. That is the order in which kubectl resolves an ambiguous name. */
-function groupsOf({ kinds }: ApiContext): DiscoveredGroup[] {
-  const groups = new Map<string, Map<string, DiscoveredResource[]>>();
-  for (const kind of kinds.all()) {
+/** In order of priority, which is the order in which kubectl resolves an ambiguous name. */
+function groupsOf(context: ApiContext): DiscoveredGroup[] {
+  const groups = new Map<string, Map<string, DiscoveredVersion>>();
+  const add = (group: string, served: DiscoveredVersion): void =>
+    void groups.set(group, (groups.get(group) ?? new Map<string, DiscoveredVersion>()).set(served.version, served));
+  for (const kind of context.kinds.all().toSorted((a, b) => (a.resource.plural < b.resource.plural ? -1 : 1))) {
     const { group, version } = kind.resource;
-    const versions = groups.get(group) ?? new Map<string, DiscoveredResource[]>();
-    groups.set(group, versions.set(version, [...(versions.get(version) ?? []), describe(kind)]));
+    const resources = [...(groups.get(group)?.get(version)?.resources ?? []), describe(kind)];
+    add(group, { version, resources, freshness: "Current" });
   }
-  return [...groups].map(([name, versions]) => ({
-    metadata: { name: name || undefined },
-    versions: [...versions]
-      .toSorted(([a], [b]) => compareVersions(a, b))
-      .map(([version, resources]) => ({
-        version,
-        resources: resources.toSorted((a, b) => (a.resource < b.resource ? -1 : 1)),
-        freshness: "Current",
-      })),
-  }));
+  for (const remote of remoteApiServices(context)) {
+    const { metadata, spec } = remote;
+    const resources = learnedOf(context).get(metadata.name)?.resources;
+    const freshness = resources && isAvailable(remote) ? "Current" : "Stale";
+    add(spec.group ?? "", { version: spec.version ?? "", resources, freshness });
+  }
+  return [...groups]
+    .map(([group, versions]) => {
+      const ranked = [...versions.values()].map((served) => ({
+        served,
+        ...prioritiesOf({ group, version: served.version }, context),
+      }));
+      ranked.sort(
+        (a, b) => b.versionPriority - a.versionPriority || compareVersions(a.served.version, b.served.version),
+      );
+      return { group, ranked, priority: Math.max(...ranked.map(({ groupPriorityMinimum }) => groupPriorityMinimum)) };
+    })
+    .toSorted((a, b) => b.priority - a.priority || (a.group < b.group ? -1 : 1))
+    .map(({ group, ranked }) => ({
+      metadata: { name: group || undefined },
+      versions: ranked.map(({ served }) => served),
+    }));
 }
 
 /** Kubernetes' order of preference: stable before beta before alpha, higher numbers first, and then other names by alphabet. */

@@ -1,8 +1,17 @@
 import { health, index, version } from "./about.ts";
+import { aggregatedOpenApi } from "./aggregation/index.ts";
 import { issuerDiscovery } from "./auth/issuer.ts";
 import type { Endpoint } from "./context.ts";
 import { discovery } from "./discovery.ts";
 import { openApiEndpoint } from "./openapi/index.ts";
 
 /** What serves the paths that belong to no kind. The first that answers is the one. */
-export const endpoints: readonly Endpoint[] = [discovery, version, health, index, issuerDiscovery, openApiEndpoint];
+export const endpoints: readonly Endpoint[] = [
+  discovery,
+  version,
+  health,
+  index,
+  issuerDiscovery,
+  aggregatedOpenApi,
+  openApiEndpoint,
+];

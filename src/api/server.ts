@@ -7,6 +7,7 @@ import { notFound } from "../model/status.ts";
 import { Table, type ReadonlyTable } from "../model/table.ts";
 import { WatchCache } from "../store/cache.ts";
 import type { Store } from "../store/store.ts";
+import { serveAggregated } from "./aggregation/index.ts";
 import { audited } from "./audit.ts";
 import { AUTHENTICATED, MASTERS } from "./auth/identities.ts";
 import { createAuth } from "./auth/index.ts";
@@ -97,6 +98,8 @@ export async function startApi({ store, ...parts }: ApiParts): Promise<Api> {
   }
 
   async function serve(request: ApiRequest, route: Route | undefined): Promise<ApiResponse> {
+    const aggregated = serveAggregated(request, route, context);
+    if (aggregated) return aggregated;
     const kind = route && kinds.get(kindKey({ ...route, plural: route.resource }));
     if (route && kind) return dispatch(kind, route, request, context, storage);
     for (const endpoint of endpoints) {

@@ -30,6 +30,8 @@ export interface Outbound {
   readonly path: string;
   readonly headers?: OutgoingHttpHeaders;
   readonly body?: string | Buffer;
+  /** Whether it may be sent twice, as a GET always may. */
+  readonly isRepeatable?: boolean;
   readonly signal: AbortSignal;
 }
 
@@ -147,7 +149,7 @@ export function openCall(destination: Destination, outbound: Outbound, context: 
       if (isAnswered) return;
       // The other end closed an idle connection just as it was taken up again.
       const wasStale = outgoing.reusedSocket && (error.code === "ECONNRESET" || error.code === "EPIPE");
-      if (wasStale && (method === "GET" || !destination.identity)) resolve(openCall(destination, outbound, context));
+      if (wasStale && (method === "GET" || outbound.isRepeatable)) resolve(openCall(destination, outbound, context));
       else reject(error);
     });
     outgoing.end(body);
@@ -191,7 +193,15 @@ export async function postReview(
     "user-agent": "kube-apiserver-admission",
   };
   try {
-    const outbound = { method: "POST", path, headers, body: JSON.stringify(review), timeoutMs, signal };
+    const outbound = {
+      method: "POST",
+      path,
+      headers,
+      body: JSON.stringify(review),
+      isRepeatable: true,
+      timeoutMs,
+      signal,
+    };
     const { code, body } = await callService(destination, outbound, context);
     if (code < 200 || code > 206)
       throw new Error(`the server answered ${code}: ${body.toString("utf8", 0, 512).trim()}`);

@@ -4,6 +4,8 @@ import type { Client } from "./client.ts";
 export interface ServedResource extends Resource {
   readonly verbs: readonly string[];
   readonly subresources: readonly string[];
+  /** Its aggregated API is down, and this is what it last served. */
+  readonly isStale?: boolean;
 }
 
 /** The parts of `apidiscovery.k8s.io/v2` that are read here. Versions come in order of preference. */
@@ -12,6 +14,7 @@ interface AggregatedDiscovery {
     metadata?: { name?: string };
     versions?: {
       version: string;
+      freshness?: string;
       resources?: {
         resource: string;
         responseKind?: { kind: string };
@@ -36,7 +39,7 @@ export async function discover(client: Client): Promise<ServedResource[]> {
     .flatMap(({ items = [] }) => items)
     .flatMap(({ metadata, versions = [] }) => {
       const served = new Map<string, ServedResource>();
-      for (const { version, resources = [] } of versions) {
+      for (const { version, freshness, resources = [] } of versions) {
         for (const { resource: plural, responseKind, scope, verbs = [], subresources = [] } of resources) {
           if (served.has(plural) || !responseKind?.kind) continue;
           served.set(plural, {
@@ -46,6 +49,7 @@ export async function discover(client: Client): Promise<ServedResource[]> {
             plural,
             namespaced: scope === "Namespaced",
             verbs,
+            ...(freshness === "Stale" && { isStale: true }),
             subresources: subresources.map(({ subresource }) => subresource),
           });
         }

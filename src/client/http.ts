@@ -3,8 +3,7 @@ import { connect as connectHttp2, constants, type ClientHttp2Session, type Clien
 import { connect as connectTcp, isIP, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
 import type { Dial } from "../model/dial.ts";
-import { isJsonObject } from "../model/json.ts";
-import { StatusError } from "../model/status.ts";
+import { refusalIn } from "../model/status.ts";
 import { searchParams, type ClientRequest, type Transport } from "./transport.ts";
 
 export interface HttpSettings {
@@ -71,7 +70,7 @@ export function httpTransport(settings: HttpSettings): Transport {
       settings.onWarning?.(text.replace(/\\(.)/g, "$1"));
     }
     const code = Number(headers[":status"]);
-    if (code >= 400) throw refusal(code, await readAll(stream));
+    if (code >= 400) throw refusalIn(code, await readAll(stream));
     return { stream, isJson: String(headers["content-type"]).includes("json") };
   }
 
@@ -188,18 +187,4 @@ async function readAll(stream: ClientHttp2Stream): Promise<string> {
   let text = "";
   for await (const chunk of stream) text += chunk;
   return text;
-}
-
-function refusal(code: number, body: string): StatusError {
-  try {
-    const status: unknown = JSON.parse(body);
-    if (isJsonObject(status) && status["kind"] === "Status") return new StatusError({ ...status, code });
-  } catch {
-    // A proxy in front of the server, or a path that it does not serve, answers in plain text.
-  }
-  return new StatusError({
-    code,
-    reason: code === 404 ? "NotFound" : undefined,
-    message: body.trim() || `HTTP status ${code}`,
-  });
 }

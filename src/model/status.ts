@@ -1,4 +1,5 @@
 import type { Status, StatusDetails } from "./generated/meta-v1.ts";
+import { isJsonObject } from "./json.ts";
 import { qualifiedName, type Resource } from "./object.ts";
 
 const CODES = {
@@ -41,6 +42,21 @@ export function statusError(reason: StatusReason, message: string, details?: Sta
 /** Whether an error is the API's refusal for one of these reasons. */
 export function isStatus(error: unknown, ...reasons: StatusReason[]): error is StatusError {
   return error instanceof StatusError && reasons.some((reason) => error.status.reason === reason);
+}
+
+/** The refusal that an HTTP answer stands for. */
+export function refusalIn(code: number, body: string): StatusError {
+  try {
+    const status: unknown = JSON.parse(body);
+    if (isJsonObject(status) && status["kind"] === "Status") return new StatusError({ ...status, code });
+  } catch {
+    // A proxy in front of the server, or a path that it does not serve, answers in plain text.
+  }
+  return new StatusError({
+    code,
+    reason: code === 404 ? "NotFound" : undefined,
+    message: body.trim() || `HTTP status ${code}`,
+  });
 }
 
 type Named = Pick<Resource, "group" | "plural">;

@@ -2,6 +2,7 @@ import { PersistentVolumeClaim } from "../../model/generated/core-v1.ts";
 import { Ingress, IngressClass } from "../../model/generated/networking-v1.ts";
 import { StorageClass } from "../../model/generated/storage-v1.ts";
 import type { KubeObject } from "../../model/object.ts";
+import { DEFAULT_CLASS_MARKS } from "../resources/storage/classes.ts";
 import type { AdmissionPlugin } from "./admission.ts";
 import { creates } from "./requests.ts";
 
@@ -16,8 +17,7 @@ export const defaultStorageClass: AdmissionPlugin = {
       metadata.annotations?.["volume.beta.kubernetes.io/storage-class"] !== undefined
     )
       return;
-    const marks = ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
-    const name = defaultAmong(context.table(StorageClass).all(), marks);
+    const name = defaultAmong(context.table(StorageClass).all(), DEFAULT_CLASS_MARKS);
     if (name) spec.storageClassName = name;
   },
 };

@@ -1,6 +1,7 @@
 import type { Kind } from "../kind.ts";
 import { customResourceDefinitionKind } from "./apiextensions/definition.ts";
 import { webhookConfigurationKinds } from "./admissionregistration/webhooks.ts";
+import { apiServiceKind } from "./apiregistration/api-service.ts";
 import { appsKinds } from "./apps/index.ts";
 import { selfSubjectReviewKind, tokenReviewKind } from "./authentication/reviews.ts";
 import { authorizationKinds } from "./authorization/reviews.ts";
@@ -16,11 +17,21 @@ import { resourceQuotaKind } from "./core/resource-quota.ts";
 import { serviceAccountKind } from "./core/service-account.ts";
 import { endpointSliceKind } from "./discovery/endpoint-slice.ts";
 import { eventKind } from "./events/event.ts";
+import { flowSchemaKind } from "./flowcontrol/flow-schema.ts";
+import { priorityLevelKind } from "./flowcontrol/priority-level.ts";
+import { ipAddressKind, serviceCidrKind } from "./networking/addresses.ts";
+import { ingressClassKind, ingressKind } from "./networking/ingress.ts";
+import { networkPolicyKind } from "./networking/network-policy.ts";
 import { runtimeClassKind } from "./node/runtime-class.ts";
 import { podDisruptionBudgetKind } from "./policy/pod-disruption-budget.ts";
 import { clusterRoleBindingKind, roleBindingKind } from "./rbac/bindings.ts";
 import { clusterRoleKind, roleKind } from "./rbac/roles.ts";
+import { resourceClaimKind, resourceClaimTemplateKind } from "./resource/claims.ts";
+import { deviceClassKind, resourceSliceKind } from "./resource/devices.ts";
 import { priorityClassKind } from "./scheduling/priority-class.ts";
+import { storageClassKind, volumeAttributesClassKind } from "./storage/classes.ts";
+import { csiDriverKind, csiNodeKind, csiStorageCapacityKind } from "./storage/csi.ts";
+import { volumeAttachmentKind } from "./storage/volume-attachment.ts";
 import { warningIfUnreconciled } from "./unreconciled.ts";
 
 export const builtInKinds: Kind[] = [
@@ -49,4 +60,22 @@ export const builtInKinds: Kind[] = [
   customResourceDefinitionKind,
   priorityClassKind,
   ...webhookConfigurationKinds,
+  apiServiceKind,
+  ingressKind,
+  ingressClassKind,
+  networkPolicyKind,
+  ipAddressKind,
+  serviceCidrKind,
+  storageClassKind,
+  volumeAttributesClassKind,
+  csiDriverKind,
+  csiNodeKind,
+  csiStorageCapacityKind,
+  volumeAttachmentKind,
+  flowSchemaKind,
+  priorityLevelKind,
+  deviceClassKind,
+  resourceSliceKind,
+  resourceClaimKind,
+  resourceClaimTemplateKind,
 ].map(warningIfUnreconciled);

@@ -5,6 +5,21 @@ import type { Kind } from "../kind.ts";
  * this table, and its row in docs/compatibility.md, when it gets a controller.
  */
 const CONSEQUENCES: Readonly<Record<string, string>> = {
+  CSIDriver: "nodes call no CSI plugin",
+  CSINode: "nodes call no CSI plugin",
+  CSIStorageCapacity: "the scheduler does not read it",
+  DeviceClass: "no device is allocated",
+  FlowSchema: "no request is queued or limited",
+  Ingress: "it routes nothing unless you run an ingress controller",
+  NetworkPolicy: "no traffic is blocked",
+  PriorityLevelConfiguration: "no request is queued or limited",
+  ResourceClaim: "no device is allocated",
+  ResourceClaimTemplate: "no claim is made from it",
+  ResourceSlice: "no device is allocated",
+  StorageClass: "no volume is provisioned",
+  VolumeAttachment: "nothing is attached",
+  VolumeAttributesClass: "no volume is changed",
+
   CronJob: "it starts no Jobs",
   DaemonSet: "it starts no pods",
   HorizontalPodAutoscaler: "it scales nothing",
@@ -19,6 +34,6 @@ const CONSEQUENCES: Readonly<Record<string, string>> = {
 export function warningIfUnreconciled(kind: Kind): Kind {
   const consequence = CONSEQUENCES[kind.resource.kind];
   if (!consequence) return kind;
-  const warning = `Underway has no controller for a ${kind.resource.kind}: ${consequence}`;
+  const warning = `Underway has no controller for ${/^[AEIO]/.test(kind.resource.kind) ? "an" : "a"} ${kind.resource.kind}: ${consequence}`;
   return { ...kind, warnings: (object, old) => [...(old ? [] : [warning]), ...(kind.warnings?.(object, old) ?? [])] };
 }

@@ -1,10 +1,12 @@
+import type { OutgoingHttpHeaders } from "node:http";
+import type { ConnectionOptions } from "node:tls";
 import { Node } from "../../model/generated/core-v1.ts";
 import { notFound, statusError } from "../../model/status.ts";
 import type { ApiContext } from "../context.ts";
 
-/** Where a request is sent on to. */
-export type Backend = { readonly host: string; readonly port: number } & (
-  | { readonly scheme: "http" | "https" }
+/** Where a request is sent on to, and any headers that are added for it. */
+export type Backend = { readonly host: string; readonly port: number; readonly headers?: OutgoingHttpHeaders } & (
+  | { readonly scheme: "http" | "https"; readonly tls?: ConnectionOptions }
   /** HTTPS, with the server's own certificate shown and the node's checked. */
   | { readonly scheme: "agent"; readonly nodeName: string }
 );

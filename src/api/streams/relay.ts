@@ -29,7 +29,7 @@ const agentTls = perServer(({ settings }) => createSecureContext({ ca: settings.
 
 function tlsOptionsOf(backend: Backend, context: ApiContext): ConnectionOptions {
   // As upstream does, the proxy encrypts for a pod without knowing who would sign its certificate.
-  if (backend.scheme !== "agent") return { rejectUnauthorized: false };
+  if (backend.scheme !== "agent") return backend.tls ?? { rejectUnauthorized: false };
   // A node reports its own address, so it is the name in the certificate that shows who answers there.
   const wanted = `system:node:${backend.nodeName}`;
   const checkServerIdentity = (_host: string, { subject }: PeerCertificate): Error | undefined =>
@@ -77,7 +77,7 @@ export async function send(
     const outgoing = request({
       method,
       path,
-      headers: { host: authorityOf(backend), ...headers },
+      headers: { host: authorityOf(backend), ...headers, ...backend.headers },
       createConnection: () => socket,
       signal: call.request.signal,
       // Upstream takes bare line feeds, which CGI scripts write. Nothing can be smuggled on a connection used once.

@@ -29,7 +29,8 @@ export const namespaceController: Controller<Namespace, Sweep> = {
 
   decide(namespace, world) {
     const { finalizers = [] } = namespace.spec;
-    const kinds = world.kinds().filter((kind) => kind.namespaced && isDeletable(kind));
+    // An aggregated API that is down would otherwise hold up every namespace, even those that never used it.
+    const kinds = world.kinds().filter((kind) => kind.namespaced && isDeletable(kind) && !kind.isStale);
     const content = finalizers.includes(CONTENT) ? nextToGo(namespace, kinds, world) : [];
     const status = { ...namespace.status, conditions: conditionsOf(namespace, content, world) };
     if (!finalizers.includes(CONTENT)) return { status, wait: waitForFinalizers(namespace) };

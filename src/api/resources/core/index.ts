@@ -1,4 +1,5 @@
 import type { Kind } from "../../kind.ts";
+import { componentStatusKind } from "./component-status.ts";
 import { configMapKind } from "./config-map.ts";
 import { endpointsKind } from "./endpoints.ts";
 import { eventKind } from "./event.ts";
@@ -17,6 +18,7 @@ import { serviceKind } from "./service/index.ts";
 export const coreKinds: Kind[] = [
   namespaceKind,
   bindingKind,
+  componentStatusKind,
   configMapKind,
   endpointsKind,
   eventKind,

@@ -22,7 +22,7 @@ const CSI_SECRETS = [
   "nodeExpandSecretRef",
 ] as const;
 
-function validateSource(spec: PersistentVolumeSpec, at: Field): void {
+export function validateSource(spec: PersistentVolumeSpec, at: Field): void {
   const type = oneMemberOf(at, spec, SOURCES, "volume type");
   if (type === "local") {
     required(at.child("local", "path"), spec.local?.path, withoutBacksteps);

@@ -8,6 +8,7 @@ import { internalError } from "../../../../model/status.ts";
 import type { Index } from "../../../../model/table.ts";
 import { perServer } from "../../../context.ts";
 import type { Call } from "../../../kind.ts";
+import { isSetAside } from "../../networking/addresses.ts";
 import { ipFamilyOf } from "../../rules.ts";
 import { hasClusterAddress, hasHealthCheck, hasNodePorts } from "./spec.ts";
 
@@ -111,6 +112,7 @@ export function reserveForService(
   const promised = new Set([...inFlight].flatMap((write) => (write.key === key ? [] : write.holdings)));
   const isFree: IsFree = (value) =>
     !promised.has(String(value)) &&
+    !isSetAside(String(value), context) &&
     stored.lookup(byHolding, String(value)).every((holder) => keyOf(holder.metadata) === key);
 
   const at = new Field("spec");

@@ -1,0 +1,56 @@
+// What the kinds of dynamic resource allocation have in common.
+import type { Field } from "../../../model/field.ts";
+import type { DeviceSelector, OpaqueDeviceConfiguration } from "../../../model/generated/resource-v1.ts";
+import { isJsonObject } from "../../../model/json.ts";
+import { dnsSubdomain } from "../../../model/names.ts";
+import { driverName } from "../core/pod/volumes.ts";
+import { required } from "../rules.ts";
+
+export const MAX_ITEMS = 32;
+const MAX_TEXT_BYTES = 10 * 1024;
+
+/** Visits the items of a list, unless there are too many. */
+export function eachUpTo<T>(
+  most: number,
+  items: readonly T[] | undefined,
+  at: Field,
+  visit: (item: T, at: Field) => void,
+): void {
+  if (items && items.length > most) at.tooMany(items.length, most);
+  else at.each(items, (item, field) => visit(item, field));
+}
+
+export function validateSelectors(selectors: readonly DeviceSelector[] | undefined, at: Field): void {
+  eachUpTo(MAX_ITEMS, selectors, at, ({ cel }, selector) => {
+    const expression = selector.child("cel", "expression");
+    if (!cel) selector.child("cel").required();
+    else if (!cel.expression) expression.invalid("", "compilation failed: the expression is empty");
+    else if (cel.expression.length > MAX_TEXT_BYTES) expression.tooLong(MAX_TEXT_BYTES);
+  });
+}
+
+export function validateObjectData(data: unknown, at: Field): void {
+  if (data === undefined || data === null) at.required();
+  else if (Buffer.byteLength(JSON.stringify(data)) > MAX_TEXT_BYTES) at.tooLong(MAX_TEXT_BYTES);
+  else if (!isJsonObject(data)) at.invalid("<value omitted>", "must be a valid JSON object");
+}
+
+export function validateConfiguration({ opaque }: { opaque?: OpaqueDeviceConfiguration }, at: Field): void {
+  if (!opaque) return at.child("opaque").required();
+  required(at.child("opaque", "driver"), opaque.driver, driverName);
+  validateObjectData(opaque.parameters, at.child("opaque", "parameters"));
+}
+
+export function validatePoolName(name: string, at: Field): void {
+  if (name.length > 253) at.tooLong(253);
+  required(at, name, (text) => text.split("/").flatMap(dnsSubdomain));
+}
+
+/** The name of an attribute or a capacity: an identifier, perhaps after a driver's domain. */
+export function validateAttributeName(name: string, at: Field): void {
+  const [first = "", second] = name.split("/");
+  const identifier = second ?? first;
+  if (second !== undefined) required(at, first, driverName);
+  if (identifier.length > MAX_ITEMS) at.tooLong(MAX_ITEMS);
+  required(at, identifier, (text) => (/^[A-Za-z_]\w*$/.test(text) ? [] : ["must be a C identifier"]));
+}

@@ -37,6 +37,9 @@ export interface ControllerSettings {
 export function startControllers(environment: LoopEnvironment, settings: ControllerSettings): void {
   if (!settings.without?.includes("scheduler")) runController(scheduler, environment);
   if (!settings.without?.includes("controllers")) startManagerControllers(environment, settings);
+  // kube-controller-manager does not do the work of these, so they always run.
+  runController(nodeRoleController(settings.controlPlaneNode), environment);
+  runController(definitionCleaner, environment);
   runController(loadBalancerController, environment);
 }
 
@@ -44,7 +47,6 @@ export function startControllers(environment: LoopEnvironment, settings: Control
 function startManagerControllers(environment: LoopEnvironment, settings: ControllerSettings): void {
   runController(serviceAccountController, environment);
   runController(rootCaController(settings.caCert), environment);
-  runController(nodeRoleController(settings.controlPlaneNode), environment);
   runController(nodeTaintController, environment);
 
   runController(deploymentController, environment);
@@ -67,6 +69,5 @@ function startManagerControllers(environment: LoopEnvironment, settings: Control
   runController(taintEvictionController, environment);
   runController(podCollector, environment);
   runController(namespaceController, environment);
-  runController(definitionCleaner, environment);
   startGarbageCollectors(environment);
 }

@@ -117,6 +117,12 @@ test("a private CA must be listed, and so must plain HTTP beyond loopback", asyn
   );
 });
 
+test.each(["\r\n", "\r"])("the settings may end their lines with %j", async (end) => {
+  const host = `plain.test:${open.port}`;
+  const { pull } = node({ settings: ["registries:", `  ${host}:`, "    plainHttp: true", ""].join(end) });
+  expect(contentsOf(await pull(`${host}/team/app:1`))).toEqual(["lower", "upper"]);
+});
+
 test("mirrors are tried in order, and never get the registry's password", async () => {
   const seen = [];
   const empty = await serve(({ headers }, response) => {

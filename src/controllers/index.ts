@@ -1,4 +1,5 @@
 import { type LoopEnvironment, runController } from "../reconcile/loop.ts";
+import { autoscalerController } from "./autoscaler/controller.ts";
 import { certificateCleaner, certificateSigner } from "./certificates/controller.ts";
 import { definitionCleaner } from "./custom-resource-definition/controller.ts";
 import { deploymentController } from "./deployment/controller.ts";
@@ -52,6 +53,7 @@ function startManagerControllers(environment: LoopEnvironment, settings: Control
   runController(deploymentController, environment);
   runController(replicaSetController, environment);
   runController(replicationController, environment);
+  runController(autoscalerController(environment), environment);
 
   runController(endpointSliceController(environment.clock), environment);
   runController(endpointsController(environment.clock), environment);

@@ -19,6 +19,11 @@ export function isPodActive(pod: Pod): boolean {
   return !isPodFinished(pod) && pod.metadata.deletionTimestamp === undefined;
 }
 
+/** Whether it has one of the system's own priorities, and so is never evicted by its node. */
+export function isCritical(pod: Pod): boolean {
+  return (pod.spec.priority ?? 0) >= 2_000_000_000;
+}
+
 /** Whether an init container keeps running beside the others. */
 export function isSidecar(initContainer: Container): boolean {
   return initContainer.restartPolicy === "Always";

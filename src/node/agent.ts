@@ -3,6 +3,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Client } from "../client/client.ts";
 import { Informers } from "../client/informers.ts";
+import { openCgroup } from "../linux/cgroups.ts";
 import { dialFrom } from "../linux/sockets.ts";
 import type { Clock } from "../model/clock.ts";
 import type { Log } from "../model/log.ts";
@@ -10,12 +11,15 @@ import { openImages } from "./images/store.ts";
 import { startNetwork } from "./network/index.ts";
 import { startPods } from "./pods/index.ts";
 import { workloadsOf } from "./pods/workloads.ts";
+import { Gauge } from "./pressure/gauge.ts";
+import { watchPressure } from "./pressure/index.ts";
 import { keepLease } from "./registration/lease.ts";
 import { describeMachine } from "./registration/machine.ts";
 import { keepNodeStatus, registerNode } from "./registration/node.ts";
 import { openRuntime } from "./runtime/runc.ts";
 import type { NodeSettings } from "./settings.ts";
 import { serveStreams } from "./streams/server.ts";
+import { usageRoutes } from "./usage/routes.ts";
 import { openVolumes } from "./volumes/local.ts";
 
 export interface AgentOptions {
@@ -56,12 +60,22 @@ export async function startAgent(options: AgentOptions): Promise<void> {
   const volumes = openVolumes(join(dir, "volumes"));
   const machine = describeMachine(settings);
   const node = { ...machine.names, clusterDomain, dnsAddress, address, allocatable: machine.allocatable };
-  const pods = await startPods({ settings, node, runtime, images, volumes, network }, environment);
+  const gauge = new Gauge({ settings, clock, log });
+  await gauge.reload();
+  gauge.look();
+  const { pressures } = gauge;
+  const pods = await startPods({ settings, node, runtime, images, volumes, network, pressures }, environment);
+  watchPressure({ settings, gauge, pods, runtime, images, volumes }, environment);
 
-  const extraRoutes = { "/pods": () => ({ kind: "PodList", apiVersion: "v1", metadata: {}, items: pods.all() }) };
-  const port = await serveStreams({ settings, workloads: workloadsOf(pods, runtime), log, signal, clock, extraRoutes });
+  const cgroup = openCgroup(settings.cgroup, dir);
+  const extraRoutes = {
+    "/pods": () => ({ kind: "PodList", apiVersion: "v1", metadata: {}, items: pods.subjects.all() }),
+    ...usageRoutes({ settings, cgroup, runtime, volumes, records: pods.records, clock }),
+  };
+  const workloads = workloadsOf(pods.subjects, runtime);
+  const port = await serveStreams({ settings, workloads, log, signal, clock, extraRoutes });
 
-  const description = { settings: { ...settings, port }, machine, runtimeVersion, images };
+  const description = { settings: { ...settings, port }, machine, runtimeVersion, images, pressures };
   const registered = await registerNode(description, environment);
   if (!registered) return;
   void keepLease(registered, { client: heartbeatClient, clock, log, signal });

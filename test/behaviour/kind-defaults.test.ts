@@ -352,7 +352,6 @@ behaviour(
       volumes: [{ name: "v", nfs: { server: "s", path: "/" } }],
     };
     expect(await warningsFor(t, spec)).toEqual([
-      "containers[0].resources.limits[ephemeral-storage]",
       "hostUsers",
       "securityContext.seLinuxOptions",
       "volumes[0].nfs",

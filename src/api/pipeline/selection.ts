@@ -21,7 +21,12 @@ const COMMON_FIELDS: NonNullable<Kind["fields"]> = {
   "metadata.namespace": ({ metadata }) => metadata.namespace,
 };
 
-export function selectionOf({ kind, request, namespace, name: inPath }: Operation): Selection {
+export function selectionOf({
+  kind,
+  request,
+  namespace,
+  name: inPath,
+}: Pick<Operation, "kind" | "request" | "namespace" | "name">): Selection {
   const labels = parseLabelSelector(request.query.get("labelSelector") ?? "");
   const fields = parseFieldSelector(request.query.get("fieldSelector") ?? "").map((requirement) => {
     const read = getOwn(COMMON_FIELDS, requirement.field) ?? getOwn(kind.fields, requirement.field);

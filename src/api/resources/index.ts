@@ -22,6 +22,7 @@ import { priorityLevelKind } from "./flowcontrol/priority-level.ts";
 import { ipAddressKind, serviceCidrKind } from "./networking/addresses.ts";
 import { ingressClassKind, ingressKind } from "./networking/ingress.ts";
 import { networkPolicyKind } from "./networking/network-policy.ts";
+import { nodeMetricsKind, podMetricsKind } from "./metrics/index.ts";
 import { runtimeClassKind } from "./node/runtime-class.ts";
 import { podDisruptionBudgetKind } from "./policy/pod-disruption-budget.ts";
 import { clusterRoleBindingKind, roleBindingKind } from "./rbac/bindings.ts";
@@ -78,4 +79,7 @@ export const builtInKinds: Kind[] = [
   resourceSliceKind,
   resourceClaimKind,
   resourceClaimTemplateKind,
+  // Last, so that `pods` and `nodes` mean the core kinds.
+  nodeMetricsKind,
+  podMetricsKind,
 ].map(warningIfUnreconciled);

@@ -22,7 +22,6 @@ const CONSEQUENCES: Readonly<Record<string, string>> = {
 
   CronJob: "it starts no Jobs",
   DaemonSet: "it starts no pods",
-  HorizontalPodAutoscaler: "it scales nothing",
   Job: "it starts no pods",
   PersistentVolume: "it is bound to no claim",
   PersistentVolumeClaim: "it is bound to no volume",

@@ -2,7 +2,7 @@
 import type { Node, Pod } from "../../model/generated/core-v1.ts";
 import { getOwn } from "../../model/json.ts";
 import { hostPortsOf, portsClash, selectsNode } from "../../model/placement.ts";
-import { addResources, podResources, type ResourceList } from "../../model/pod.ts";
+import { addResources, isCritical, podResources, qosClassOf, type ResourceList, tolerates } from "../../model/pod.ts";
 import { millisOf, unitsOf } from "../../model/quantity.ts";
 import { dottedSysctl } from "../runtime/oci.ts";
 import type { PodRecord, Verdict } from "./facts.ts";
@@ -28,6 +28,8 @@ export interface Room {
   /** Needed only if `dependsOnNodeObject`. */
   readonly node?: Node;
   readonly allocatable: ResourceList;
+  /** The types of the pressure conditions that hold. */
+  readonly pressures?: readonly string[];
 }
 
 /** Whether the verdict depends on what others may have written to the Node: labels, or extended resources. */
@@ -36,10 +38,10 @@ export function dependsOnNodeObject({ spec }: Pod): boolean {
   return isExtended || !!spec.nodeSelector || !!spec.affinity?.nodeAffinity;
 }
 
-/** The pods, other than this one, that hold a share of the node. */
-export function occupants(records: readonly PodRecord[], { metadata }: Pod): Pod[] {
+/** The pods that hold a share of the node. */
+export function occupants(records: readonly PodRecord[], except?: Pod): Pod[] {
   return records
-    .filter(({ ending, pod }) => !ending && pod.metadata.uid !== metadata.uid)
+    .filter(({ ending, pod }) => !ending && pod.metadata.uid !== except?.metadata.uid)
     .map((record) => withAllocation(record.pod, record));
 }
 
@@ -49,6 +51,8 @@ export function rejectionOf(pod: Pod, room: Room, others: readonly Pod[]): Verdi
   if (spec.os && spec.os.name !== "linux") {
     return { reason: "PodOSNotSupported", message: "Failed to admit pod as the OS field doesn't match node OS" };
   }
+  if (!withstands(pod, room.pressures ?? []))
+    return { reason: "Evicted", message: `The node had condition: [${room.pressures?.join(" ")}]. ` };
   const shortage = shortageOf(pod, room.allocatable, others);
   if (shortage) return shortage;
   if (room.node && !selectsNode(pod, room.node)) {
@@ -69,6 +73,14 @@ export function rejectionOf(pod: Pod, room: Room, others: readonly Pod[]): Verdi
     if (problem) return { reason: "SysctlForbidden", message: `forbidden sysctl: "${name}" ${problem}` };
   }
   return undefined;
+}
+
+/** Memory is promised to a pod that requests it. Nothing of the kind holds for a disk that is full. */
+function withstands(pod: Pod, pressures: readonly string[]): boolean {
+  if (pressures.length === 0 || isCritical(pod)) return true;
+  if (pressures.some((type) => type !== "MemoryPressure")) return false;
+  const taint = { key: "node.kubernetes.io/memory-pressure", effect: "NoSchedule" } as const;
+  return qosClassOf(pod.spec) !== "BestEffort" || tolerates(pod.spec.tolerations, taint);
 }
 
 function sysctlProblem({ spec }: Pod, name: string): string | undefined {

@@ -17,7 +17,8 @@ export function planEnding(view: PodView, ending: NonNullable<PodRecord["ending"
   for (const { name } of setUp) plan.steps.push({ type: "cancel", pod, task: name });
 
   // Whoever removed the object with force has not waited, and may already have started a replacement elsewhere.
-  const killAtMs = ending.sinceMs + (record.hasVanished ? 0 : graceSecondsOf(pod) * 1000);
+  const graceEndsAtMs = ending.sinceMs + (record.hasVanished ? 0 : graceSecondsOf(pod) * 1000);
+  const killAtMs = Math.min(graceEndsAtMs, ending.killAtMs ?? Infinity);
   const running = containers.filter((container) => container.running);
   for (const container of running.toReversed()) {
     // Sidecars outlast the other containers, and stop in the reverse of their order.

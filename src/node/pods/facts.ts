@@ -25,7 +25,14 @@ export interface PodRecord {
   /** Its latest address, which a finished pod goes on showing. */
   readonly address?: string;
   /** Once set, no container starts again. With a verdict the pod fails, however its containers exit. */
-  readonly ending?: { readonly sinceMs: number; readonly verdict?: Verdict };
+  readonly ending?: {
+    readonly sinceMs: number;
+    readonly verdict?: Verdict;
+    /** Set by an eviction, which cuts the grace period short. */
+    readonly killAtMs?: number;
+    /** The verdict is the node's fault, not the pod's. */
+    readonly isDisruption?: boolean;
+  };
   readonly isRejected?: boolean;
   /** Its sandbox, address and volumes are gone. Its logs stay for as long as its object. */
   readonly isTornDown?: boolean;

@@ -1,21 +1,33 @@
 import { join } from "node:path";
 import { Informer } from "../../client/informer.ts";
 import { Pod } from "../../model/generated/core-v1.ts";
+import { allContainers } from "../../model/pod.ts";
 import type { ReadonlyTable } from "../../model/table.ts";
 import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
 import type { NodeSettings } from "../settings.ts";
 import { followInputs, readInputs } from "../volumes/inputs.ts";
+import { occupants } from "./admission.ts";
 import { decide, type PodStep } from "./decide.ts";
-import type { Facts } from "./facts.ts";
+import type { Facts, PodRecord } from "./facts.ts";
 import { COMPONENT, Performer, type PerformerParts } from "./performer.ts";
 import { Roster } from "./roster.ts";
 
-type Parts = Pick<PerformerParts, "node" | "runtime" | "images" | "volumes" | "network"> & {
+type Parts = Pick<PerformerParts, "node" | "runtime" | "images" | "volumes" | "network" | "pressures"> & {
   readonly settings: Pick<NodeSettings, "name" | "dir" | "profile">;
 };
 
-/** Runs the node's pods, from its own records until the API answers. Resolves to the pods that it has, by `keyOf`. */
-export async function startPods(parts: Parts, environment: LoopEnvironment): Promise<ReadonlyTable<Pod>> {
+export interface NodePods {
+  /** The pods that the node has, and its records of them. Both by `keyOf`. */
+  readonly subjects: ReadonlyTable<Pod>;
+  readonly records: ReadonlyTable<PodRecord>;
+  /** Fails a pod at once. A disruption is not the pod's own fault, and its owner is told so. */
+  evict(pod: Pod, message: string, options: { isDisruption: boolean }): void;
+  /** The ids of the images that pods which have not ended were given. */
+  chosenImages(): string[];
+}
+
+/** Runs the node's pods, from its own records until the API answers. */
+export async function startPods(parts: Parts, environment: LoopEnvironment): Promise<NodePods> {
   const { settings, node, runtime, volumes } = parts;
   const assigned = new Informer(Pod, environment, { fieldSelector: `spec.nodeName=${settings.name}` });
   const roster = new Roster(join(settings.dir, "pods"), assigned);
@@ -50,5 +62,13 @@ export async function startPods(parts: Parts, environment: LoopEnvironment): Pro
     },
     environment,
   );
-  return roster.subjects;
+  return {
+    subjects: roster.subjects,
+    records: roster.records,
+    evict: (pod, message, options) => performer.evict(pod, message, options),
+    chosenImages: () =>
+      occupants(roster.records.all()).flatMap(({ metadata, spec }) =>
+        allContainers(spec).flatMap(({ name }) => facts.images.get(`${metadata.uid}/${name}`)?.image.id ?? []),
+      ),
+  };
 }

@@ -10,6 +10,7 @@ import { EventRecorder } from "../../reconcile/events.ts";
 import { hostsFile, resolvConf } from "../environment/names.ts";
 import type { Images } from "../images/images.ts";
 import type { PodNetwork } from "../network/network.ts";
+import type { Pressures } from "../pressure/gauge.ts";
 import { ConfigError, type Runtime } from "../runtime/runtime.ts";
 import type { NodeSettings } from "../settings.ts";
 import type { Volumes } from "../volumes/volumes.ts";
@@ -28,6 +29,7 @@ export const COMPONENT = "kubelet";
 
 const STEP_TIMEOUT_MS = 120_000;
 const POST_START_TIMEOUT_MS = 600_000;
+const EVICTION_GRACE_MS = 1000;
 const RETRY_MS = [250, 30_000] as const;
 
 export interface PerformerParts {
@@ -38,6 +40,7 @@ export interface PerformerParts {
   readonly images: Images;
   readonly volumes: Volumes;
   readonly network: PodNetwork;
+  readonly pressures: Pressures;
   readonly client: Client;
   readonly clock: Clock;
   readonly log: Log;
@@ -97,6 +100,18 @@ export class Performer {
     }
   }
 
+  /** A pod that is ending anyway is only hurried, and keeps its outcome. */
+  evict(pod: Pod, message: string, { isDisruption }: { isDisruption: boolean }): void {
+    const { roster, clock, log } = this.#parts;
+    const record = roster.records.get(keyOf(pod.metadata));
+    if (record?.pod.metadata.uid !== pod.metadata.uid || record.isTornDown) return;
+    const verdict = { reason: "Evicted", message };
+    const ending = record.ending ?? { sinceMs: clock.nowMs(), verdict, isDisruption };
+    log.warn("evicting a pod", { pod: keyOf(pod.metadata), cause: message });
+    this.#events.record(pod, { type: "Warning", ...verdict });
+    roster.updateUrgently(pod, { ending: { ...ending, killAtMs: clock.nowMs() + EVICTION_GRACE_MS } });
+  }
+
   /** Removes what belongs to no pod that the node has a record of. A power cut can leave that behind. */
   async removeLeftovers(): Promise<void> {
     const { roster, runtime, volumes, network, log } = this.#parts;
@@ -132,7 +147,7 @@ export class Performer {
     const object = dependsOnNodeObject(pod) ? await client.get(Node, { name: settings.name }) : undefined;
     if (roster.records.get(keyOf(pod.metadata))) return;
     const allocatable = { ...object?.status?.allocatable, ...node.allocatable };
-    const room = { node: object, allocatable };
+    const room = { node: object, allocatable, pressures: [...this.#parts.pressures.keys()].toSorted() };
     const rejection = isBeingDeleted(pod) ? undefined : rejectionOf(pod, room, occupants(roster.records.all(), pod));
     const record = { pod, admittedAtMs: clock.nowMs(), allocated: allocationOf(pod) };
     if (!rejection) return roster.add(record);

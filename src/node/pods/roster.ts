@@ -1,6 +1,7 @@
 import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Informer } from "../../client/informer.ts";
+import { hasCode } from "../../linux/libc.ts";
 import type { Pod } from "../../model/generated/core-v1.ts";
 import { keyOf } from "../../model/object.ts";
 import { Table, type ReadonlyTable } from "../../model/table.ts";
@@ -52,6 +53,17 @@ export class Roster {
   update({ metadata }: Pod, change: Partial<PodRecord>): void {
     const record = this.#records.get(keyOf(metadata));
     if (record?.pod.metadata.uid === metadata.uid) this.add({ ...record, ...change });
+  }
+
+  /** Goes ahead in memory if the disk is full, for a change that is to free it. A later write stores it. */
+  updateUrgently(pod: Pod, change: Partial<PodRecord>): void {
+    try {
+      this.update(pod, change);
+    } catch (error) {
+      const record = this.#records.get(keyOf(pod.metadata));
+      if (!record || !hasCode(error, "ENOSPC", "EDQUOT")) throw error;
+      this.#records.set(keyOf(pod.metadata), { ...record, ...change });
+    }
   }
 
   remove(pod: Pod): void {

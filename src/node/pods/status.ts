@@ -134,6 +134,8 @@ function conditionsOf(view: PodView, phase: PodStatus["phase"], { pendingResize 
   };
   for (const [type, objection] of Object.entries(objections)) set(type, !objection, objection);
   if (phase === "Succeeded") set("Initialized", true, { reason: "PodCompleted" });
+  const { isDisruption, verdict } = view.record.ending ?? {};
+  if (isDisruption) set("DisruptionTarget", true, { reason: "TerminationByKubelet", message: verdict?.message });
 
   const failure = view.tasks.get("resize")?.failure;
   const resizing = containers.some(isOutOfSize) && { ...(failure && { reason: "Error", message: failure.message }) };

@@ -2,8 +2,9 @@
 import { existsSync, readFileSync, statfsSync } from "node:fs";
 import { availableParallelism, hostname, release, totalmem } from "node:os";
 import type { NodeSystemInfo } from "../../model/generated/core-v1.ts";
+import { inKibibytes } from "../../model/metrics.ts";
 import type { ResourceList } from "../../model/pod.ts";
-import { formatQuantity, subtractQuantities } from "../../model/quantity.ts";
+import { subtractQuantities } from "../../model/quantity.ts";
 import { KUBERNETES_VERSION } from "../../model/version.ts";
 import type { NodeNames } from "../environment/names.ts";
 import type { NodeSettings } from "../settings.ts";
@@ -47,11 +48,6 @@ export function describeMachine({ dir, maxPods }: Pick<NodeSettings, "dir" | "ma
     },
     names: { hostname: hostname(), hosts: textOf("/etc/hosts"), resolvConf: textOf("/etc/resolv.conf") },
   };
-}
-
-/** In canonical form, so that it compares equal to what the API hands back. */
-function inKibibytes(bytes: number): string {
-  return formatQuantity({ nanos: BigInt(Math.floor(bytes / 1024)) * 1024n * 1_000_000_000n, notation: "binary" });
 }
 
 function textOf(path: string): string {

@@ -10,6 +10,7 @@ import { Table } from "../../model/table.ts";
 import { patch } from "../../reconcile/actions.ts";
 import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
 import type { Images } from "../images/images.ts";
+import type { Pressures } from "../pressure/gauge.ts";
 import type { NodeSettings } from "../settings.ts";
 import type { Machine } from "./machine.ts";
 
@@ -21,6 +22,7 @@ export interface NodeDescription {
   readonly machine: Machine;
   readonly runtimeVersion: string;
   readonly images: Images;
+  readonly pressures: Pressures;
 }
 
 const CONDITIONS = [
@@ -44,6 +46,19 @@ const CONDITIONS = [
   },
   { type: "Ready", status: "True", reason: "KubeletReady", message: "The agent is running pods" },
 ];
+
+/** By the type of a condition that is normally false, its reason when it holds. */
+const UNDER_PRESSURE: Readonly<Record<string, string>> = {
+  MemoryPressure: "KubeletHasInsufficientMemory",
+  DiskPressure: "KubeletHasDiskPressure",
+};
+
+function conditionsOf({ pressures }: NodeDescription): NodeCondition[] {
+  return CONDITIONS.map((usual) => {
+    const message = pressures.get(usual.type);
+    return message ? { type: usual.type, status: "True", reason: UNDER_PRESSURE[usual.type], message } : usual;
+  });
+}
 
 /** Registers the node, already Ready, for as long as that takes. Resolves to its object, unless the agent stops first. */
 export async function registerNode(
@@ -93,6 +108,7 @@ export function keepNodeStatus(description: NodeDescription, environment: LoopEn
         };
         if (!hasLabels(missing, node.metadata.labels))
           return { actions: [patch(Node, node, { metadata: { labels: missing } })] };
+        for (const type of Object.keys(UNDER_PRESSURE)) world.read(description.pressures, type);
         return { status: statusOf(description, node.status, world.read(present, IMAGES) ?? [], world.nowMs) };
       },
     },
@@ -143,7 +159,7 @@ function statusOf(
     ...current,
     capacity: { ...extended, ...machine.capacity },
     allocatable: { ...extended, ...machine.allocatable },
-    conditions: CONDITIONS.reduce(stamp, current?.conditions ?? []),
+    conditions: conditionsOf(description).reduce(stamp, current?.conditions ?? []),
     addresses: [
       { type: "InternalIP", address: settings.address },
       { type: "Hostname", address: settings.name },

@@ -11,6 +11,7 @@ import {
   rmSync,
   statSync,
   watch,
+  writeFileSync,
 } from "node:fs";
 import type { Clock } from "../../model/clock.ts";
 
@@ -63,6 +64,22 @@ function rotate(path: string): void {
     if (existsSync(`${path}.${age}`)) renameSync(`${path}.${age}`, `${path}.${age + 1}`);
   }
   linkSync(path, `${path}.1`);
+}
+
+/** The files that a log has now, the newest first. */
+export function logFilesOf(path: string): string[] {
+  const rotated = Array.from({ length: ROTATED_LOGS_KEPT }, (_, index) => `${path}.${index + 1}`);
+  return [path, ...rotated].filter((file) => existsSync(file));
+}
+
+export function logBytes(path: string): number {
+  return logFilesOf(path).reduce((sum, file) => sum + (statSync(file, { throwIfNoEntry: false })?.size ?? 0), 0);
+}
+
+/** Leaves one line in place of the log of a run that has ended. */
+export function replaceLog(path: string, line: string, nowMs: number): void {
+  for (const file of logFilesOf(path)) rmSync(file, { force: true });
+  writeFileSync(path, `${new Date(nowMs).toISOString()} stderr F ${line}\n`, { mode: 0o600 });
 }
 
 export function messageFromFile(path: string): string {

@@ -165,6 +165,7 @@ class RuncRuntime implements Runtime {
       ...origin,
       id,
       sandboxId: sandbox.id,
+      imageConfigId: image.id,
       user,
       stopSignal: container.lifecycle?.stopSignal ?? (image.config.StopSignal || "SIGTERM"),
       startedAtMs: this.#options.clock.nowMs(),
@@ -282,6 +283,10 @@ class RuncRuntime implements Runtime {
   connect(podUid: string, port: number): Promise<Socket> {
     const onHost = this.sandboxes.get(podUid)?.hostNetwork;
     return dialFrom(onHost ? undefined : this.#sandboxes.path(podUid, "net"))("localhost", port);
+  }
+
+  writableLayerPath(runId: string): string {
+    return join(this.#runs.dirOf(runId), "upper");
   }
 
   logPath(runId: string): string {

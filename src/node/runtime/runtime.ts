@@ -75,6 +75,8 @@ export interface Exit {
 export interface Run extends RunOrigin {
   readonly id: string;
   readonly sandboxId: string;
+  /** The `id` of the image whose layers it runs on. */
+  readonly imageConfigId: string;
   readonly user: Identity;
   readonly stopSignal: string;
   readonly startedAtMs: number;
@@ -123,6 +125,8 @@ export interface Runtime {
   /** Connects to a port on the pod's loopback address. */
   connect(podUid: string, port: number): Promise<Socket>;
   logPath(runId: string): string;
+  /** Holds what a running container has written over its image. */
+  writableLayerPath(runId: string): string;
 }
 
 export interface Resize {

@@ -213,6 +213,10 @@ export function standardClusterRoles(): Draft<ClusterRole>[] {
     { name: "edit", rules: editRules(), next: "admin" },
     { name: "admin", rules: adminRules() },
   ];
+  roles.push({
+    metadata: standardMetadata("system:aggregated-metrics-reader", undefined, feeding("view")),
+    rules: [allow(READ, "metrics.k8s.io", "nodes pods")],
+  });
   for (const { name, rules, next } of ladder) {
     roles.push({ metadata: standardMetadata(`system:aggregate-to-${name}`, undefined, feeding(name)), rules });
     const role = {

@@ -34,7 +34,6 @@ const RETIRED_ANNOTATIONS = [
 function warnOfNoEffect(spec: PodSpec, at: Field, warn: Warn): void {
   const ignored = (field: Field): void => warn(field, "has no effect on Underway");
   at.child("volumes").each(spec.volumes, (volume, item) => {
-    if (volume.emptyDir?.sizeLimit && volume.emptyDir.medium !== "Memory") ignored(item.child("emptyDir", "sizeLimit"));
     for (const type of setFields(volume, VOLUME_TYPES)) {
       if (!MOUNTED_TYPES.includes(type)) warn(item.child(type), "Underway's nodes cannot mount this type of volume");
     }
@@ -44,9 +43,7 @@ function warnOfNoEffect(spec: PodSpec, at: Field, warn: Warn): void {
     warn(at.child("hostUsers"), "has no effect on Underway: the pod gets no user namespace");
   for (const name of setFields(spec.securityContext, [...IGNORED_OPTIONS, "seLinuxChangePolicy"]))
     ignored(at.child("securityContext", name));
-  eachContainer(spec, at, ({ securityContext, ports, resources }, container) => {
-    if (resources?.limits?.["ephemeral-storage"])
-      ignored(container.child("resources", "limits").index("ephemeral-storage"));
+  eachContainer(spec, at, ({ securityContext, ports }, container) => {
     for (const name of setFields(securityContext, IGNORED_OPTIONS)) ignored(container.child("securityContext", name));
     container.child("ports").each(ports, ({ hostPort, protocol }, item) => {
       if (hostPort && protocol === "SCTP" && !spec.hostNetwork)

@@ -7,6 +7,9 @@ import type { Action } from "../reconcile/controller.ts";
 
 export const DISRUPTION_TARGET = "DisruptionTarget";
 
+/** A pod that is still not deleted this long after its disruption was announced is taken to have been spared. */
+export const DISRUPTION_TIMEOUT_MS = 2 * 60_000;
+
 export interface Disruption {
   /** The reason of the pod's DisruptionTarget condition. Jobs' failure policies match on upstream's words. */
   readonly reason: string;

@@ -1,12 +1,18 @@
 import { type LoopEnvironment, runController } from "../reconcile/loop.ts";
 import { autoscalerController } from "./autoscaler/controller.ts";
 import { certificateCleaner, certificateSigner } from "./certificates/controller.ts";
+import { cronJobController } from "./cron-job/controller.ts";
 import { definitionCleaner } from "./custom-resource-definition/controller.ts";
+import { daemonSetController } from "./daemon-set/controller.ts";
 import { deploymentController } from "./deployment/controller.ts";
+import { disruptionBudgetController } from "./disruption-budget/controller.ts";
+import { staleDisruptionCleaner } from "./disruption-budget/stale-targets.ts";
 import { endpointSliceController } from "./endpoint-slice/controller.ts";
 import { mirroringController } from "./endpoint-slice/mirroring.ts";
 import { endpointsCollector, endpointsController } from "./endpoints/controller.ts";
 import { startGarbageCollectors } from "./garbage-collector/start.ts";
+import { finishedJobCollector, jobFinalizerSweeper } from "./job/clean-up.ts";
+import { jobController } from "./job/controller.ts";
 import { loadBalancerController } from "./load-balancer/controller.ts";
 import { namespaceController } from "./namespace/controller.ts";
 import { nodeRoleController } from "./node-roles/controller.ts";
@@ -18,6 +24,7 @@ import { roleAggregationController } from "./role-aggregation/controller.ts";
 import { rootCaController } from "./root-ca/controller.ts";
 import { scheduler } from "./scheduler/controller.ts";
 import { serviceAccountController } from "./service-account/controller.ts";
+import { statefulSetController } from "./stateful-set/controller.ts";
 import { taintEvictionController } from "./taint-eviction/controller.ts";
 import { attributesClassProtection, claimProtection, volumeProtection } from "./volume-protection/controller.ts";
 
@@ -54,6 +61,14 @@ function startManagerControllers(environment: LoopEnvironment, settings: Control
   runController(replicaSetController, environment);
   runController(replicationController, environment);
   runController(autoscalerController(environment), environment);
+  runController(statefulSetController, environment);
+  runController(daemonSetController, environment);
+  runController(jobController, environment);
+  runController(jobFinalizerSweeper, environment);
+  runController(finishedJobCollector, environment);
+  runController(cronJobController, environment);
+  runController(disruptionBudgetController, environment);
+  runController(staleDisruptionCleaner, environment);
 
   runController(endpointSliceController(environment.clock), environment);
   runController(endpointsController(environment.clock), environment);

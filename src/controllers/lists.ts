@@ -24,6 +24,14 @@ export function first<T>(items: readonly T[], order: Order<T>): T | undefined {
   return items.length === 0 ? undefined : items.reduce((best, item) => (order(item, best) < 0 ? item : best));
 }
 
+/** The first of the times that are given, if any is. */
+export function earliest(times: readonly (number | undefined)[]): number | undefined {
+  return first(
+    times.filter((time) => time !== undefined),
+    (a, b) => a - b,
+  );
+}
+
 export function createdAtMs(object: KubeObject): number {
   return Date.parse(object.metadata.creationTimestamp);
 }

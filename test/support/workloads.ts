@@ -1,4 +1,7 @@
 // What the behaviour tests of the scheduler and the controllers share.
+import { expect } from "vitest";
+import { pathOf } from "../../src/client/client.ts";
+import { timestamp } from "../../src/model/clock.ts";
 import { findCondition } from "../../src/model/conditions.ts";
 import { Event, Node, Pod } from "../../src/model/generated/core-v1.ts";
 import { randomSuffix } from "../../src/model/names.ts";
@@ -71,4 +74,44 @@ export function reservedPod(t, name, container, { labels, finalizers, ...spec } 
 /** Resolves to the node that a pod is given. */
 export async function untilBound(t, pod) {
   return (await t.until(Pod, await pod, ({ spec }) => spec.nodeName)).spec.nodeName;
+}
+
+/** Writes the status that an agent would, for a pod on a reserved node. */
+export function reportReady(t, pod, isReady = true) {
+  const ready = { type: "Ready", status: isReady ? "True" : "False", lastTransitionTime: timestamp(Date.now()) };
+  return t.patch(Pod, pod, { status: { phase: "Running", conditions: [ready] } }, { subresource: "status" });
+}
+
+/** Writes a condition of the test's own into an object's status, by update and by patch, and expects it to stay. */
+export async function expectStatusWritable(t, resource, name) {
+  const options = { subresource: "status" };
+  const condition = { type: "Inspected", status: "True", reason: "Updated" };
+  await t.edit(resource, name, ({ status }) => (status.conditions ??= []).push(condition), options);
+  await t.until(resource, name, (it) => conditionOf(it, "Inspected")?.reason === "Updated");
+  await t.patch(resource, name, { status: { conditions: [{ ...condition, reason: "Patched" }] } }, options);
+  const path = pathOf(resource, { namespace: t.namespace, name }, "status");
+  expect(conditionOf(await t.client.request({ method: "GET", path }), "Inspected").reason).toBe("Patched");
+}
+
+/** Finds an object by a label across all namespaces, and deletes it as part of a collection. */
+export async function expectCollectionDeletable(t, resource, name) {
+  const labelSelector = `suite=${t.namespace}`;
+  await t.patch(resource, name, { metadata: { labels: { suite: t.namespace } } });
+  expect(names((await t.client.list(resource, { labelSelector })).items)).toEqual([name]);
+  const query = { labelSelector, propagationPolicy: "Background" };
+  await t.client.request({ method: "DELETE", path: pathOf(resource, { namespace: t.namespace }), query });
+  await t.untilGone(resource, name);
+}
+
+/** Records the pods that come and go in the namespace, as `ADDED name` or `DELETED name`. */
+export async function recordPods(t) {
+  const { namespace, signal } = t;
+  const { resourceVersion } = (await t.client.list(Pod, { namespace })).metadata;
+  const changes = [];
+  const follow = async () => {
+    for await (const { type, object } of t.client.watch(Pod, { namespace, resourceVersion, signal }))
+      if (type === "ADDED" || type === "DELETED") changes.push(`${type} ${object.metadata.name}`);
+  };
+  follow().catch((error) => signal.aborted || changes.push(String(error)));
+  return changes;
 }

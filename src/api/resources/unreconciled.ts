@@ -19,14 +19,8 @@ const CONSEQUENCES: Readonly<Record<string, string>> = {
   StorageClass: "no volume is provisioned",
   VolumeAttachment: "nothing is attached",
   VolumeAttributesClass: "no volume is changed",
-
-  CronJob: "it starts no Jobs",
-  DaemonSet: "it starts no pods",
-  Job: "it starts no pods",
   PersistentVolume: "it is bound to no claim",
   PersistentVolumeClaim: "it is bound to no volume",
-  PodDisruptionBudget: "its running pods cannot be evicted until something writes its status",
-  StatefulSet: "it starts no pods",
 };
 
 /** Makes the creation of such an object answer with a warning. Any other kind is returned as it is. */

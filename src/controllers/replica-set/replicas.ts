@@ -12,13 +12,13 @@ import type { Action, Decision } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
 import { backOffAfterFailures } from "../workloads/failures.ts";
 import { claim } from "../workloads/ownership.ts";
+import type { Plan } from "../workloads/plans.ts";
 import { availabilityOf, createPod, deletePods, MOST_PODS_AT_ONCE, podFromTemplate } from "../workloads/pods.ts";
 import { gistOf, waitAfterRefusal } from "../workloads/refusal.ts";
 import { mostExpendableFirst } from "../workloads/scale-down.ts";
 import { waitForAvailability } from "../workloads/waits.ts";
 
 type Replicated = ReplicaSet | ReplicationController;
-type Plan = Pick<Decision<Replicated>, "actions" | "wait">;
 
 export const REPLICA_FAILURE = "ReplicaFailure";
 

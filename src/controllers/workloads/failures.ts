@@ -39,23 +39,40 @@ export function backOffAfterFailures(owner: KubeObject, pods: readonly Pod[], wo
   };
   const pruning = failed.filter((pod) => !kept.includes(pod)).map((pod) => remove(Pod, pod, cause));
 
-  const deadlineMs = failedAtMs(last) + backOffMs(tries.length, FIRST_DELAY_MS, LONGEST_DELAY_MS);
-  if (deadlineMs <= world.nowMs) return { pruning };
-  const why = [last.status?.reason, last.status?.message].filter(Boolean).join(": ") || "no reason given";
-  const message = `Pod ${last.metadata.name} failed (${why}). The next try is at ${timestamp(deadlineMs)}`;
-  return { pruning, wait: { reason: "ReplacementBackOff", message, on: [awaiting(Pod, last.metadata)], deadlineMs } };
+  return { pruning, wait: waitToReplace(last, backOffMs(tries.length, FIRST_DELAY_MS, LONGEST_DELAY_MS), world.nowMs) };
+}
+
+/** Waits until a failed pod has been over for this long. */
+export function waitToReplace(failed: Pod, delayMs: number, nowMs: number): Wait | undefined {
+  const deadlineMs = endedAtMs(failed) + delayMs;
+  if (deadlineMs <= nowMs) return undefined;
+  const message = `Pod ${failed.metadata.name} failed (${describeEnd(failed)}). The next try is at ${timestamp(deadlineMs)}`;
+  return { reason: "ReplacementBackOff", message, on: [awaiting(Pod, failed.metadata)], deadlineMs };
+}
+
+/** Why a pod has ended: its node's reason, or else that of a container. */
+export function describeEnd(pod: Pod): string {
+  const { reason, message, initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
+  if (reason || message) return [reason, message].filter(Boolean).join(": ");
+  for (const { name, state } of [...initContainerStatuses, ...containerStatuses]) {
+    const end = state?.terminated;
+    if (end?.exitCode) return `container ${name}: ${end.reason ?? "Error"}, exit code ${end.exitCode}`;
+  }
+  return isBeingDeleted(pod) ? "it was deleted" : "no reason given";
+}
+
+export function wasShortLived(pod: Pod): boolean {
+  return endedAtMs(pod) - createdAtMs(pod) < SHORT_LIFE_MS;
 }
 
 function failuresSinceLastSuccess(pods: readonly Pod[]): Pod[] {
   const failed = pods.filter((pod) => pod.status?.phase === "Failed" && !isBeingDeleted(pod));
   if (failed.length === 0) return [];
   const lastSuccessMs = Math.max(...pods.filter(isPodReady).map(createdAtMs));
-  return failed
-    .filter((pod) => createdAtMs(pod) >= lastSuccessMs && failedAtMs(pod) - createdAtMs(pod) < SHORT_LIFE_MS)
-    .toSorted(oldestFirst);
+  return failed.filter((pod) => createdAtMs(pod) >= lastSuccessMs && wasShortLived(pod)).toSorted(oldestFirst);
 }
 
-function failedAtMs(pod: Pod): number {
+export function endedAtMs(pod: Pod): number {
   const times = [
     ...(pod.status?.conditions ?? []).map((condition) => condition.lastTransitionTime),
     ...(pod.status?.containerStatuses ?? []).map(({ state }) => state?.terminated?.finishedAt),

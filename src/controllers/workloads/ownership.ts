@@ -25,6 +25,7 @@ export function claim<T extends KubeObject>(
   resource: Resource<T>,
   selector: LabelSelector | undefined,
   isMember: (item: T) => boolean = () => true,
+  adoptionFinalizer?: string,
 ): Claim<T> {
   const belongs = (item: T): boolean => matchesSelector(selector, item.metadata.labels) && isMember(item);
   const controlled = world.controlled(resource, owner);
@@ -35,10 +36,11 @@ export function claim<T extends KubeObject>(
   const orphans = selectedBy(world, resource, owner.metadata.namespace, selector, isOrphan);
   const strays = owned.length === controlled.length ? [] : controlled.filter((item) => !belongs(item));
   const transfer = (item: T, isAdopted: boolean): Action => {
-    const { resourceVersion, ownerReferences = [] } = item.metadata;
+    const { resourceVersion, ownerReferences = [], finalizers = [] } = item.metadata;
     const others = ownerReferences.filter(({ uid }) => uid !== owner.metadata.uid);
     const owners = isAdopted ? [...others, controlledBy(owner)] : others;
-    return patch(resource, item, { metadata: { resourceVersion, ownerReferences: owners } });
+    const held = isAdopted && adoptionFinalizer ? { finalizers: [...new Set([...finalizers, adoptionFinalizer])] } : {};
+    return patch(resource, item, { metadata: { resourceVersion, ownerReferences: owners, ...held } });
   };
   return {
     owned,

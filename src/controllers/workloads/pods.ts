@@ -2,8 +2,8 @@
 import { findCondition } from "../../model/conditions.ts";
 import type { DeletionCause } from "../../model/deletion.ts";
 import { Pod, type PodTemplateSpec } from "../../model/generated/core-v1.ts";
-import { controlledBy, type Draft, type KubeObject } from "../../model/object.ts";
-import { isPodReady } from "../../model/pod.ts";
+import { controlledBy, type Draft, isBeingDeleted, type KubeObject } from "../../model/object.ts";
+import { isPodFinished, isPodReady } from "../../model/pod.ts";
 import { create, event, remove, together } from "../../reconcile/actions.ts";
 import type { Action } from "../../reconcile/controller.ts";
 
@@ -43,6 +43,11 @@ export function deletePods(pods: readonly Pod[], cause: DeletionCause): Action[]
       event({ type: "Normal", reason: "SuccessfulDelete", message: `Deleted pod: ${metadata.name}` }),
     ),
   ];
+}
+
+/** Whether the pod is being deleted and may still be running. */
+export function isTerminating(pod: Pod): boolean {
+  return isBeingDeleted(pod) && !isPodFinished(pod);
 }
 
 /** When the pod last became ready. Undefined if it is not ready. */

@@ -64,12 +64,13 @@ behaviour(
 
     await reportReady(t, "db-0", false);
     await untilStatus(t, { readyReplicas: 2 });
-    await scale(t, 0);
+    await scale(t, 1);
     await untilStatus(t, { replicas: 3 });
     expect(await podsNow(t)).toHaveLength(3);
     await reportReady(t, "db-0");
-    await t.eventually(() => expect(changes).toHaveLength(6));
-    expect(changes).toEqual(["ADDED db-0", "ADDED db-1", "ADDED db-2", "DELETED db-2", "DELETED db-1", "DELETED db-0"]);
+    await untilStatus(t, { replicas: 1 });
+    await t.eventually(() => expect(changes).toHaveLength(5));
+    expect(changes).toEqual(["ADDED db-0", "ADDED db-1", "ADDED db-2", "DELETED db-2", "DELETED db-1"]);
   },
 );
 

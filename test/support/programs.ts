@@ -24,7 +24,7 @@ export function startProgram([program, ...args], { env = {}, cwd } = {}) {
 
 /** What client-go logs when a list or a watch fails, or gives it something that it cannot use. */
 export const WATCH_ERROR =
-  /failed to (list|watch)|watch (of .* )?ended with|unable to (decode|understand)|unexpected (watch|EOF)|expected (type|gvk)/i;
+  /failed to (list|watch)|watch(list request| of .*)? ended with|unable to (decode|understand)|unexpected (watch|EOF)|expected (type|gvk)/i;
 
 /** The text of a kubeconfig for the same cluster, in which a token takes the administrator's place. */
 export function kubeconfigWithToken(kubeconfig, token) {

@@ -1,0 +1,58 @@
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { run } from "../support/cluster.ts";
+import { eventually, testCluster } from "../support/host.ts";
+
+const CHART = join(import.meta.dirname, "chart");
+
+test("Helm 4 installs, tests, upgrades, rolls back and uninstalls a chart, and waits as told", async () => {
+  const cluster = await testCluster().start();
+  const homes = ["CACHE", "CONFIG", "DATA"].map((home) => [`HELM_${home}_HOME`, join(cluster.scratch, "helm")]);
+  const helm = (...args) =>
+    run(["helm", "-n", "shop", ...args], { env: { ...cluster.env, ...Object.fromEntries(homes) } });
+  const kubectl = (...args) => cluster.kubectl("-n", "shop", ...args);
+  const get = (...args) => cluster.get("-n", "shop", ...args);
+  const upgrade = (values, timeout = "120s") =>
+    helm("upgrade", "web", CHART, "--set", values, "--wait", "--timeout", timeout);
+  const page = () => kubectl("exec", "deployment/web", "--", "wget", "-qO-", "http://127.0.0.1:8080");
+  async function expectRolledOut() {
+    const { metadata, status } = await get("deployment/web");
+    expect(status).toMatchObject({
+      observedGeneration: metadata.generation,
+      replicas: 1,
+      updatedReplicas: 1,
+      availableReplicas: 1,
+    });
+  }
+  expect(await helm("version", "--short")).toMatch(/^v4\./);
+
+  await helm("install", "web", CHART, "--create-namespace", "--wait", "--timeout=120s");
+  await expectRolledOut();
+  expect(await kubectl("logs", "job/web-migrate")).toBe("migrating to revision 1\n");
+  expect(await helm("test", "web", "--logs")).toMatch(/Phase: +Succeeded[^]*hello/);
+
+  await upgrade("greeting=welcome,secret=true");
+  await expectRolledOut();
+  await eventually(page).toBe("welcome");
+  expect(atob((await get("secret/web")).data.node)).toBe("node-1");
+
+  await helm("rollback", "web", "1", "--wait", "--timeout=120s");
+  await expectRolledOut();
+  await eventually(page).toBe("hello");
+  await expect(get("secret/web")).rejects.toThrow("NotFound");
+
+  await expect(upgrade("hookExitCode=3")).rejects.toThrow(/pre-upgrade hooks failed[^]*Job Failed/);
+
+  const absentImage = ["--set", "image=localhost/absent:1", "--no-hooks"];
+  await expect(helm("upgrade", "web", CHART, ...absentImage, "--wait", "--timeout=2s")).rejects.toThrow(
+    /deadline exceeded/,
+  );
+  expect((await get("deployment/web")).status.availableReplicas).toBe(1);
+  const history = JSON.parse(await helm("history", "web", "-o", "json"));
+  expect(history.map(({ status }) => status)).toEqual(["superseded", "superseded", "deployed", "failed", "failed"]);
+
+  await helm("uninstall", "web", "--wait", "--timeout=120s");
+  const left = () => kubectl("get", "deployments,replicasets,services,endpointslices,secrets,configmaps", "-o", "name");
+  await eventually(left).toBe("configmap/kube-root-ca.crt\n");
+  await eventually(() => kubectl("get", "pods", "-l", "app=web", "-o", "name")).toBe("");
+});

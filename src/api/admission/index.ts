@@ -6,6 +6,7 @@ import { limitRanger } from "./limit-ranger.ts";
 import { namespaceLifecycle } from "./namespace-lifecycle.ts";
 import { nodeRestriction } from "./node-restriction.ts";
 import { podSecurity } from "./pod-security/index.ts";
+import { validatingPolicies } from "./policy/index.ts";
 import { priority } from "./priority.ts";
 import { resourceQuota } from "./resource-quota.ts";
 import { runtimeClass } from "./runtime-class.ts";
@@ -28,6 +29,7 @@ export const admissionPlugins: readonly AdmissionPlugin[] = [
   certificateSigners,
   defaultIngressClass,
   mutatingWebhooks,
+  validatingPolicies,
   validatingWebhooks,
   // Last, so that nothing is charged for a write that another plugin refuses.
   resourceQuota,

@@ -53,8 +53,8 @@ export function customKind(
       if (dryRun) applyDefaults(object, openApi);
     },
     warnings: finalizerWarnings,
-    validate: async (object, at, old) =>
-      (await import("./validation.ts")).validateObject(version, "object", object, at, old),
+    validate: async (object, at, old, call) =>
+      (await import("./validation.ts")).validateObject(version, "object", object, at, old, call),
     generationOf: (object) => ({ ...object, metadata: undefined, ...(hasStatus && { status: undefined }) }),
     needsResourceVersion: true,
     columns: columnsOf(version.additionalPrinterColumns),
@@ -103,8 +103,8 @@ function subresourcesOf(version: CustomResourceDefinitionVersion): Kind<CustomOb
     subresources["status"] = {
       type: "part",
       merge: (sent, old) => ({ ...old, status: sent.status }),
-      validate: async (object, at, old) =>
-        (await import("./validation.ts")).validateObject(version, "status", object, at, old),
+      validate: async (object, at, old, call) =>
+        (await import("./validation.ts")).validateObject(version, "status", object, at, old, call),
     };
   }
   if (scale) {

@@ -89,3 +89,16 @@ export function mergeSchemaOf(schema: OpenApiSchema): Schema {
     mapType: schema["x-kubernetes-map-type"] as Schema["mapType"],
   };
 }
+
+const withRules = new WeakMap<OpenApiSchema, boolean>();
+
+/** Whether a schema, or one below it, has `x-kubernetes-validations`. Where none has, CEL is never loaded. */
+export function hasRules(schema: OpenApiSchema): boolean {
+  let found = withRules.get(schema);
+  if (found === undefined) {
+    const below = [itemsOf(schema), valuesOf(schema), ...Object.values(schema.properties ?? {})];
+    found = Boolean(schema["x-kubernetes-validations"]?.length) || below.some((child) => child && hasRules(child));
+    withRules.set(schema, found);
+  }
+  return found;
+}

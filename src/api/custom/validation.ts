@@ -8,9 +8,19 @@ import type { ObjectMeta } from "../../model/generated/meta-v1.ts";
 import { isJsonObject, type JsonObject } from "../../model/json.ts";
 import { dns1035Label, dnsLabel, pathSegment } from "../../model/names.ts";
 import type { KubeObject } from "../../model/object.ts";
+import type { Call } from "../kind.ts";
 import { validateAnnotations, validateLabels } from "../resources/metadata.ts";
 import { INT32_MAX } from "../resources/rules.ts";
-import { fieldOf, itemsOf, keysOfItem, schemaOfVersion, valueAt, valuesOf, type OpenApiSchema } from "./schema.ts";
+import {
+  fieldOf,
+  hasRules,
+  itemsOf,
+  keysOfItem,
+  schemaOfVersion,
+  valueAt,
+  valuesOf,
+  type OpenApiSchema,
+} from "./schema.ts";
 import { validateApart, validateValue } from "./values.ts";
 
 /** Checks a write of a whole object, or of its status alone. */
@@ -20,6 +30,7 @@ export async function validateObject(
   object: KubeObject,
   at: Field,
   old: KubeObject | undefined,
+  { request }: Call,
 ): Promise<void> {
   const schema = schemaOfVersion(version);
   if (part === "object") {
@@ -35,6 +46,11 @@ export async function validateObject(
   const earlier = new Field();
   validateUniqueness(old, schema, earlier);
   if (earlier.errors.length === 0) validateUniqueness(object, schema, at);
+
+  if (hasRules(schema)) {
+    const { validateByRules } = await import("./rules.ts");
+    validateByRules(object, schema, at, { old, isRoot: true, warn: (message) => request.warn(message) });
+  }
 }
 
 /** Calls `visit` for a value and for each value within it that the schema describes. */

@@ -2,6 +2,7 @@ import type { Kind } from "../kind.ts";
 import { customResourceDefinitionKind } from "./apiextensions/definition.ts";
 import { webhookConfigurationKinds } from "./admissionregistration/webhooks.ts";
 import { apiServiceKind } from "./apiregistration/api-service.ts";
+import { admissionPolicyKinds } from "./admissionregistration/policies.ts";
 import { appsKinds } from "./apps/index.ts";
 import { selfSubjectReviewKind, tokenReviewKind } from "./authentication/reviews.ts";
 import { authorizationKinds } from "./authorization/reviews.ts";
@@ -60,6 +61,7 @@ export const builtInKinds: Kind[] = [
   roleKind,
   customResourceDefinitionKind,
   priorityClassKind,
+  ...admissionPolicyKinds,
   ...webhookConfigurationKinds,
   apiServiceKind,
   ingressKind,

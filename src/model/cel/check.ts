@@ -56,9 +56,17 @@ class Checker implements Checked {
   }
 
   #check(expression: Expression, scope: Scope): Type {
-    const type = this.#infer(expression, scope);
+    let type = this.#infer(expression, scope);
+    const isComputed = expression.kind === "loop" || (expression.kind === "call" && expression.name !== "_[_]");
+    if (isComputed && type.name === "list") type = this.#withItemsCapped(type);
     this.#types.set(expression, type);
     return type;
+  }
+
+  /** Upstream takes an item of a computed list to be as large as `self`. Any more would refuse rules that it accepts. */
+  #withItemsCapped(list: Type): Type {
+    const [item, cap] = [paramOf(list), maxSizeOf(this.#declared.get("self") ?? DYN)];
+    return maxSizeOf(item) > cap ? { ...list, params: [{ ...item, maxSize: cap }] } : list;
   }
 
   #infer(expression: Expression, scope: Scope): Type {
@@ -88,7 +96,7 @@ class Checker implements Checked {
   #global(place: Expression, name: string): Type {
     const type = this.#declared.get(name);
     if (type) this.variables.add(name);
-    return type ?? (TYPE_NAMES.has(name) ? TYPE : this.#undeclared(place, name));
+    return type ?? (TYPE_NAMES.has(name) ? { ...TYPE, maxSize: 0 } : this.#undeclared(place, name));
   }
 
   #select(select: Select, scope: Scope): Type {

@@ -32,8 +32,11 @@ export function estimateCost(root: Expression, checked: Checked): number {
         return 0;
       case "name":
         return 1;
-      case "select":
-        return costOf(expression.operand) + (expression.mode === "test" ? 0 : 1);
+      case "select": {
+        const { name, field } = checked.typeOf(expression.operand);
+        const isCharged = expression.mode === "optional" || (expression.mode === "plain" && (field || name === "map"));
+        return costOf(expression.operand) + (isCharged ? 1 : 0);
+      }
       case "list":
         return LIST_COST + total(expression.items.map(({ value }) => value));
       case "map":
@@ -56,7 +59,7 @@ export function estimateCost(root: Expression, checked: Checked): number {
 
   function costOfLoop({ macro, range, guard, body }: Loop): number {
     const rounds = macro === "optMap" || macro === "optFlatMap" ? 1 : maxSizeOf(checked.typeOf(range));
-    const start = macro === "map" || macro === "filter" ? LIST_COST : 0;
+    const start = macro === "map" || macro === "filter" ? LIST_COST : macro === "existsOne" ? 1 : 0;
     return costOf(range) + start + times(rounds, ROUND_COSTS[macro] + total([guard, body])) + 1;
   }
 

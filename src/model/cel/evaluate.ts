@@ -149,7 +149,7 @@ class Evaluation {
       .overloadsOf(call)
       .find(({ params }) => params.every((param, index) => hasType(args[index] ?? null, param)));
     if (!overload) return fail("no such overload");
-    this.#charge(overload.charge?.(...args) ?? overload.cost?.(...args.map(sizeOf)) ?? 1);
+    this.#charge(Math.max(overload.cost?.(...args.map(sizeOf)) ?? 1, overload.charge?.(...args) ?? 0));
     return overload.run(...args);
   }
 

@@ -129,6 +129,20 @@ export function sizeOf(value: Value): number {
   return value instanceof Mapping ? value.keys().length : 1;
 }
 
+const weights = new WeakMap<object, number>();
+
+/** The work of comparing a value with its equal: the values within it, where a long text counts as several. */
+export function weightOf(value: Value): number {
+  if (value instanceof Optional) return weightOf(value.value ?? null);
+  if (!isList(value) && !(value instanceof Mapping)) return 1 + sizeOf(value) / 100;
+  let weight = weights.get(value);
+  if (weight === undefined) {
+    const parts = isList(value) ? value : value.keys().map((key) => value.get(key) ?? null);
+    weights.set(value, (weight = parts.reduce((sum: number, part) => sum + weightOf(part), 1)));
+  }
+  return weight;
+}
+
 /** The lists whose order does not matter, each with the fields that identify an item: see `Type.identity`. */
 export const unorderedLists = new WeakMap<List, readonly string[]>();
 
@@ -172,14 +186,20 @@ export function order<T>(a: T, b: T): number {
   return a < b ? -1 : a > b ? 1 : 0;
 }
 
+/** By code point, which is the order of UTF-8 but not of UTF-16. */
+function compareText(a: string, b: string): number {
+  let at = 0;
+  while (at < a.length && a[at] === b[at]) at++;
+  return order(a.codePointAt(at) ?? -1, b.codePointAt(at) ?? -1);
+}
+
 export function compare(a: Value, b: Value): number {
   const [x, y] = [numberOf(a), numberOf(b)];
   if (x !== undefined && y !== undefined)
     return Number.isNaN(x) || Number.isNaN(y) ? fail("NaN values cannot be ordered") : order(x, y);
   if (typeNameOf(a) === typeNameOf(b)) {
     if (typeof a === "boolean") return order<Value>(a, b);
-    // By code point, which is the order of UTF-8 but not of UTF-16.
-    if (typeof a === "string") return Buffer.compare(Buffer.from(a), Buffer.from(b as string));
+    if (typeof a === "string") return compareText(a, b as string);
     if (a instanceof Uint8Array) return Buffer.compare(a, b as Uint8Array);
     if (a instanceof Box && typeof a.data === "bigint") return order(a.data, (b as Box<bigint>).data);
   }

@@ -28,14 +28,18 @@ function webhooksOf(configurations: Configurations): readonly MutatingWebhook[] 
   return webhooks;
 }
 
-function invocationOf(
+async function invocationOf(
   webhook: MutatingWebhook,
   mutates: boolean,
   request: AdmissionRequest,
   context: ApiContext,
-): Invocation | undefined {
+): Promise<Invocation | undefined> {
   const { rules = [], matchPolicy, namespaceSelector, objectSelector } = webhook;
   const as = matchRequest({ resourceRules: rules, matchPolicy, namespaceSelector, objectSelector }, request, context);
+  if (as && webhook.matchConditions) {
+    const { meetsConditions } = await import("../match-conditions.ts");
+    if (!(await meetsConditions(webhook, as, request, context))) return undefined;
+  }
   return as && { webhook, as, mutates };
 }
 
@@ -45,9 +49,8 @@ export async function callValidating(
   request: AdmissionRequest,
   context: ApiContext,
 ): Promise<void> {
-  const invocations = webhooksOf(configurations).flatMap(
-    (webhook) => invocationOf(webhook, false, request, context) ?? [],
-  );
+  const matches = webhooksOf(configurations).map((webhook) => invocationOf(webhook, false, request, context));
+  const invocations = (await Promise.all(matches)).filter((invocation) => invocation !== undefined);
   const outcomes = await Promise.allSettled(invocations.map((invocation) => ask(invocation, request, context)));
   for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
 }
@@ -68,7 +71,7 @@ export async function callMutating(
   const left = new Map<MutatingWebhook, unknown>();
   for (const webhook of earlier?.keys() ?? webhooksOf(configurations)) {
     if (earlier && equal(earlier.get(webhook), request.object)) continue;
-    const invocation = invocationOf(webhook, true, request, context);
+    const invocation = await invocationOf(webhook, true, request, context);
     if (!invocation) continue;
     const consent = await ask(invocation, request, context);
     const object = consent?.patch.length ? await patched(invocation, consent, request, context) : request.object;

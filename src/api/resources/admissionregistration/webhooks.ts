@@ -69,10 +69,14 @@ function configurationKind(resource: Resource<MutatingWebhookConfiguration>): Ki
         defaultRules(webhook.rules);
       }
     },
-    validate({ webhooks }, at) {
+    async validate({ webhooks }, at) {
+      const conditions = webhooks?.some(({ matchConditions }) => matchConditions)
+        ? await import("../../admission/match-conditions.ts")
+        : undefined;
       const unique = uniqueness();
       at.child("webhooks").each(webhooks, (webhook, field) => {
         validateWebhook(webhook, field);
+        conditions?.validateMatchConditions(webhook.matchConditions, field.child("matchConditions"));
         if (webhook.name) unique(field.child("name"), webhook.name);
       });
     },

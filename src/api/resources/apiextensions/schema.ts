@@ -3,7 +3,15 @@ import { Field } from "../../../model/field.ts";
 import { getOwn } from "../../../model/json.ts";
 import { isStatus } from "../../../model/status.ts";
 import { prune } from "../../custom/prune.ts";
-import { childrenOf, isResourceField, itemsOf, junctorsOf, valuesOf, type OpenApiSchema } from "../../custom/schema.ts";
+import {
+  childrenOf,
+  hasRules,
+  isResourceField,
+  itemsOf,
+  junctorsOf,
+  valuesOf,
+  type OpenApiSchema,
+} from "../../custom/schema.ts";
 import { validateEmbedded } from "../../custom/validation.ts";
 import { validateApart } from "../../custom/values.ts";
 import { passes } from "../rules.ts";
@@ -40,6 +48,7 @@ export async function validateSchema(schema: OpenApiSchema, hasStatus: boolean, 
   if (!canBeStructural(schema)) return;
   if (!passes(at, () => validateStructure(schema, at))) return;
   validateDefaults(schema, at, true, false);
+  if (hasRules(schema)) (await import("./rules.ts")).validateSchemaRules(schema, at);
 }
 
 function canBeStructural(schema: OpenApiSchema): boolean {

@@ -2,7 +2,19 @@ import { fail } from "../errors.ts";
 import { BOOL, DOUBLE, INT, maxSizeOf, paramOf, type Type } from "../types.ts";
 import { Box, compare, DURATION, equals, int, isList, listOf, typeNameOf, uint, UINT } from "../values.ts";
 import type { List, Value } from "../values.ts";
-import { A, ANY, func, limitResult, method, ORDERED, scan, times, type Overload, type Traits } from "./overload.ts";
+import {
+  A,
+  ANY,
+  crossing,
+  func,
+  limitResult,
+  method,
+  ORDERED,
+  scan,
+  times,
+  type Overload,
+  type Traits,
+} from "./overload.ts";
 
 const LIST = listOf(A);
 
@@ -13,9 +25,14 @@ const VISITS: Traits = {
     return times(maxSizeOf(list), 1 + (item.name === "string" || item.name === "bytes" ? scan(maxSizeOf(item)) : 0));
   },
 };
+const SEEKS: Traits = { ...VISITS, charge: (list, wanted) => crossing(list, [wanted]) };
 const COPIES: Traits = { cost: (items) => items + 11, size: maxSizeOf };
-const COMPARES_ALL: Traits = { cost: (items) => 2 * items * items + 11, size: maxSizeOf };
-const CROSSES: Traits = { cost: (a, b) => 1 + times(a, b) };
+const COMPARES_ALL: Traits = {
+  cost: (items) => 2 * items * items + 11,
+  charge: (list) => crossing(list, list),
+  size: maxSizeOf,
+};
+const CROSSES: Traits = { cost: (a, b) => 1 + times(a, b), charge: crossing };
 
 function includes(list: List, wanted: Value): boolean {
   return list.some((item) => equals(item, wanted));
@@ -79,13 +96,13 @@ export const listFunctions: readonly Overload[] = [
   sum(DOUBLE, (items) => items.reduce((total, item) => total + item, 0)),
   sum(UINT, (items) => uint(totalOf(items))),
   sum(DURATION, (items) => new Box(DURATION, int(totalOf(items)))),
-  method("indexOf", [LIST, A], INT, (list, wanted) => BigInt(list.findIndex((item) => equals(item, wanted))), VISITS),
+  method("indexOf", [LIST, A], INT, (list, wanted) => BigInt(list.findIndex((item) => equals(item, wanted))), SEEKS),
   method(
     "lastIndexOf",
     [LIST, A],
     INT,
     (list, wanted) => BigInt(list.findLastIndex((item) => equals(item, wanted))),
-    VISITS,
+    SEEKS,
   ),
 
   method("slice", [LIST, INT, INT], LIST, slice, COPIES),
@@ -112,5 +129,6 @@ export const listFunctions: readonly Overload[] = [
   func("sets.intersects", [LIST, LIST], BOOL, (a, b) => a.some((item) => includes(b, item)), CROSSES),
   func("sets.equivalent", [LIST, LIST], BOOL, (a, b) => containsAll(a, b) && containsAll(b, a), {
     cost: (a, b) => 1 + 2 * times(a, b),
+    charge: crossing,
   }),
 ];

@@ -12,8 +12,8 @@ interface Range {
   readonly prefixLength: number;
 }
 
-const IP: Type<Box<Range>> = { name: "net.IP", maxSize: 16 };
-const CIDR: Type<Box<Range>> = { name: "net.CIDR", maxSize: 16 };
+const IP: Type<Box<Range>> = { name: "net.IP", maxSize: 1 };
+const CIDR: Type<Box<Range>> = { name: "net.CIDR", maxSize: 1 };
 
 /** `URL` writes an IPv6 address in its shortest form, all in hexadecimal. */
 function shortest(ipv6: string): string {

@@ -1,12 +1,13 @@
 import { fail } from "../errors.ts";
 import { BOOL, BYTES, DOUBLE, INT, maxSizeOf, STRING, type Type } from "../types.ts";
 import { compare, equals, identityOf, int, listOf, mapOf, numberOf, sizeOf, uint, UINT } from "../values.ts";
-import { unorderedLists, type List, type Value } from "../values.ts";
+import { unorderedLists, weightOf, type List, type Value } from "../values.ts";
 import { textOf } from "./conversions.ts";
-import { A, B, func, method, NUMBERS, ORDERED, scan, type Overload, type Traits } from "./overload.ts";
+import { A, B, crossing, func, method, NUMBERS, ORDERED, scan, type Overload, type Traits } from "./overload.ts";
 
 const FREE: Traits = { cost: () => 0 };
 const COMPARES: Traits = { cost: (a, b) => scan(Math.min(a, b)) };
+const EQUATES: Traits = { ...COMPARES, charge: (a, b) => Math.floor(Math.min(weightOf(a), weightOf(b)) / 10) };
 const JOINS: Traits = { cost: (a, b) => scan(a + b), size: (a, b) => maxSizeOf(a) + maxSizeOf(b) };
 
 const RELATIONS: Readonly<Record<string, (order: number) => boolean>> = {
@@ -57,8 +58,8 @@ export const operators: readonly Overload[] = [
   func("_?_:_", [BOOL, A, A], A, (condition, a, b) => (condition ? a : b), FREE),
   func("!_", [BOOL], BOOL, (a) => !a),
 
-  func("_==_", [A, A], BOOL, equals, COMPARES),
-  func("_!=_", [A, A], BOOL, (a, b) => !equals(a, b), COMPARES),
+  func("_==_", [A, A], BOOL, equals, EQUATES),
+  func("_!=_", [A, A], BOOL, (a, b) => !equals(a, b), EQUATES),
   ...Object.entries(RELATIONS).flatMap(([name, holds]) =>
     ORDERED.flatMap((left) =>
       comparableWith(left).map((right) =>
@@ -86,6 +87,7 @@ export const operators: readonly Overload[] = [
   func("_[_]", [mapOf(A, B), A], B, (map, key) => found(map.get(key), "no such key", key)),
   func("@in", [A, listOf(A)], BOOL, (wanted, list) => list.some((item) => equals(wanted, item)), {
     cost: (_, items) => items,
+    charge: (wanted, list) => crossing([wanted], list),
   }),
   func("@in", [A, mapOf(A, B)], BOOL, (key, map) => map.get(key) !== undefined),
 

@@ -1,13 +1,13 @@
 import { CelError, fail } from "../errors.ts";
 import { BOOL, BYTES, DOUBLE, INT, STRING, type Type } from "../types.ts";
-import { DURATION, TIMESTAMP, UINT, type Box, type Value } from "../values.ts";
+import { DURATION, sizeOf, TIMESTAMP, UINT, weightOf, type Box, type Value } from "../values.ts";
 
 export interface Traits {
   /** The price, from the sizes of the arguments: their bounds when estimating, and else their own. 1, unless given. */
   cost?(this: void, ...sizes: number[]): number;
   /** Stands in for `cost` when estimating. */
   estimate?(this: void, ...types: Type[]): number;
-  /** Stands in for `cost` when evaluating. */
+  /** A floor under `cost` when evaluating, for work that the arguments' sizes do not show. */
   charge?(...args: Value[]): number;
   /** The bound of the result's size. */
   size?(...types: Type[]): number;
@@ -60,6 +60,11 @@ export function times(a: number, b: number): number {
 /** The price of reading through text. */
 export function scan(size: number): number {
   return Math.ceil(size * 0.1);
+}
+
+/** The price of comparing each item of one list with each of another, however deep they are. */
+export function crossing(a: Value, b: Value): number {
+  return Math.floor(Math.min(weightOf(a) * sizeOf(b), weightOf(b) * sizeOf(a)) / 10);
 }
 
 export const SCANS: Traits = { cost: scan };

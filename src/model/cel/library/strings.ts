@@ -103,7 +103,7 @@ const JOINS: Traits = {
 const REPLACES: Traits = {
   cost: (text) => scan(text * 2),
   size: (text, old, replacement) =>
-    maxSizeOf(text) * (maxSizeOf(replacement) <= maxSizeOf(old) ? 1 : maxSizeOf(replacement) + 1),
+    times(maxSizeOf(text), Math.max(1, maxSizeOf(replacement) / (maxSizeOf(old) || 1) || 1)),
 };
 const SEARCHES: Traits = {
   cost: (text, pattern) => times(scan(text + 1), Math.ceil(pattern / 4)),

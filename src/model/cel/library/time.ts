@@ -13,6 +13,8 @@ const UNITS = new Map(
 const CALENDAR_UNITS = new Map(Object.entries({ d: 24n * HOUR, w: 7n * 24n * HOUR }));
 /** The years 1 to 9999. */
 const [FIRST_SECOND, LAST_SECOND] = [-62_135_596_800n, 253_402_300_799n];
+/** Looking a zone up takes about as long as this many simple steps. */
+const ZONE_COST = 100;
 const RFC_3339 = /^(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(?:\.(\d+))?(Z|[-+]\d\d:\d\d)$/;
 
 function floorDivide(nanos: bigint, unit: bigint): bigint {
@@ -115,7 +117,9 @@ export const timeFunctions: readonly Overload[] = [
 
   ...Object.entries(TIMESTAMP_PARTS).flatMap(([name, read]) => [
     method(name, [TIMESTAMP], INT, ({ data }) => BigInt(read(wallClock(data, "")))),
-    method(name, [TIMESTAMP, STRING], INT, ({ data }, zone) => BigInt(read(wallClock(data, zone)))),
+    method(name, [TIMESTAMP, STRING], INT, ({ data }, zone) => BigInt(read(wallClock(data, zone))), {
+      charge: () => ZONE_COST,
+    }),
   ]),
   ...Object.entries(DURATION_PARTS).map(([name, unit]) => method(name, [DURATION], INT, ({ data }) => data / unit)),
 ];

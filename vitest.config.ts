@@ -5,6 +5,8 @@ export default defineConfig({
     // Every wait in a test is for a condition. These limits only end a test that would never finish.
     testTimeout: 180_000,
     hookTimeout: 180_000,
+    // Most tests spend most of their time waiting for a cluster, so there are more workers than a small machine has cores.
+    maxWorkers: 4,
     projects: [
       { extends: true, test: { name: "parts", include: ["src/**/*.test.ts", "test/*.test.ts"] } },
       { extends: true, test: { name: "e2e", include: ["test/e2e/**/*.test.ts"] } },

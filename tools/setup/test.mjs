@@ -1,4 +1,4 @@
-// `sudo npm test`, `npm run behaviour` and `npm run soak`: all set-up, then the tests, in namespaces with no route out.
+// `sudo npm test`, `npm run behaviour`, `soak` and `bench`: all set-up, then the work, in namespaces with no route out.
 // See test/README.md.
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -9,8 +9,14 @@ import { toolsBin } from "./paths.mjs";
 import { attempt, giveBack, installAndBuild, requireRootOnLinux, say, typeScript } from "./steps.mjs";
 import { installSystemPackages, TEST_PACKAGES } from "./system.mjs";
 
+const PROGRAMS = {
+  behaviour: "test/support/run-behaviour.ts",
+  soak: "tools/soak/main.mjs",
+  bench: "tools/bench/main.ts",
+};
+
 const [first, ...rest] = process.argv.slice(2);
-const only = /^--(behaviour|soak)$/.exec(first)?.[1];
+const only = Object.keys(PROGRAMS).find((name) => first === `--${name}`);
 const vitestArgs = only ? [] : process.argv.slice(2);
 
 requireRootOnLinux(only ? `npm run ${only}` : "npm test");
@@ -35,20 +41,18 @@ function isolated(args) {
   });
 }
 
-const behaviour = (...args) => isolated(typeScript("test/support/run-behaviour.ts", ...args));
+const program = (name, ...args) => isolated(typeScript(PROGRAMS[name], ...args));
 const vitest = (...args) => isolated(["node_modules/vitest/vitest.mjs", "run", "--project=!behaviour", ...args]);
 
 const results = {};
-if (only === "behaviour") {
-  results.behaviour = behaviour(...rest);
-} else if (only === "soak") {
-  results.soak = isolated(typeScript("tools/soak/main.mjs", ...rest));
+if (only) {
+  results[only] = program(only, ...rest);
 } else {
   const filters = vitestArgs.filter((arg) => !arg.startsWith("-"));
   if (filters.length === 0 || filters.some((filter) => /install|e2e\/?$/.test(filter))) installPackage(scratch);
   results["parts and end-to-end"] = vitest(...vitestArgs);
-  if (vitestArgs.length === 0) results.behaviour = behaviour();
+  if (vitestArgs.length === 0) results.behaviour = program("behaviour");
 }
 giveBack();
-for (const [name, passed] of Object.entries(results)) say(`The ${name} tests ${passed ? "passed" : "FAILED"}`);
+for (const [name, passed] of Object.entries(results)) say(`The ${name} run ${passed ? "passed" : "FAILED"}`);
 process.exitCode = Object.values(results).every(Boolean) ? 0 : 1;

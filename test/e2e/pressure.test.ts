@@ -10,6 +10,7 @@ import { startRegistry } from "../support/registry.ts";
 
 const MIB = 2 ** 20;
 const IDLE = "trap 'exit 0' TERM; sleep 3600 & wait";
+const AT_EASE = "evictionPressureTransitionPeriod: 0s";
 const cluster = newCluster();
 const settingsFile = join(cluster.dir, "nodes", "node-1", "eviction.yaml");
 const until = (check) => vi.waitFor(check, { timeout: 90_000, interval: 100 });
@@ -19,7 +20,7 @@ const events = async (reason) => (await cluster.get("events", "--field-selector"
 const taints = async () => (await cluster.get("node", "node-1")).spec.taints?.map(({ key }) => key) ?? [];
 
 function setThreshold(signal, value) {
-  writeFileSync(settingsFile, `evictionHard:\n  ${signal}: ${value}\nevictionPressureTransitionPeriod: 0s\n`);
+  writeFileSync(settingsFile, `evictionHard:\n  ${signal}: ${value}\n${AT_EASE}`);
 }
 
 /** Makes the disk short by this much. */
@@ -46,9 +47,11 @@ const fill = (path, mebibytes) => `dd if=/dev/zero of=${path} bs=1M count=${mebi
 beforeAll(async () => {
   await run(["mount", "-t", "tmpfs", "-o", "size=160m", "pressure-test", cluster.scratch]);
   await cluster.start();
+  writeFileSync(settingsFile, AT_EASE);
 });
-afterEach(async () => {
-  writeFileSync(settingsFile, "evictionPressureTransitionPeriod: 0s");
+afterEach(async ({ task }) => {
+  if (task.result?.state === "fail") console.error(cluster.complaints());
+  writeFileSync(settingsFile, AT_EASE);
   await cluster.kubectl("delete", "pods,events", "--all");
   await until(async () => expect(await taints()).toEqual([]));
 });
@@ -90,6 +93,17 @@ test("a full disk costs unused images first, then dead containers' logs, and the
   await waitFor("condition=DiskPressure=False", "node", "node-1");
   expect(await cluster.kubectl("exec", "modest", "--", "wc", "-c", "/data")).toContain(`${8 * MIB}`);
   expect(await events("Evicted")).toHaveLength(1);
+});
+
+test("a node recovers from a disk that a pod has filled to the last byte", async () => {
+  await cluster.apply(pod("bystander", "true"), pod("glutton", "true"));
+  await waitFor("condition=Ready", "pod", "--all");
+  await cluster.kubectl("exec", "glutton", "--", "sh", "-c", "cat /dev/zero > /hoard; true");
+  await untilPhase("Failed", "glutton");
+  expect((await cluster.get("pod", "glutton")).status.reason).toBe("Evicted");
+  await waitFor("condition=DiskPressure=False", "node", "node-1");
+  await cluster.apply(pod("next", "true"));
+  await waitFor("condition=Ready", "pod", "bystander", "next");
 });
 
 test("a node that is short of memory evicts in order, spares critical pods, and refuses new ones", async () => {

@@ -1,12 +1,13 @@
-// The controller against a real API server. Only the adapters' metrics APIs are played by the test.
+// The controller against a real API server. The test plays the adapters, behind real APIServices.
 import { expect, onTestFinished, test, vi } from "vitest";
 import { startTestApi } from "../../../test/support/api.ts";
-import { Client } from "../../client/client.ts";
+import { startTlsServer } from "../../../test/support/webhook.ts";
 import { ManualClock } from "../../model/clock.ts";
-import { findCondition } from "../../model/conditions.ts";
+import { findCondition, isConditionTrue } from "../../model/conditions.ts";
+import { APIService } from "../../model/generated/apiregistration-v1.ts";
 import { Deployment } from "../../model/generated/apps-v1.ts";
 import { HorizontalPodAutoscaler } from "../../model/generated/autoscaling-v2.ts";
-import { Pod } from "../../model/generated/core-v1.ts";
+import { Pod, Service } from "../../model/generated/core-v1.ts";
 import { runController } from "../../reconcile/loop.ts";
 import { autoscalerController } from "./controller.ts";
 
@@ -16,18 +17,11 @@ const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 10 });
 const target = { type: "AverageValue", averageValue: "10" };
 const metric = { name: "load", selector: { matchLabels: { kind: "http" } } };
 
-async function setUp(answers) {
+async function setUp() {
   const clock = new ManualClock();
   const { client, loopEnvironment, stop } = await startTestApi({ clock });
   onTestFinished(stop);
-  const asked = [];
-  const send = async (request) => {
-    if (!Object.hasOwn(answers, request.path)) return client.request(request);
-    asked.push(request);
-    return answers[request.path];
-  };
-  const environment = { ...loopEnvironment, client: new Client({ send }) };
-  runController(autoscalerController(environment), environment);
+  runController(autoscalerController(loopEnvironment), loopEnvironment);
 
   const labels = { app: "web" };
   const spec = { containers: [{ name: "main", image: "web" }] };
@@ -39,7 +33,7 @@ async function setUp(answers) {
   return {
     client,
     clock,
-    asked,
+    serve: (adapter) => serveAdapter(adapter, client, loopEnvironment.signal),
     autoscale: (source, name = "web") =>
       client.create(HorizontalPodAutoscaler, {
         metadata: { namespace, name },
@@ -55,10 +49,29 @@ async function setUp(answers) {
   };
 }
 
-const served = (group, version, path, items) => ({
-  [`/apis/${group}`]: { preferredVersion: { version } },
-  [`/apis/${group}/${version}/namespaces/default/${path}`]: { items },
-});
+/** Registers an adapter that has one metric. Resolves to the queries that it is sent. */
+async function serveAdapter({ group, version, path, items }, client, signal) {
+  const queries = [];
+  const root = `/apis/${group}/${version}`;
+  const { port } = await startTlsServer(signal, (request, response) => {
+    const { pathname, searchParams } = new URL(request.url, "https://adapter");
+    const isMetric = pathname === `${root}/namespaces/default/${path}`;
+    if (isMetric) queries.push(Object.fromEntries(searchParams));
+    response.writeHead(isMetric || pathname === root ? 200 : 404, { "content-type": "application/json" });
+    response.end(JSON.stringify(isMetric ? { items } : { kind: "APIResourceList", resources: [] }));
+  });
+  const key = { namespace, name: "adapter" };
+  await client.create(Service, { metadata: key, spec: { type: "ExternalName", externalName: "localhost" } });
+  const priorities = { groupPriorityMinimum: 100, versionPriority: 100 };
+  const spec = { group, version, ...priorities, insecureSkipTLSVerify: true, service: { ...key, port } };
+  const { metadata } = await client.create(APIService, { metadata: { name: `${version}.${group}` }, spec });
+  await until(async () =>
+    expect(isConditionTrue((await client.get(APIService, metadata)).status?.conditions, "Available")).toBe(true),
+  );
+  return queries;
+}
+
+const served = (group, version, path, items) => ({ group, version, path, items });
 const QUEUE = { type: "External", external: { metric, target } };
 const queueOf = (...values) =>
   served(
@@ -71,7 +84,7 @@ const queueOf = (...values) =>
 test.each([
   {
     source: { type: "Pods", pods: { metric, target } },
-    answers: served("custom.metrics.k8s.io", "v1beta2", "pods/*/load", [{ describedObject: web, value: "30" }]),
+    adapter: served("custom.metrics.k8s.io", "v1beta2", "pods/*/load", [{ describedObject: web, value: "30" }]),
     query: { labelSelector: "app=web", metricLabelSelector: "kind=http" },
   },
   {
@@ -79,32 +92,33 @@ test.each([
       type: "Object",
       object: { metric, target, describedObject: { apiVersion: "apps/v1", kind: "Deployment", name: "web" } },
     },
-    answers: served("custom.metrics.k8s.io", "v1beta1", "deployments.apps/web/load", [{ value: "30" }]),
+    adapter: served("custom.metrics.k8s.io", "v1beta1", "deployments.apps/web/load", [{ value: "30" }]),
     query: { metricLabelSelector: "kind=http" },
   },
-  { source: QUEUE, answers: queueOf("10", "20000m"), query: { labelSelector: "kind=http" } },
-])("a metric of type $source.type is read from its API", async ({ source, answers, query }) => {
-  const { autoscale, untilReplicas, asked } = await setUp(answers);
+  { source: QUEUE, adapter: queueOf("10", "20000m"), query: { labelSelector: "kind=http" } },
+])("a metric of type $source.type is read from its API", async ({ source, adapter, query }) => {
+  const { autoscale, untilReplicas, serve } = await setUp();
+  const queries = await serve(adapter);
   await autoscale(source);
   await untilReplicas(3);
-  expect(asked.at(-1).query).toEqual(query);
+  expect(queries.at(-1)).toEqual(query);
 });
 
 test("a metrics API that nothing serves is an explained wait, which ends when something does", async () => {
-  const answers = {};
-  const { autoscale, clock, untilCondition, untilReplicas } = await setUp(answers);
+  const { autoscale, clock, untilCondition, untilReplicas, serve } = await setUp();
   await autoscale(QUEUE);
   await untilCondition("ScalingActive", { status: "False", reason: "FailedGetExternalMetric" });
   clock.advance(5000);
   await untilCondition("Waiting", { message: expect.stringContaining("no APIService serves external.metrics.k8s.io") });
-  Object.assign(answers, queueOf("20"));
+  await serve(queueOf("20"));
   clock.advance(15_000);
   await untilReplicas(2);
   await untilCondition("Waiting", undefined);
 });
 
 test("an autoscaler leaves alone the pods that another also selects", async () => {
-  const { autoscale, untilCondition } = await setUp(queueOf("10"));
+  const { autoscale, untilCondition, serve } = await setUp();
+  await serve(queueOf("10"));
   await autoscale(QUEUE);
   await untilCondition("ScalingActive", { status: "True" });
   await autoscale(QUEUE, "second");

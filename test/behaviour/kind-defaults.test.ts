@@ -21,6 +21,7 @@ import {
   Secret,
   Service,
 } from "../../src/model/generated/core-v1.ts";
+import { ResourceClaim } from "../../src/model/generated/resource-v1.ts";
 import { EndpointSlice } from "../../src/model/generated/discovery-v1.ts";
 import { PodDisruptionBudget } from "../../src/model/generated/policy-v1.ts";
 import { behaviour } from "../support/behaviour.ts";
@@ -309,11 +310,8 @@ behaviour(
   async (t) => {
     const warnings = [];
     const client = t.clientWith({ onWarning: (message) => warnings.push(message) });
-    await client.create(HorizontalPodAutoscaler, {
-      metadata: { name: "h", namespace: t.namespace },
-      spec: { scaleTargetRef, maxReplicas: 2 },
-    });
-    expect(warnings).toEqual([expect.stringContaining("no controller for a HorizontalPodAutoscaler")]);
+    await client.create(ResourceClaim, { metadata: { name: "c", namespace: t.namespace }, spec: {} });
+    expect(warnings).toEqual([expect.stringContaining("no controller for a ResourceClaim")]);
   },
   { underwayOnly: "upstream has the controller" },
 );

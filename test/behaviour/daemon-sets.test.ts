@@ -147,7 +147,7 @@ behaviour("with a surge, the old daemon stays until the new one beside it is rea
   await setVersion(t, "2");
   for (const wanted of ["1,1,2", "1,2,2"]) {
     const pods = await untilVersions(t, wanted);
-    await untilStatus(t, { numberAvailable: 2 });
+    expect(pods.filter(isPodReady)).toHaveLength(2);
     await reportReady(
       t,
       pods.find((pod) => !isPodReady(pod)),
@@ -167,8 +167,8 @@ behaviour(
     expect([first.revision, controllerOf(first).name]).toEqual([1, "agent"]);
     expect(first.metadata.labels["controller-revision-hash"]).toBe(pod.metadata.labels["controller-revision-hash"]);
     await t.patch(ControllerRevision, first, { metadata: { labels: { patched: "yes" } } });
-    await t.edit(ControllerRevision, first, ({ metadata }) => (metadata.labels.updated = "yes"));
-    await t.create(ControllerRevision, { metadata: { name: "loose" }, revision: 7, data: first.data });
+    await t.create(ControllerRevision, { metadata: { name: "loose" }, revision: 7, data: { note: "kept" } });
+    expect((await t.edit(ControllerRevision, "loose", (it) => it.revision++)).revision).toBe(8);
     await expectCollectionDeletable(t, ControllerRevision, "loose");
 
     await setVersion(t, "2");

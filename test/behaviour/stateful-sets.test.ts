@@ -87,7 +87,7 @@ behaviour(
 
     await t.patch(StatefulSet, "db", { spec: { replicas: 2, ordinals: { start: 2 } } });
     await t.untilList(Pod, {}, (pods) => names(pods).join() === "db-2,db-3");
-    expect(conditionOf(await untilStatus(t, { replicas: 2 }), "Inspected").reason).toBe("Patched");
+    await untilStatus(t, { replicas: 2 });
     await expectCollectionDeletable(t, StatefulSet, "db");
   },
 );

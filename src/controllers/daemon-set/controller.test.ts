@@ -71,6 +71,11 @@ test("a surge whose new pod keeps failing does not move on to other nodes", () =
   expect([actions, wait.reason]).toEqual([[], "ReplacementBackOff"]);
 });
 
+test("during a surge the old pod speaks for its node, even if both are of one age", () => {
+  const { status } = decideOn(["a"], setOf({ maxSurge: 1 }), daemon("a", "old"), daemon("a", "new", {}));
+  expect(status).toMatchObject({ numberAvailable: 1, numberReady: 1, updatedNumberScheduled: 0 });
+});
+
 test("a node gets no new pod until the last has stopped", () => {
   const { actions, wait } = decideOn(
     ["a"],

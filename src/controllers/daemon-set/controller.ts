@@ -41,19 +41,19 @@ export const daemonSetController: Controller<DaemonSet> = {
   },
 };
 
-/** It counts nodes, each by its most established pod. */
+/** It counts nodes. During a surge one is available by either pod, and up to date once the old one has gone. */
 function statusOf({ set, sites, hash, available }: Situation): DaemonSetStatus {
   const wanted = sites.filter(({ isWanted }) => isWanted);
-  const daemons = wanted.flatMap(({ active }) => active[0] ?? []);
-  const numberAvailable = daemons.filter((pod) => available.has(pod)).length;
+  const served = wanted.map(({ active }) => active).filter((pods) => pods.length > 0);
+  const numberAvailable = served.filter((pods) => pods.some((pod) => available.has(pod))).length;
   return {
     ...set.status,
     observedGeneration: set.metadata.generation,
     desiredNumberScheduled: wanted.length,
-    currentNumberScheduled: daemons.length,
+    currentNumberScheduled: served.length,
     numberMisscheduled: sites.filter(({ isWanted, pods }) => !isWanted && pods.length > 0).length,
-    updatedNumberScheduled: daemons.filter((pod) => revisionOf(pod) === hash).length,
-    numberReady: daemons.filter(isPodReady).length,
+    updatedNumberScheduled: served.filter((pods) => pods.every((pod) => revisionOf(pod) === hash)).length,
+    numberReady: served.filter((pods) => pods.some(isPodReady)).length,
     numberAvailable,
     numberUnavailable: wanted.length - numberAvailable,
   };

@@ -3,7 +3,7 @@ import { Pod } from "../../model/generated/core-v1.ts";
 import { apiVersionOf, controllerOf, isBeingDeleted } from "../../model/object.ts";
 import { remove } from "../../reconcile/actions.ts";
 import type { Controller } from "../../reconcile/controller.ts";
-import { isInProgress, isManagedHere } from "./controller.ts";
+import { isManagedHere } from "./controller.ts";
 import { finalConditionOf } from "./outcome.ts";
 import { isTracked, untrack } from "./pods.ts";
 
@@ -17,10 +17,15 @@ export const jobFinalizerSweeper: Controller<Pod> = {
     const owner = controllerOf(pod);
     if (owner && (owner.kind !== Job.kind || owner.apiVersion !== apiVersionOf(Job))) return {};
     const job = owner && world.get(Job, { namespace: pod.metadata.namespace, name: owner.name });
-    const isCounted = job && job.metadata.uid === owner.uid && (isInProgress(job) || !isManagedHere(job));
-    return isCounted ? {} : { actions: [untrack(pod)] };
+    const isAwaited = job && job.metadata.uid === owner.uid && needsItsPods(job);
+    return isAwaited ? {} : { actions: [untrack(pod)] };
   },
 };
+
+/** Another manager's finalizers are its own to remove. */
+function needsItsPods(job: Job): boolean {
+  return !isManagedHere(job) || (!finalConditionOf(job) && !isBeingDeleted(job));
+}
 
 export const finishedJobCollector: Controller<Job> = {
   name: "ttl-after-finished-controller",

@@ -21,20 +21,16 @@ export function isManagedHere({ spec }: Job): boolean {
   return (spec.managedBy ?? BUILT_IN_MANAGER) === BUILT_IN_MANAGER;
 }
 
-/** Whether this controller still has a use for the Job's pods. */
-export function isInProgress(job: Job): boolean {
-  return isManagedHere(job) && !finalConditionOf(job) && !isBeingDeleted(job);
-}
-
 /** A Job works until it has an outcome, announces that, winds down its pods, and only then is `Complete` or `Failed`. */
 export const jobController: Controller<Job> = {
   name: "job-controller",
   resource: Job,
-  selects: isInProgress,
+  selects: (job) => isManagedHere(job) && !finalConditionOf(job),
 
   decide(job, world) {
     const { owned, transfers } = claim(world, job, Pod, job.spec.selector, undefined, TRACKING_FINALIZER);
     if (transfers.length > 0) return { actions: [together(transfers)] };
+    if (isBeingDeleted(job)) return { status: statusOf(job, owned, {}) };
     const progress = progressOf(job, owned);
     const outcome = announcedOutcome(job);
     return outcome ? windDown(job, owned, progress, outcome, world) : work(job, owned, progress, world);
@@ -44,7 +40,7 @@ export const jobController: Controller<Job> = {
 function work(job: Job, pods: readonly Pod[], progress: Progress, world: World): Decision<Job> {
   const { nowMs } = world;
   const entries = makeEntries(job, pods, progress);
-  const { status, actions: notices } = followSuspension(job, statusOf(job, pods, entries), nowMs);
+  const { status, actions: notices } = followSuspension(job, statusOf(job, pods, entries.counts), nowMs);
   const deadlineMs = deadlineOf(job, status);
 
   // Nothing is done about an outcome until it is stored: its evidence may be in the pods that would be let go.
@@ -57,7 +53,7 @@ function work(job: Job, pods: readonly Pod[], progress: Progress, world: World):
 
 function windDown(job: Job, pods: readonly Pod[], progress: Progress, outcome: Outcome, world: World): Decision<Job> {
   const entries = makeEntries(job, pods, progress, outcome.type);
-  const status = statusOf(job, pods, entries);
+  const status = statusOf(job, pods, entries.counts);
   const running = pods.filter((pod) => !isPodFinished(pod));
   if (running.length === 0 && !pods.some(isTracked)) return finish(status, outcome, world.nowMs);
 
@@ -83,7 +79,7 @@ function release({ releasable }: Entries): Action {
   return together(releasable.slice(0, MOST_PODS_AT_ONCE).map(untrack));
 }
 
-function statusOf(job: Job, pods: readonly Pod[], { counts }: Entries): JobStatus {
+function statusOf(job: Job, pods: readonly Pod[], counts: Entries["counts"]): JobStatus {
   const active = pods.filter(isPodActive);
   return {
     ...job.status,

@@ -17,6 +17,8 @@ export class ClusterDir {
   readonly kubeconfig: string;
   readonly store: string;
   readonly images: string;
+  /** What the server's side of the storage drivers keeps. */
+  readonly storage: string;
   readonly logs: string;
   /** What is true only while the cluster runs: process ids and the place of its cgroups. */
   readonly run: string;
@@ -28,6 +30,7 @@ export class ClusterDir {
     this.kubeconfig = join(this.path, "kubeconfig");
     this.store = join(this.path, "store", "cluster.db");
     this.images = join(this.path, "images");
+    this.storage = join(this.path, "storage");
     this.logs = join(this.path, "logs");
     this.run = join(this.path, "run");
   }

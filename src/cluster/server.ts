@@ -8,6 +8,7 @@ import { createHttpsServer } from "../api/http/server.ts";
 import { startApi } from "../api/server.ts";
 import { Informers } from "../client/informers.ts";
 import { startControllers } from "../controllers/index.ts";
+import { controllerDrivers } from "../storage/drivers.ts";
 import { openSqliteStore } from "../store/sqlite/store.ts";
 import { credentialOf } from "./credentials.ts";
 import { type Daemon, runDaemon } from "./daemon.ts";
@@ -54,6 +55,15 @@ await runDaemon(async (daemon) => {
       serviceCidr: settings.serviceCidr,
       controlPlaneNode: settings.nodes[0]?.name,
       without: settings.without,
+      storageDrivers: controllerDrivers({
+        dir: dir.storage,
+        address: serverAddress(settings),
+        networkNamespace: descriptorPath(Inherited.fabricNamespace),
+        client,
+        clock,
+        log,
+        signal,
+      }),
     },
   );
 });

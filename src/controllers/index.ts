@@ -1,4 +1,6 @@
 import { type LoopEnvironment, runController } from "../reconcile/loop.ts";
+import type { ControllerDriver } from "../storage/driver.ts";
+import type { Drivers } from "../storage/drivers.ts";
 import { autoscalerController } from "./autoscaler/controller.ts";
 import { certificateCleaner, certificateSigner } from "./certificates/controller.ts";
 import { cronJobController } from "./cron-job/controller.ts";
@@ -27,6 +29,7 @@ import { serviceAccountController } from "./service-account/controller.ts";
 import { statefulSetController } from "./stateful-set/controller.ts";
 import { taintEvictionController } from "./taint-eviction/controller.ts";
 import { attributesClassProtection, claimProtection, volumeProtection } from "./volume-protection/controller.ts";
+import { startVolumeControllers } from "./volumes/index.ts";
 
 /** What other programs can take over: the work of kube-scheduler, and that of kube-controller-manager. */
 export type ReplaceablePart = "scheduler" | "controllers";
@@ -36,6 +39,8 @@ export interface ControllerSettings {
   readonly caCert: string;
   readonly caKey: string;
   readonly serviceCidr: string;
+  /** Without them claims are bound to existing volumes only. */
+  readonly storageDrivers?: Drivers<ControllerDriver>;
   /** The node that shares its machine with the server, if any. */
   readonly controlPlaneNode?: string;
   readonly without?: readonly ReplaceablePart[];
@@ -79,6 +84,7 @@ function startManagerControllers(environment: LoopEnvironment, settings: Control
   runController(roleAggregationController, environment);
   runController(certificateSigner({ cert: settings.caCert, key: settings.caKey }), environment);
   runController(certificateCleaner, environment);
+  startVolumeControllers(environment, settings.storageDrivers);
   runController(claimProtection, environment);
   runController(volumeProtection, environment);
   runController(attributesClassProtection, environment);

@@ -7,6 +7,7 @@ import { openCgroup } from "../linux/cgroups.ts";
 import { dialFrom } from "../linux/sockets.ts";
 import type { Clock } from "../model/clock.ts";
 import type { Log } from "../model/log.ts";
+import { startStorage } from "./claims/index.ts";
 import { openImages } from "./images/store.ts";
 import { startNetwork } from "./network/index.ts";
 import { startPods } from "./pods/index.ts";
@@ -57,14 +58,15 @@ export async function startAgent(options: AgentOptions): Promise<void> {
     log,
     signal,
   });
-  const volumes = openVolumes(join(dir, "volumes"));
+  const storage = startStorage(settings, environment);
+  const volumes = openVolumes(join(dir, "volumes"), storage.stager);
   const machine = describeMachine(settings);
   const node = { ...machine.names, clusterDomain, dnsAddress, address, allocatable: machine.allocatable };
   const gauge = new Gauge({ settings, clock, log });
   await gauge.reload();
   gauge.look();
   const { pressures } = gauge;
-  const pods = await startPods({ settings, node, runtime, images, volumes, network, pressures }, environment);
+  const pods = await startPods({ settings, node, runtime, images, volumes, storage, network, pressures }, environment);
   watchPressure({ settings, gauge, pods, runtime, images, volumes }, environment);
 
   const cgroup = openCgroup(settings.cgroup, dir);
@@ -75,7 +77,7 @@ export async function startAgent(options: AgentOptions): Promise<void> {
   const workloads = workloadsOf(pods.subjects, runtime);
   const port = await serveStreams({ settings, workloads, log, signal, clock, extraRoutes });
 
-  const description = { settings: { ...settings, port }, machine, runtimeVersion, images, pressures };
+  const description = { settings: { ...settings, port }, machine, runtimeVersion, images, pressures, storage };
   const registered = await registerNode(description, environment);
   if (!registered) return;
   void keepLease(registered, { client: heartbeatClient, clock, log, signal });

@@ -30,14 +30,14 @@ export class ActionFailed<Step> extends Error {
  * decision sees it. That is why no controller counts the creations and deletions that it expects.
  */
 export class Executor<T extends KubeObject, Step> {
-  readonly #controller: Controller<T, Step>;
+  readonly #controller: Pick<Controller<T, Step>, "name" | "perform">;
   readonly #client: Client;
   readonly #informers: Informers;
   readonly #events: EventRecorder;
   readonly #signal: AbortSignal;
 
   constructor(
-    controller: Controller<T, Step>,
+    controller: Pick<Controller<T, Step>, "name" | "perform">,
     parts: { client: Client; informers: Informers; events: EventRecorder; signal: AbortSignal },
   ) {
     this.#controller = controller;

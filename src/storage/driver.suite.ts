@@ -66,7 +66,7 @@ export function driverSuite({ name, capabilities }: Driver, subject: () => Drive
       const [controller, node] = await Promise.all([subject().openController(), subject().openNode("node-1")]);
       expect("publish" in controller && "unpublish" in controller).toBe(capabilities.needsAttachment);
       expect("expand" in node).toBe(capabilities.expandsOnNode);
-      expect("list" in node && "delete" in node).toBe(capabilities.boundToNode);
+      expect("delete" in node).toBe(capabilities.boundToNode);
     });
 
     test("refuses a parameter that it does not know, by name", async () => {
@@ -111,7 +111,6 @@ export function driverSuite({ name, capabilities }: Driver, subject: () => Drive
       writeFileSync(join(first.files, "old"), "data");
       await first.release();
       await remove(first.staging.volume);
-      expect((await first.node.list?.()) ?? []).not.toContain(first.staging.volume.handle);
       expect(existsSync(join((await use(await create(volumeName), "node-1")).files, "old"))).toBe(false);
     });
 

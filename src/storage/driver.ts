@@ -64,8 +64,7 @@ export interface NodeDriver {
    * while it is mounted. Then the next `stage` does it, and this resolves to true afterwards.
    */
   expand?(staging: Staging, signal: AbortSignal): Promise<boolean>;
-  /** With `boundToNode`: the handles of the volumes whose data is on this node, and the removal of one. */
-  list?(): Promise<string[]>;
+  /** With `boundToNode`: removes the data of a volume that is not staged. */
   delete?(handle: string, signal: AbortSignal): Promise<void>;
 }
 

@@ -1,5 +1,6 @@
 import type { AdmissionPlugin } from "./admission.ts";
 import { certificateSigners } from "./certificates.ts";
+import { claimResize } from "./claim-resize.ts";
 import { defaultIngressClass, defaultStorageClass } from "./default-classes.ts";
 import { defaultTolerationSeconds } from "./default-tolerations.ts";
 import { limitRanger } from "./limit-ranger.ts";
@@ -25,6 +26,7 @@ export const admissionPlugins: readonly AdmissionPlugin[] = [
   defaultTolerationSeconds,
   defaultStorageClass,
   storageProtection,
+  claimResize,
   runtimeClass,
   certificateSigners,
   defaultIngressClass,

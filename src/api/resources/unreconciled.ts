@@ -5,8 +5,6 @@ import type { Kind } from "../kind.ts";
  * this table, and its row in docs/compatibility.md, when it gets a controller.
  */
 const CONSEQUENCES: Readonly<Record<string, string>> = {
-  CSIDriver: "nodes call no CSI plugin",
-  CSINode: "nodes call no CSI plugin",
   CSIStorageCapacity: "the scheduler does not read it",
   DeviceClass: "no device is allocated",
   FlowSchema: "no request is queued or limited",
@@ -16,11 +14,7 @@ const CONSEQUENCES: Readonly<Record<string, string>> = {
   ResourceClaim: "no device is allocated",
   ResourceClaimTemplate: "no claim is made from it",
   ResourceSlice: "no device is allocated",
-  StorageClass: "no volume is provisioned",
-  VolumeAttachment: "nothing is attached",
   VolumeAttributesClass: "no volume is changed",
-  PersistentVolume: "it is bound to no claim",
-  PersistentVolumeClaim: "it is bound to no volume",
 };
 
 /** Makes the creation of such an object answer with a warning. Any other kind is returned as it is. */

@@ -6,10 +6,13 @@ import { matchesSelector } from "../../model/selectors.ts";
 import { byControllerUid, type Index } from "../../model/table.ts";
 import type { World } from "../../reconcile/world.ts";
 import { selectedBy } from "../selection.ts";
+import type { Reader } from "../volumes/matching.ts";
 
 /** What filters and scores may ask. A pod is placed from when it is bound until it has finished or is gone. */
 export interface Cluster {
   readonly nodes: readonly Node[];
+  /** For claims, volumes and their classes. */
+  readonly storage: Reader;
   /** The node on which a pod is placed. */
   nodeOf(pod: Pod): Node | undefined;
   /** The same array for as long as its content is the same, so that sums can be memoized on it. */
@@ -41,6 +44,7 @@ export function clusterOf(world: World): Cluster {
   let nodesByName: Map<string | undefined, Node> | undefined;
   return {
     nodes,
+    storage: world,
     nodeOf: (pod) => (nodesByName ??= new Map(nodes.map((node) => [node.metadata.name, node]))).get(pod.spec.nodeName),
     placedOn: (node) => world.lookup(Pod, byNode, node.metadata.name),
     placedMatching: (namespace, selector) => selectedBy(world, Pod, namespace, selector, isPlaced),

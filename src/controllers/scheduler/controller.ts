@@ -1,8 +1,8 @@
 import { findCondition, withCondition } from "../../model/conditions.ts";
-import { Node, Pod, type PodCondition } from "../../model/generated/core-v1.ts";
+import { Node, PersistentVolumeClaim, Pod, type PodCondition } from "../../model/generated/core-v1.ts";
 import { PodDisruptionBudget } from "../../model/generated/policy-v1.ts";
 import { isBeingDeleted, keyOf, referenceTo } from "../../model/object.ts";
-import { isPodActive } from "../../model/pod.ts";
+import { claimsOf, isPodActive } from "../../model/pod.ts";
 import { event, post } from "../../reconcile/actions.ts";
 import type { Action, Controller, Decision } from "../../reconcile/controller.ts";
 import { awaiting, type Wait, WAITING } from "../../reconcile/wait.ts";
@@ -12,6 +12,7 @@ import { type Cluster, clusterOf, priorityOf } from "./cluster.ts";
 import { type Judge, judgeFor, summarize } from "./filters/index.ts";
 import { type Budgets, leastHarmful, type Preemption, prospectOn } from "./preemption.ts";
 import { bestNode } from "./scores.ts";
+import { claimProblemOf, claimsUsedBy, volumeChooser } from "./volumes.ts";
 
 const NAME = "default-scheduler";
 
@@ -36,10 +37,12 @@ export const scheduler: Controller<Pod> = {
     }
 
     const cluster = clusterOf(world);
+    const claimProblem = cluster.nodes.length > 0 && claimProblemOf(pod, world);
+    if (claimProblem) return withoutClaims(pod, claimProblem, cluster, world);
     const judge = judgeFor(pod, cluster);
     const fitting = cluster.nodes.filter((node) => !judge(node));
     const node = fitting.find((it) => isNominated(it, pod)) ?? bestNode(pod, fitting, cluster);
-    return node ? { actions: bind(pod, node) } : withoutRoom(pod, cluster, judge, world);
+    return node ? place(pod, node, world) : withoutRoom(pod, cluster, judge, world);
   },
 };
 
@@ -49,11 +52,29 @@ function isPending(pod: Pod): boolean {
 
 function showsSchedulersWait(pod: Pod): boolean {
   const reason = findCondition(pod.status?.conditions, WAITING)?.reason;
-  return reason === "Unschedulable" || reason === "Preempting" || reason === "SchedulingGated";
+  return ["Unschedulable", "Preempting", "SchedulingGated", "VolumeBinding"].includes(reason ?? "");
 }
 
 function isNominated(node: Node, pod: Pod): boolean {
   return node.metadata.name === pod.status?.nominatedNodeName;
+}
+
+/** While another party provisions its volumes, the pod's nomination keeps its room on the node. */
+function place(pod: Pod, node: Node, world: World): Decision<Pod> {
+  const { actions = [], awaited = [] } = volumeChooser(claimsUsedBy(pod, world), world)(node) ?? {};
+  if (awaited.length === 0) return { actions: [...actions, ...bind(pod, node)] };
+  const names = awaited.map(({ metadata }) => metadata.name).join(", ");
+  const message = `Waiting for volumes on node ${node.metadata.name} for its claims: ${names}`;
+  const on = awaited.map(({ metadata }) => awaiting(PersistentVolumeClaim, metadata));
+  const status = { ...pod.status, nominatedNodeName: node.metadata.name };
+  return { actions, status, wait: { reason: "VolumeBinding", message, on } };
+}
+
+function withoutClaims(pod: Pod, problem: string, { nodes }: Cluster, world: World): Decision<Pod> {
+  const preemption = summarize(nodes.map(() => ["Preemption is not helpful for scheduling"]));
+  const message = `0/${nodes.length} nodes are available: ${problem}. no new claims to deallocate, preemption: ${preemption}`;
+  const on = claimsOf(pod).map((name) => awaiting(PersistentVolumeClaim, { namespace: pod.metadata.namespace, name }));
+  return { ...unschedulable(pod, world, message), wait: { reason: "Unschedulable", message, on } };
 }
 
 function bind(pod: Pod, node: Node): Action[] {

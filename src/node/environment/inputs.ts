@@ -64,6 +64,11 @@ export function required<T extends KubeObject>(
   input: Input<T>,
   optional: boolean | undefined,
 ): T | undefined {
+  return optional && input.state === "absent" ? undefined : present(resource, key, input);
+}
+
+/** What the node has fetched about an object that has to exist. */
+export function present<T>(resource: Resource, key: ObjectKey, input: Input<T>): T {
   if (input.state === "present") return input.value;
   const named = `${resource.kind.toLowerCase()} ${JSON.stringify(key.name)}`;
   const on = [awaiting(resource, key)];
@@ -71,6 +76,5 @@ export function required<T extends KubeObject>(
   if (input.state === "unreadable") {
     throw new Blocked(`${resource.kind}Unreadable`, `${named} cannot be read: ${input.problem}`, on);
   }
-  if (!optional) throw new Blocked(`${resource.kind}Missing`, `${named} not found`, on);
-  return undefined;
+  throw new Blocked(`${resource.kind}Missing`, `${named} not found`, on);
 }

@@ -6,7 +6,7 @@ import { isPodFinished } from "../../model/pod.ts";
 import { remove, step } from "../../reconcile/actions.ts";
 import type { Action, Decision, Notice } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
-import { planEnding } from "./ending.ts";
+import { planEnding, planUnmounts } from "./ending.ts";
 import { type Facts, type PodRecord, type Step, tasksByPod } from "./facts.ts";
 import { Plan } from "./plan.ts";
 import { planResize } from "./resize.ts";
@@ -28,7 +28,7 @@ export function decide(subject: Pod, world: World, facts: Facts): Decision<Pod, 
   const isItsOwn = record.pod.metadata.uid === subject.metadata.uid;
   const view = observe(isItsOwn ? subject : record.pod, record, facts, world);
   const plan = new Plan(world.nowMs, view.tasks);
-  const change = changeOfRecord(isItsOwn ? subject : record.pod, view, plan);
+  const change = changeOfRecord(isItsOwn ? subject : record.pod, view, plan) ?? planUnmounts(view, plan, facts, world);
   if (change) return { actions: [step({ type: "record", pod: record.pod, change })], revisitAtMs: world.nowMs };
 
   const pendingResize = record.ending ? undefined : planResize(subject, view, plan, facts, world);

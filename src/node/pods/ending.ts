@@ -1,7 +1,9 @@
 // Stopping containers, and taking down a pod that has ended.
 import { timestamp } from "../../model/clock.ts";
 import type { Pod } from "../../model/generated/core-v1.ts";
-import type { PodRecord, StopCause } from "./facts.ts";
+import type { World } from "../../reconcile/world.ts";
+import { byLeaver } from "../claims/claims.ts";
+import type { Facts, PodRecord, StopCause } from "./facts.ts";
 import type { Plan } from "./plan.ts";
 import type { ContainerView, PodView } from "./view.ts";
 
@@ -36,10 +38,33 @@ export function planEnding(view: PodView, ending: NonNullable<PodRecord["ending"
   if (running.length > 0) return;
 
   if (setUp[0]) plan.waitFor("StepEnding", `The step ${setUp[0].name} has been cancelled, and has yet to end.`);
-  else if (!record.isTornDown)
+  else if (!record.isTornDown && record.unmountByMs === undefined)
     plan.attempt({ type: "tearDown", pod }, "TearingDown", "Releasing the pod's network and volumes");
-  else if (record.hasVanished)
+  else if (record.isTornDown && record.hasVanished)
     plan.attempt({ type: "forget", pod }, "Removing", "Removing the pod's containers and logs");
+}
+
+/** Waits for the pod's volumes to be unmounted. Giving that up frees the pod, and never a volume. */
+export function planUnmounts(
+  { pod, record, nowMs }: PodView,
+  plan: Plan,
+  facts: Facts,
+  world: World,
+): Partial<PodRecord> | undefined {
+  if (record.unmountByMs === undefined || record.isTornDown) return undefined;
+  const pending = world.search(facts.staged, byLeaver, pod.metadata.uid);
+  if (pending.length === 0) return { isTornDown: true };
+  const volumes = pending.map(({ volumeName, problem }) => (problem ? `${volumeName} (${problem})` : volumeName));
+  const fact = `Its containers have stopped, but the node has not unmounted volume ${volumes.join(", ")}.`;
+  const byMs = world.profile === "default" ? record.unmountByMs : undefined;
+  if (byMs !== undefined && nowMs >= byMs)
+    return {
+      isTornDown: true,
+      forcedUnmount: `${fact} The pod no longer waits for that, and the volume stays in use on the node.`,
+    };
+  plan.waitFor("Unmounting", byMs === undefined ? fact : `${fact} The pod waits until ${timestamp(byMs)}.`);
+  plan.revisitAt(byMs);
+  return undefined;
 }
 
 interface Stop {

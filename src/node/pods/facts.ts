@@ -5,6 +5,7 @@ import type { ResourceList } from "../../model/pod.ts";
 import type { Index, ReadonlyTable } from "../../model/table.ts";
 import type { Notice } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
+import type { Staged } from "../claims/claims.ts";
 import type { NodeNames } from "../environment/names.ts";
 import type { Image } from "../images/images.ts";
 import type { Resize, Run, RunSpec, Sandbox } from "../runtime/runtime.ts";
@@ -34,6 +35,10 @@ export interface PodRecord {
     readonly isDisruption?: boolean;
   };
   readonly isRejected?: boolean;
+  /** Set when all that is left of it is the unmounting of its persistent volumes: the time at which it stops waiting. */
+  readonly unmountByMs?: number;
+  /** Says which unmount it did not wait for. */
+  readonly forcedUnmount?: string;
   /** Its sandbox, address and volumes are gone. Its logs stay for as long as its object. */
   readonly isTornDown?: boolean;
   /** The API no longer has it. */
@@ -98,6 +103,7 @@ export interface Facts {
   /** By pod UID. */
   readonly sandboxes: ReadonlyTable<Sandbox>;
   readonly appliedVolumes: ReadonlyTable<string>;
+  readonly staged: ReadonlyTable<Staged>;
   inputs(pod: Pod, world: World, podIPs: readonly string[]): VolumeInputs;
 }
 

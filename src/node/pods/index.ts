@@ -4,6 +4,7 @@ import { Pod } from "../../model/generated/core-v1.ts";
 import { allContainers } from "../../model/pod.ts";
 import type { ReadonlyTable } from "../../model/table.ts";
 import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
+import type { NodeStorage } from "../claims/index.ts";
 import type { NodeSettings } from "../settings.ts";
 import { followInputs, readInputs } from "../volumes/inputs.ts";
 import { occupants } from "./admission.ts";
@@ -13,6 +14,7 @@ import { COMPONENT, Performer, type PerformerParts } from "./performer.ts";
 import { Roster } from "./roster.ts";
 
 type Parts = Pick<PerformerParts, "node" | "runtime" | "images" | "volumes" | "network" | "pressures"> & {
+  readonly storage: NodeStorage;
   readonly settings: Pick<NodeSettings, "name" | "dir" | "profile">;
 };
 
@@ -46,7 +48,8 @@ export async function startPods(parts: Parts, environment: LoopEnvironment): Pro
     health: performer.minder.health,
     sandboxes: runtime.sandboxes,
     appliedVolumes: volumes.applied,
-    inputs: (pod, world, podIPs) => readInputs(world, inputTables, pod, { ...placement, podIPs }),
+    staged: parts.storage.stager.staged,
+    inputs: (pod, world, podIPs) => readInputs(world, inputTables, pod, { ...placement, podIPs }, parts.storage),
   };
   runController<Pod, PodStep>(
     {

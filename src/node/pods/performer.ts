@@ -5,6 +5,7 @@ import { type Container, Node, type Pod } from "../../model/generated/core-v1.ts
 import { isBeingDeleted, keyOf } from "../../model/object.ts";
 import { type Log, messageOf } from "../../model/log.ts";
 import { hostPortsOf } from "../../model/placement.ts";
+import { claimsOf } from "../../model/pod.ts";
 import type { Notice } from "../../reconcile/controller.ts";
 import { EventRecorder } from "../../reconcile/events.ts";
 import { hostsFile, resolvConf } from "../environment/names.ts";
@@ -30,6 +31,7 @@ export const COMPONENT = "kubelet";
 const STEP_TIMEOUT_MS = 120_000;
 const POST_START_TIMEOUT_MS = 600_000;
 const EVICTION_GRACE_MS = 1000;
+const UNMOUNT_PATIENCE_MS = 20_000;
 const RETRY_MS = [250, 30_000] as const;
 
 export interface PerformerParts {
@@ -73,6 +75,8 @@ export class Performer {
         return this.#notify(pod, step.notices);
       case "record":
         if (step.change.ending?.verdict) this.#events.record(pod, { type: "Normal", ...step.change.ending.verdict });
+        if (step.change.forcedUnmount)
+          this.#events.record(pod, { type: "Warning", reason: "UnmountForced", message: step.change.forcedUnmount });
         return roster.update(pod, step.change);
       case "probe":
         return this.minder.probe(step);
@@ -88,7 +92,7 @@ export class Performer {
         return this.#run(step, "FailedAdmission", () => this.#admit(pod));
       case "volumes":
         for (const notice of step.notices) this.#events.record(pod, notice);
-        return this.#run(step, "FailedMount", () => this.#parts.volumes.apply(step.plan));
+        return this.#run(step, "FailedMount", (signal) => this.#parts.volumes.apply(step.plan, signal));
       case "sandbox":
         return this.#run(step, "FailedCreatePodSandBox", () => this.#createSandbox(step));
       case "resize":
@@ -126,7 +130,7 @@ export class Performer {
     }
   }
 
-  #run(step: Step, reason: string, work: () => Promise<void>): void {
+  #run(step: Step, reason: string, work: (signal: AbortSignal) => Promise<void>): void {
     const { pod } = step;
     const failed = (error: unknown): string => {
       this.#parts.log.warn("a pod's step failed", {
@@ -200,12 +204,15 @@ export class Performer {
 
   /** In this order: no address is reused while a link has it, and no volume is released while a process could write to it. */
   async #tearDown(pod: Pod): Promise<void> {
-    const { runtime, network, volumes, roster } = this.#parts;
+    const { runtime, network, volumes, roster, clock } = this.#parts;
     const { uid } = pod.metadata;
     await runtime.removeSandbox(uid);
     await network.detach(uid);
     await volumes.tearDown(uid);
-    roster.update(pod, { isTornDown: true });
+    roster.update(
+      pod,
+      claimsOf(pod).length > 0 ? { unmountByMs: clock.nowMs() + UNMOUNT_PATIENCE_MS } : { isTornDown: true },
+    );
   }
 
   async #forget(pod: Pod): Promise<void> {

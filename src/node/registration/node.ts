@@ -9,6 +9,7 @@ import { isStatus } from "../../model/status.ts";
 import { Table } from "../../model/table.ts";
 import { patch } from "../../reconcile/actions.ts";
 import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
+import type { NodeStorage } from "../claims/index.ts";
 import type { Images } from "../images/images.ts";
 import type { Pressures } from "../pressure/gauge.ts";
 import type { NodeSettings } from "../settings.ts";
@@ -22,6 +23,7 @@ export interface NodeDescription {
   readonly machine: Machine;
   readonly runtimeVersion: string;
   readonly images: Images;
+  readonly storage?: Pick<NodeStorage, "volumesInUse">;
   readonly pressures: Pressures;
 }
 
@@ -156,7 +158,7 @@ function statusOf(
     return withCondition(conditions, { ...condition, lastHeartbeatTime }, nowMs);
   };
   return {
-    ...current,
+    ...(current ?? { volumesInUse: description.storage?.volumesInUse() }),
     capacity: { ...extended, ...machine.capacity },
     allocatable: { ...extended, ...machine.allocatable },
     conditions: conditionsOf(description).reduce(stamp, current?.conditions ?? []),

@@ -10,9 +10,12 @@ import {
 } from "../../model/generated/core-v1.ts";
 import { equal } from "../../model/json.ts";
 import { keyOf, type KubeObject, type Resource } from "../../model/object.ts";
-import { isPodFinished, podInputs } from "../../model/pod.ts";
+import { claimsOf, isPodFinished, podInputs } from "../../model/pod.ts";
 import { type ReadonlyTable, Table } from "../../model/table.ts";
 import type { World } from "../../reconcile/world.ts";
+import type { Claimed } from "../claims/claims.ts";
+import { followClaim } from "../claims/feed.ts";
+import type { NodeStorage } from "../claims/index.ts";
 import { type Input, LOADING, type Placement } from "../environment/inputs.ts";
 import { type Feed, followHostPath, followObject, followToken } from "./feeds.ts";
 import type { FileType, VolumeInputs } from "./volumes.ts";
@@ -22,12 +25,19 @@ export interface InputTables {
   /** By `keyOf`. The Secrets include the pull secrets. */
   readonly configMaps: ReadonlyTable<Input<ConfigMap>>;
   readonly secrets: ReadonlyTable<Input<Secret>>;
+  readonly claims: ReadonlyTable<Input<Claimed>>;
   readonly tokens: ReadonlyTable<Input<string>>;
   readonly hostPaths: ReadonlyTable<Input<FileType>>;
 }
 
 /** A pod's inputs as a decision sees them, for `planVolumes` and `planProcess`. Only what they ask for is read. */
-export function readInputs(world: World, tables: InputTables, pod: Pod, placement: Placement): VolumeInputs {
+export function readInputs(
+  world: World,
+  tables: InputTables,
+  pod: Pod,
+  placement: Placement,
+  storage: NodeStorage,
+): VolumeInputs {
   const { namespace } = pod.metadata;
   return {
     ...placement,
@@ -36,6 +46,10 @@ export function readInputs(world: World, tables: InputTables, pod: Pod, placemen
     secret: (name) => world.read(tables.secrets, keyOf({ namespace, name })) ?? LOADING,
     token: (source) => world.read(tables.tokens, tokenKey(pod, source)) ?? LOADING,
     hostPath: (path) => world.read(tables.hostPaths, resolve("/", path)) ?? LOADING,
+    claim: (name) => world.read(tables.claims, keyOf({ namespace, name })) ?? LOADING,
+    ownNode: () => world.read(storage.ownNode, pod.spec.nodeName ?? ""),
+    driver: (name) => storage.drivers.named(name),
+    usersOf: (uniqueName) => world.read(storage.stager.staged, uniqueName)?.users ?? [],
     services: (inNamespace) => world.list(Service, inNamespace),
   };
 }
@@ -54,6 +68,7 @@ interface Environment {
 export function followInputs(pods: ReadonlyTable<Pod>, environment: Environment): InputTables {
   const configMaps = new SharedFeeds<ConfigMap>(environment);
   const secrets = new SharedFeeds<Secret>(environment);
+  const claims = new SharedFeeds<Claimed>(environment);
   const tokens = new SharedFeeds<string>(environment);
   const hostPaths = new SharedFeeds<FileType>(environment);
 
@@ -71,6 +86,9 @@ export function followInputs(pods: ReadonlyTable<Pod>, environment: Environment)
     return [
       ...objects(configMaps, ConfigMap, named.configMaps),
       ...objects(secrets, Secret, named.secrets),
+      ...claimsOf(pod)
+        .map((name) => ({ namespace: pod.metadata.namespace, name }))
+        .map((key) => claims.hold(keyOf(key), (feed) => followClaim(key, feed))),
       ...volumes
         .flatMap(({ projected }) => projected?.sources?.flatMap((source) => source.serviceAccountToken ?? []) ?? [])
         .map((source) => tokens.hold(tokenKey(pod, source), (feed) => followToken(pod, source, feed))),
@@ -97,7 +115,13 @@ export function followInputs(pods: ReadonlyTable<Pod>, environment: Environment)
       for (const key of releases.keys()) update(key, undefined);
     });
   }
-  return { configMaps: configMaps.table, secrets: secrets.table, tokens: tokens.table, hostPaths: hostPaths.table };
+  return {
+    configMaps: configMaps.table,
+    secrets: secrets.table,
+    claims: claims.table,
+    tokens: tokens.table,
+    hostPaths: hostPaths.table,
+  };
 }
 
 class SharedFeeds<T> {

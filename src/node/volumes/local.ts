@@ -1,7 +1,8 @@
-// Pods' volumes on the node's disk. Which of them exist is read from there, so a restarted agent needs no record.
+// Pods' volumes on the node's disk. Which of them exist is read from there, so a restarted agent needs no API.
 //
 //   UID/own/VOLUME             an emptyDir, or the stand-in for a missing host path
 //   UID/files/VOLUME           projected files; `files` is a tmpfs, so no Secret reaches a disk
+//   UID/claims/VOLUME          a record of where a persistent volume's files are
 //   UID/sub/CONTAINER/NUMBER   a sub-path, bound here so that the runtime resolves no path that a container can change
 import { existsSync, mkdirSync, realpathSync } from "node:fs";
 import { mkdir, readdir, rename, rm, rmdir, stat, writeFile } from "node:fs/promises";
@@ -10,27 +11,45 @@ import { hasCode } from "../../linux/libc.ts";
 import { bindMount, mount, MountFlag, mountsUnder, mountTmpfs, unmount, unmountAllUnder } from "../../linux/mount.ts";
 import { messageOf } from "../../model/log.ts";
 import { Table } from "../../model/table.ts";
+import type { Stager } from "../claims/claims.ts";
+import { giveToGroup, probe } from "../claims/ownership.ts";
+import { readRecord, writeRecord } from "../runtime/records.ts";
 import { own, writeAtomically } from "./atomic.ts";
 import { openSubPath, pathOfHandle } from "./subpath.ts";
-import type { ContainerMount, MountRequest, PlannedVolume, VolumePlan, Volumes } from "./volumes.ts";
+import type {
+  ClaimContent,
+  ContainerMount,
+  HostContent,
+  MountRequest,
+  PlannedVolume,
+  VolumePlan,
+  Volumes,
+} from "./volumes.ts";
+
+interface ClaimRecord {
+  readonly path: string;
+  readonly readOnly: boolean;
+}
 
 /** Keeps the volumes under `dir`, which is theirs alone. */
-export function openVolumes(dir: string): Volumes {
+export function openVolumes(dir: string, stager?: Stager): Volumes {
   mkdirSync(dir, { recursive: true, mode: 0o700 });
-  return new LocalVolumes(realpathSync(dir));
+  return new LocalVolumes(realpathSync(dir), stager);
 }
 
 class LocalVolumes implements Volumes {
   readonly applied = new Table<string>();
   readonly #dir: string;
+  readonly #stager: Stager | undefined;
   /** By pod, and then by volume. */
   readonly #digests = new Map<string, Map<string, string>>();
 
-  constructor(dir: string) {
+  constructor(dir: string, stager: Stager | undefined) {
+    this.#stager = stager;
     this.#dir = dir;
   }
 
-  async apply({ podUid, fsGroup, volumes, digest }: VolumePlan): Promise<void> {
+  async apply({ podUid, fsGroup, volumes, digest }: VolumePlan, signal = new AbortController().signal): Promise<void> {
     const digests = this.#digests.get(podUid) ?? new Map<string, string>();
     this.#digests.set(podUid, digests);
     let failure: Error | undefined;
@@ -39,7 +58,7 @@ class LocalVolumes implements Volumes {
       if (digests.get(volume.name) === volume.digest) continue;
       try {
         digests.delete(volume.name);
-        await this.#make(podUid, volume, fsGroup);
+        await this.#make(podUid, volume, fsGroup, signal);
         digests.set(volume.name, volume.digest);
       } catch (cause) {
         failure ??= new Error(`MountVolume.SetUp failed for volume "${volume.name}" : ${messageOf(cause)}`, { cause });
@@ -49,7 +68,7 @@ class LocalVolumes implements Volumes {
     if (failure) throw failure;
   }
 
-  async #make(podUid: string, volume: PlannedVolume, fsGroup: number | undefined): Promise<void> {
+  async #make(podUid: string, volume: PlannedVolume, fsGroup: number | undefined, signal: AbortSignal): Promise<void> {
     const dir = this.directoryOf(podUid, volume.name);
     switch (volume.type) {
       case "disk":
@@ -74,26 +93,55 @@ class LocalVolumes implements Volumes {
         await makeOnce(files, 0o1777, fsGroup);
         return writeAtomically(files, volume.digest.slice(0, 24), volume.files, fsGroup);
       }
+      case "claim":
+        return this.#mountClaim(podUid, volume, fsGroup, signal);
       case "host":
-        if (volume.create === "Directory") await mkdir(volume.path, { recursive: true, mode: 0o755 });
-        if (volume.create === "File") await writeFile(volume.path, "", { flag: "a", mode: 0o644 });
+        await makeHostPath(volume);
         // The path that it stood in for has appeared. Containers started from now on get the real one.
         return rm(dir, { recursive: true, force: true });
     }
   }
 
+  async #mountClaim(
+    podUid: string,
+    { name, source, readOnly, groupChange }: ClaimContent & PlannedVolume,
+    fsGroup: number | undefined,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const file = this.#claimFileOf(podUid, name);
+    // The directory comes first, since it is what leads a restarted agent to release the volume.
+    await mkdir(dirname(file), { recursive: true });
+    const path = "path" in source ? await makeHostPath(source) : await this.#stager?.acquire(podUid, source, signal);
+    if (path === undefined) throw new Error("this node has no storage drivers");
+    // Once for each pod: the modes that its containers have set since then stand.
+    if (groupChange && fsGroup !== undefined && !readRecord(file))
+      await giveToGroup(path, fsGroup, groupChange, signal);
+    writeRecord(file, { path, readOnly } satisfies ClaimRecord);
+  }
+
+  #claimFileOf(podUid: string, volumeName: string): string {
+    return join(this.#dir, podUid, "claims", volumeName);
+  }
+
   async mounts(podUid: string, containerName: string, requests: readonly MountRequest[]): Promise<ContainerMount[]> {
     const mounts: ContainerMount[] = [];
     for (const [position, request] of requests.entries()) {
-      const volume = this.#sourceOf(podUid, request);
+      const claim = readRecord<ClaimRecord>(this.#claimFileOf(podUid, request.volume));
+      const volume = claim?.path ?? this.#sourceOf(podUid, request);
       const bound = join(this.#dir, podUid, "sub", containerName, String(position));
       if (request.subPath) {
+        // Resolving the path takes one of the few threads, which a volume that hangs must not get.
+        if (claim) await probe(volume);
         await bindSubPath(volume, request.subPath, bound).catch((cause: unknown) => {
           const what = `subPath for volumeMount "${request.volume}" of container "${containerName}"`;
           throw new Error(`failed to prepare ${what}: ${messageOf(cause)}`, { cause });
         });
       }
-      mounts.push({ ...request, source: request.subPath ? bound : volume });
+      mounts.push({
+        ...request,
+        readOnly: request.readOnly || !!claim?.readOnly,
+        source: request.subPath ? bound : volume,
+      });
     }
     mounts.sort((a, b) => a.destination.length - b.destination.length);
     // The runtime cannot make a mount point inside a volume that it has just made read-only.
@@ -134,10 +182,17 @@ class LocalVolumes implements Volumes {
       // Removing files through a mount that is still there would remove the host's.
       const [left] = await mountsUnder(dir);
       if (left) throw new Error(`${left.target} is still mounted`);
-      await rm(dir, { recursive: true, force: true });
     }
+    this.#stager?.release(podUid);
+    await rm(dir, { recursive: true, force: true });
     this.applied.set(podUid, undefined);
   }
+}
+
+async function makeHostPath({ path, create }: HostContent): Promise<string> {
+  if (create === "Directory") await mkdir(path, { recursive: true, mode: 0o755 });
+  if (create === "File") await writeFile(path, "", { flag: "a", mode: 0o644 });
+  return path;
 }
 
 /** The directory appears with its mode and group. After that they are the pod's to change. */

@@ -5,10 +5,19 @@ import { allContainers, podResources } from "../../model/pod.ts";
 import { unitsOf } from "../../model/quantity.ts";
 import type { Notice } from "../../reconcile/controller.ts";
 import type { Wait } from "../../reconcile/wait.ts";
+import { claimContent } from "../claims/plan.ts";
 import { expand } from "../environment/expand.ts";
 import { Blocked, isLoading, type Planned, planned } from "../environment/inputs.ts";
 import { projectedFiles } from "./projection.ts";
-import type { FileType, MountRequest, PlannedVolume, VolumeContent, VolumeInputs, VolumePlan } from "./volumes.ts";
+import type {
+  FileType,
+  HostContent,
+  MountRequest,
+  PlannedVolume,
+  VolumeContent,
+  VolumeInputs,
+  VolumePlan,
+} from "./volumes.ts";
 
 export interface PlannedVolumes {
   /** The volumes that can be made now. A running pod gets its new token although one of its ConfigMaps has gone. */
@@ -64,6 +73,15 @@ function digestOf(content: VolumeContent): string {
 function contentOf(pod: Pod, volume: Volume, inputs: VolumeInputs): VolumeContent {
   const files = projectedFiles(pod, volume, inputs);
   if (files) return { type: "files", files };
+  if (volume.persistentVolumeClaim ?? volume.ephemeral) {
+    // Taken as written to, so that a missing path gets no stand-in, which would lose the data with the pod.
+    return claimContent(
+      pod,
+      volume,
+      inputs,
+      (source, found) => hostContent(source, true, { ...inputs, hostPath: () => found }, () => {}) as HostContent,
+    );
+  }
   if (volume.emptyDir) return emptyContent(pod, volume.emptyDir, inputs);
   const type = Object.keys(volume).find((key) => key !== "name");
   throw new Blocked("VolumeTypeUnsupported", `this node cannot mount volumes of type ${type}`);

@@ -1,12 +1,13 @@
 import type { ServiceAccountTokenProjection, VolumeMount } from "../../model/generated/core-v1.ts";
 import type { Profile } from "../../model/profile.ts";
 import type { ReadonlyTable } from "../../model/table.ts";
+import type { ClaimInputs, StageRequest } from "../claims/claims.ts";
 import type { EnvironmentInputs, Input } from "../environment/inputs.ts";
 
 export type FileType = "Directory" | "File" | "Socket" | "CharDevice" | "BlockDevice" | "Other";
 
 /** All that a pod's volumes depend on. `NodeInputs.read` gives one. */
-export interface VolumeInputs extends EnvironmentInputs {
+export interface VolumeInputs extends EnvironmentInputs, ClaimInputs {
   readonly profile: Profile;
   token(source: ServiceAccountTokenProjection): Input<string>;
   hostPath(path: string): Input<FileType>;
@@ -20,11 +21,26 @@ export interface ProjectedFile {
   readonly uid?: number;
 }
 
+export interface HostContent {
+  readonly type: "host";
+  readonly path: string;
+  readonly create?: "Directory" | "File";
+}
+
+export interface ClaimContent {
+  readonly type: "claim";
+  readonly source: HostContent | StageRequest;
+  readonly readOnly: boolean;
+  /** Set if the pod's `fsGroup` is to get the files. */
+  readonly groupChange?: "Always" | "OnRootMismatch";
+}
+
 export type VolumeContent =
   | { readonly type: "disk" }
   | { readonly type: "memory"; readonly sizeBytes?: number }
   | { readonly type: "files"; readonly files: readonly ProjectedFile[] }
-  | { readonly type: "host"; readonly path: string; readonly create?: "Directory" | "File" }
+  | HostContent
+  | ClaimContent
   /** An empty directory of the pod's own, in place of a host path that is missing. */
   | { readonly type: "standIn" };
 
@@ -60,12 +76,13 @@ export interface Volumes {
   /** By pod UID, the digest of the plan last applied by this process. A decision applies a plan whose digest differs. */
   readonly applied: ReadonlyTable<string>;
   /** Makes or updates the volumes in the plan. Those that it omits stay as they are. */
-  apply(plan: VolumePlan): Promise<void>;
+  apply(plan: VolumePlan, signal?: AbortSignal): Promise<void>;
   /** For a container about to be created. Parents come before what is mounted below them. */
   mounts(podUid: string, containerName: string, requests: readonly MountRequest[]): Promise<ContainerMount[]>;
   /** Where an emptyDir on disk is kept, for measuring it. */
   directoryOf(podUid: string, volumeName: string): string;
   /** The UIDs of the pods that have volumes here, for finding leftovers after a start. */
   podUids(): Promise<string[]>;
+  /** The unmounting of persistent volumes goes on afterwards, as the Stager shows. */
   tearDown(podUid: string): Promise<void>;
 }

@@ -1,6 +1,6 @@
 // Volumes that are directories on one node, named by their handles. Their size is recorded, not enforced.
 import { existsSync } from "node:fs";
-import { chmod, mkdir, readdir, rename } from "node:fs/promises";
+import { chmod, mkdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import { run } from "../../linux/run.ts";
 import type { ControllerDriver, NodeDriver } from "../driver.ts";
@@ -37,7 +37,6 @@ export function localNode(dir: string): NodeDriver {
       return path;
     },
     unstage: () => Promise.resolve(),
-    list: async () => (await readdir(dir)).filter((name) => HANDLE.test(name)),
     async delete(handle, signal) {
       await run("rm", ["-rf", "--one-file-system", directoryOf(handle)], { signal, timeoutMs: LONGEST_REMOVAL_MS });
     },

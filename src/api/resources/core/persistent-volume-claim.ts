@@ -3,13 +3,13 @@ import { PersistentVolumeClaim, type PersistentVolumeClaimSpec } from "../../../
 import { equal } from "../../../model/json.ts";
 import { isBeingDeleted, type KubeObject } from "../../../model/object.ts";
 import { compareQuantities } from "../../../model/quantity.ts";
+import { CLASS_ANNOTATION } from "../../../model/storage.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
 import { UNSET, wide } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
 import { defaultClaimSpec, validateClaimSpec } from "./claim-spec.ts";
 import { roundAmounts, validateAmount } from "./resource-lists.ts";
 
-const CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class";
 const MODE_ABBREVIATIONS = {
   ReadWriteOnce: "RWO",
   ReadOnlyMany: "ROX",

@@ -3,6 +3,7 @@ import type { Field } from "../../../model/field.ts";
 import { PersistentVolume, type PersistentVolumeSpec } from "../../../model/generated/core-v1.ts";
 import { equal } from "../../../model/json.ts";
 import { dnsLabel, dnsSubdomain } from "../../../model/names.ts";
+import { isOwnDriver } from "../../../model/storage.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
 import { UNSET, wide } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
@@ -69,6 +70,10 @@ function validateChange(spec: PersistentVolumeSpec, at: Field, old: PersistentVo
   if (old.nodeAffinity) at.child("nodeAffinity").immutable(spec.nodeAffinity, old.nodeAffinity);
 }
 
+function isMountable({ csi, local, hostPath, volumeMode }: PersistentVolumeSpec): boolean {
+  return volumeMode !== "Block" && (!!local || !!hostPath || isOwnDriver(csi?.driver));
+}
+
 export const persistentVolumeKind: Kind<PersistentVolume> = {
   resource: PersistentVolume,
   shortNames: ["pv"],
@@ -90,6 +95,7 @@ export const persistentVolumeKind: Kind<PersistentVolume> = {
   },
   warnings: (volume) => [
     ...classAnnotationWarnings(volume),
+    ...(isMountable(volume.spec) ? [] : ["spec: Underway's nodes cannot mount this type of volume"]),
     ...(volume.spec.persistentVolumeReclaimPolicy === "Recycle"
       ? ["spec.persistentVolumeReclaimPolicy: Recycle is deprecated; use dynamic provisioning instead"]
       : []),

@@ -3,17 +3,13 @@ import type { TopologySelectorTerm } from "../../../model/generated/core-v1.ts";
 import { StorageClass, VolumeAttributesClass } from "../../../model/generated/storage-v1.ts";
 import { equal } from "../../../model/json.ts";
 import { qualifiedKey } from "../../../model/names.ts";
+import { DEFAULT_CLASS_MARKS } from "../../../model/storage.ts";
 import type { Kind } from "../../kind.ts";
 import { ageColumn } from "../columns.ts";
 import { required, uniqueness, type Rule } from "../rules.ts";
 
 const MAX_PARAMETERS = 512;
 const MAX_PARAMETER_BYTES = 256 * 1024;
-
-export const DEFAULT_CLASS_MARKS = [
-  "storageclass.kubernetes.io/is-default-class",
-  "storageclass.beta.kubernetes.io/is-default-class",
-];
 
 const provisionerName: Rule<string> = (name) => qualifiedKey(name.toLowerCase());
 

@@ -7,12 +7,16 @@ import { awayFromShunnedPods, awayFromShunningPods, nearWantedPods } from "./pod
 import { resourcesSuffice } from "./resources.ts";
 import { notCordoned, taintsTolerated } from "./taints.ts";
 import { spreadEvenly } from "./topology-spread.ts";
+import { soleUserOfClaims, volumesWithinReach, withinAttachLimits } from "./volumes.ts";
 
 // A node is reported under the first filter that it fails, so the order is upstream's.
 const NODE_FILTERS: readonly NodeFilter[] = [amongNamedNodes, notCordoned, taintsTolerated, nodeSelected];
 const RESIDENT_FILTERS: readonly ResidentFilter[] = [
   hostPortsFree,
   resourcesSuffice,
+  soleUserOfClaims,
+  withinAttachLimits,
+  volumesWithinReach,
   spreadEvenly,
   nearWantedPods,
   awayFromShunnedPods,

@@ -11,7 +11,16 @@ import { VOLUME_TYPES } from "./volumes.ts";
 type Warn = (at: Field, message: string) => void;
 
 /** The volume types that a node can mount. */
-const MOUNTED_TYPES: readonly string[] = ["emptyDir", "configMap", "secret", "projected", "downwardAPI", "hostPath"];
+const MOUNTED_TYPES: readonly string[] = [
+  "emptyDir",
+  "configMap",
+  "secret",
+  "projected",
+  "downwardAPI",
+  "hostPath",
+  "persistentVolumeClaim",
+  "ephemeral",
+];
 const IGNORED_OPTIONS = ["seLinuxOptions", "appArmorProfile", "windowsOptions"] as const;
 
 const RENAMED_NODE_LABELS: Readonly<Record<string, string>> = {
@@ -43,7 +52,8 @@ function warnOfNoEffect(spec: PodSpec, at: Field, warn: Warn): void {
     warn(at.child("hostUsers"), "has no effect on Underway: the pod gets no user namespace");
   for (const name of setFields(spec.securityContext, [...IGNORED_OPTIONS, "seLinuxChangePolicy"]))
     ignored(at.child("securityContext", name));
-  eachContainer(spec, at, ({ securityContext, ports }, container) => {
+  eachContainer(spec, at, ({ securityContext, ports, volumeDevices }, container) => {
+    if (volumeDevices) warn(container.child("volumeDevices"), "Underway's nodes have no raw block volumes");
     for (const name of setFields(securityContext, IGNORED_OPTIONS)) ignored(container.child("securityContext", name));
     container.child("ports").each(ports, ({ hostPort, protocol }, item) => {
       if (hostPort && protocol === "SCTP" && !spec.hostNetwork)

@@ -1,6 +1,6 @@
 // What `npm start` and `npm test` share. It runs on a fresh clone, so it imports nothing but Node's own modules.
 import { spawnSync } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, lstatSync, readFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -57,6 +57,9 @@ export function installAndBuild() {
     ([path, { version, optional }]) => path !== "" && !optional && installed[path]?.version !== version,
   );
   if (isStale) {
+    // npm would empty the directory that the link leads to, which other checkouts may be using.
+    if (lstatSync(join(root, "node_modules"), { throwIfNoEntry: false })?.isSymbolicLink())
+      fail("node_modules is a link, and does not match package-lock.json. Update this checkout, or remove the link.");
     say("Installing npm packages");
     must("npm", ["ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"]);
   }

@@ -19,7 +19,12 @@ const jsonAsText = {
 
 const { metafile } = await build({
   absWorkingDir: root,
-  entryPoints: { cli: "src/cli/main.ts", server: "src/cluster/server.ts", agent: "src/cluster/agent.ts" },
+  entryPoints: {
+    cli: "src/cli/main.ts",
+    server: "src/cluster/server.ts",
+    agent: "src/cluster/agent.ts",
+    "fake-nodes": "src/cluster/fake-nodes.ts",
+  },
   outdir: "dist",
   bundle: true,
   splitting: true,

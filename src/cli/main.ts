@@ -1,9 +1,11 @@
 // Declares the commands. Each one's code is in a file of its own, loaded only when it runs.
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { ClusterDir, DEFAULT_DIR } from "../cluster/directory.ts";
 import type { ReplaceablePart } from "../controllers/index.ts";
-import { MOST_LOCAL_NODES } from "../cluster/settings.ts";
+import { MOST_FAKE_NODES, MOST_LOCAL_NODES } from "../cluster/settings.ts";
 import { messageOf } from "../model/log.ts";
 
 const EXIT_BAD_USE = 2;
@@ -40,6 +42,13 @@ function notEmpty(text: string): string {
   return text;
 }
 
+function executable(path: string): string {
+  if (path === "") return path;
+  const file = statSync(path, { throwIfNoEntry: false });
+  if (file?.isFile() && file.mode & 0o111) return resolve(path);
+  throw new InvalidArgumentError("It must be the path of a program, with no arguments.");
+}
+
 function wholeNumber(least: number, most: number): (text: string) => number {
   return (text) => {
     if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
@@ -62,6 +71,8 @@ onCluster(
   async () => (await import("./up.ts")).up,
 )
   .option("--nodes <count>", "how many local nodes it has (default: 1, or as before)", wholeNumber(1, MOST_LOCAL_NODES))
+  .option("--fake-nodes <count>", "how many nodes that run no containers it has", wholeNumber(0, MOST_FAKE_NODES))
+  .option("--fence-command <program>", "powers off the node that is its one argument ('': none)", executable)
   .addOption(
     new Option("--profile <name>", "upstream: upstream's timers, and no forced steps").choices(["default", "upstream"]),
   )

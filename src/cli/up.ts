@@ -8,16 +8,13 @@ interface Options extends Omit<lifecycle.Wishes, "apiPort"> {
   readonly foreground?: boolean;
 }
 
-export async function up(
-  dir: ClusterDir,
-  { port, foreground, profile, offline, without, nodes }: Options,
-): Promise<void> {
+export async function up(dir: ClusterDir, { port, foreground, ...options }: Options): Promise<void> {
   const interrupted = new AbortController();
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) {
     process.on(name, () => interrupted.abort(new Error(`Interrupted by ${name}.`)));
   }
   const beganAt = new Date().toISOString();
-  const wishes = { profile, offline, without, nodes, apiPort: port };
+  const wishes = { ...options, apiPort: port };
   const settings = await lifecycle.up(dir, wishes, say, interrupted.signal);
   print(
     `Underway is ready at ${publishedUrl(settings)} (${(performance.now() / 1000).toFixed(1)} s). To use it:`,

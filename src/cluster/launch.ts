@@ -18,6 +18,7 @@ import {
   type ClusterSettings,
   componentNames,
   FABRIC_API_PORT,
+  FAKE_NODES,
   SERVER,
   type LocalNode,
   readSettings,
@@ -41,7 +42,10 @@ export async function launch(plan: Launch): Promise<string[]> {
   const survivor = runningFabric(dir, settings);
   if (!survivor && existsSync(dir.run)) await stopCluster(dir, CONTAINER_GRACE_MS, say);
   const cgroup = openCgroup(dir.cgroupName(), dir.run).create();
-  const stopped = componentNames(settings).filter((name) => !supervisorOf(dir, name) && !hasFault(dir, name, "killed"));
+  const isOutgrown = (name: string): boolean => name === FAKE_NODES && readSettings(dir).fakeNodes < settings.fakeNodes;
+  const stopped = componentNames(settings).filter(
+    (name) => isOutgrown(name) || (!supervisorOf(dir, name) && !hasFault(dir, name, "killed")),
+  );
   // A component whose supervisor was killed may have left processes behind.
   if (survivor) await Promise.all(stopped.map((name) => stopComponent(dir, cgroup, name, CONTAINER_GRACE_MS, say)));
 
@@ -52,6 +56,10 @@ export async function launch(plan: Launch): Promise<string[]> {
     if (stopped.includes(SERVER)) await launchServer(plan, cgroup, fabricFd);
     else storeAccess(dir, settings, readCredentials(dir));
     for (const node of settings.nodes) if (stopped.includes(node.name)) await launchNode(plan, cgroup, fabricFd, node);
+    if (stopped.includes(FAKE_NODES)) {
+      const component = { wrapper: [], networkNamespace: fabric, inherits: [fabricFd] };
+      await supervise(dir, cgroup, { name: FAKE_NODES, entry: FAKE_NODES, ...component });
+    }
     routeServices(fabric, soundNodes(dir, settings), settings);
     if (!settings.offline && hasDefaultRoute() && !(survivor && hasEgress(dir.id()))) {
       await openEgress(dir.id(), fabric);

@@ -10,7 +10,14 @@ import { launch } from "./launch.ts";
 import { whileLocked } from "./lock.ts";
 import { requirePrerequisites, requireRoot } from "./prerequisites.ts";
 import { untilReady } from "./readiness.ts";
-import { type ClusterSettings, componentNames, newSettings, readSettings, withNodeCount } from "./settings.ts";
+import {
+  type ClusterSettings,
+  componentNames,
+  newSettings,
+  readSettings,
+  withFakeNodes,
+  withNodeCount,
+} from "./settings.ts";
 import { CONTAINER_GRACE_MS, removeDirectories, removeFiles, stopCluster } from "./stop.ts";
 import { supervisorOf } from "./supervisor.ts";
 
@@ -23,6 +30,8 @@ export interface Wishes {
   readonly without?: ClusterSettings["without"];
   readonly apiPort?: number;
   readonly nodes?: number;
+  readonly fakeNodes?: number;
+  readonly fenceCommand?: string;
 }
 
 /**
@@ -41,11 +50,12 @@ export async function up(dir: ClusterDir, wishes: Wishes, say: Say, signal: Abor
     const stored = readSettings(dir);
     const wasRunning = isRunning(dir, stored);
     const { profile = stored.profile, offline = stored.offline, apiPort = stored.apiPort } = wishes;
-    const changed = { ...stored, profile, offline, apiPort, without: wishes.without ?? stored.without };
+    const { fakeNodes = stored.fakeNodes, fenceCommand = stored.fenceCommand } = wishes;
+    const changed = { ...stored, profile, offline, apiPort, fenceCommand, without: wishes.without ?? stored.without };
     if (wasRunning && !isDeepStrictEqual(changed, stored)) {
       throw new Error('The cluster is running with other options; run "underway down" first to change them.');
     }
-    const settings = withNodeCount(changed, wishes.nodes ?? stored.nodes.length);
+    const settings = withNodeCount(withFakeNodes(changed, fakeNodes), wishes.nodes ?? stored.nodes.length);
     try {
       const launched = await launch({ dir, settings, portIsFixed: wishes.apiPort !== undefined, say });
       const started = readSettings(dir);

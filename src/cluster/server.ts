@@ -13,6 +13,7 @@ import { openSqliteStore } from "../store/sqlite/store.ts";
 import { credentialOf } from "./credentials.ts";
 import { type Daemon, runDaemon } from "./daemon.ts";
 import { serverDial } from "./fabric.ts";
+import { fencersOf } from "./fencers.ts";
 import { FABRIC_API_PORT, serverAddress } from "./settings.ts";
 import { descriptorPath, Inherited } from "./supervisor.ts";
 
@@ -54,6 +55,7 @@ await runDaemon(async (daemon) => {
       caKey: credentials.ca.key,
       serviceCidr: settings.serviceCidr,
       controlPlaneNode: settings.nodes[0]?.name,
+      fencers: fencersOf(dir, settings.fenceCommand),
       without: settings.without,
       storageDrivers: controllerDrivers({
         dir: dir.storage,

@@ -5,11 +5,13 @@ import type { ClusterDir } from "./directory.ts";
 import { readRecord } from "./files.ts";
 
 export const SERVER = "server";
+export const FAKE_NODES = "fake-nodes";
 export const USUAL_API_PORT = 6443;
 /** On the fabric, where no port is ever taken. */
 export const FABRIC_API_PORT = 6443;
 export const AGENT_PORT = 10250;
 export const MOST_LOCAL_NODES = 250;
+export const MOST_FAKE_NODES = 5000;
 
 export interface LocalNode {
   readonly name: string;
@@ -32,6 +34,9 @@ export interface ClusterSettings {
   readonly serviceCidr: string;
   readonly clusterDomain: string;
   readonly nodes: readonly LocalNode[];
+  readonly fakeNodes: number;
+  /** The path of a program that powers a node off, or empty. */
+  readonly fenceCommand: string;
 }
 
 export function newSettings(): ClusterSettings {
@@ -44,6 +49,8 @@ export function newSettings(): ClusterSettings {
     ...ranges,
     clusterDomain: "cluster.local",
     nodes: [localNode(ranges, 1)],
+    fakeNodes: 0,
+    fenceCommand: "",
   };
 }
 
@@ -78,9 +85,15 @@ export function withNodeCount(settings: ClusterSettings, count: number): Cluster
   return count === settings.nodes.length ? settings : withNodeCount(withNode(settings, nextNodeName(settings)), count);
 }
 
+export function withFakeNodes(settings: ClusterSettings, fakeNodes: number): ClusterSettings {
+  if (fakeNodes >= settings.fakeNodes) return { ...settings, fakeNodes };
+  throw new Error(`The cluster has ${settings.fakeNodes} fake nodes, and none can be removed; leave out --fake-nodes.`);
+}
+
 export function readSettings(dir: ClusterDir): ClusterSettings {
   dir.requireCluster();
-  return { without: [], ...(readRecord(dir.settings) as Omit<ClusterSettings, "without">) };
+  const optional = { without: [], fakeNodes: 0, fenceCommand: "" };
+  return { ...optional, ...(readRecord(dir.settings) as Omit<ClusterSettings, keyof typeof optional>) };
 }
 
 /** The bridge's address: where nodes and pods reach the API, and the nodes' gateway. */
@@ -92,7 +105,7 @@ export function publishedUrl(settings: ClusterSettings): string {
   return `https://127.0.0.1:${settings.apiPort}`;
 }
 
-/** The processes of a cluster: its server, and an agent for each node. */
-export function componentNames({ nodes }: ClusterSettings): string[] {
-  return [SERVER, ...nodes.map(({ name }) => name)];
+/** The processes of a cluster: its server, an agent for each node, and one for all fake nodes. */
+export function componentNames({ nodes, fakeNodes }: ClusterSettings): string[] {
+  return [SERVER, ...nodes.map(({ name }) => name), ...(fakeNodes > 0 ? [FAKE_NODES] : [])];
 }

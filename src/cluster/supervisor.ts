@@ -52,7 +52,7 @@ const NODE_FLAGS = ["--max-semi-space-size=2", "--v8-pool-size=1"];
 
 export interface Component {
   readonly name: string;
-  readonly entry: "server" | "agent";
+  readonly entry: "server" | "agent" | "fake-nodes";
   /** A command that runs the rest of its arguments in other namespaces. */
   readonly wrapper: readonly string[];
   readonly networkNamespace?: string;

@@ -17,6 +17,8 @@ import { finishedJobCollector, jobFinalizerSweeper } from "./job/clean-up.ts";
 import { jobController } from "./job/controller.ts";
 import { loadBalancerController } from "./load-balancer/controller.ts";
 import { namespaceController } from "./namespace/controller.ts";
+import type { Fencers } from "./node-lifecycle/fencing.ts";
+import { startNodeLifecycle } from "./node-lifecycle/start.ts";
 import { nodeRoleController } from "./node-roles/controller.ts";
 import { nodeTaintController } from "./node-taints/controller.ts";
 import { podCollector } from "./pod-collector/controller.ts";
@@ -27,7 +29,6 @@ import { rootCaController } from "./root-ca/controller.ts";
 import { scheduler } from "./scheduler/controller.ts";
 import { serviceAccountController } from "./service-account/controller.ts";
 import { statefulSetController } from "./stateful-set/controller.ts";
-import { taintEvictionController } from "./taint-eviction/controller.ts";
 import { attributesClassProtection, claimProtection, volumeProtection } from "./volume-protection/controller.ts";
 import { startVolumeControllers } from "./volumes/index.ts";
 
@@ -43,6 +44,7 @@ export interface ControllerSettings {
   readonly storageDrivers?: Drivers<ControllerDriver>;
   /** The node that shares its machine with the server, if any. */
   readonly controlPlaneNode?: string;
+  readonly fencers?: Fencers;
   readonly without?: readonly ReplaceablePart[];
 }
 
@@ -89,7 +91,7 @@ function startManagerControllers(environment: LoopEnvironment, settings: Control
   runController(volumeProtection, environment);
   runController(attributesClassProtection, environment);
 
-  runController(taintEvictionController, environment);
+  startNodeLifecycle(environment, settings.fencers);
   runController(podCollector, environment);
   runController(namespaceController, environment);
   startGarbageCollectors(environment);

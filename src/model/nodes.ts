@@ -1,15 +1,17 @@
 // The marks that nodes carry, for all who set or read them.
-import type { Node, Taint } from "./generated/core-v1.ts";
+import { findCondition } from "./conditions.ts";
+import type { Node, Pod, Taint } from "./generated/core-v1.ts";
+import { controllerOf } from "./object.ts";
 
 export const NODE_ROLE_PREFIX = "node-role.kubernetes.io/";
 export const UNREACHABLE = "node.kubernetes.io/unreachable";
 export const NOT_READY = "node.kubernetes.io/not-ready";
 
-/** The label, annotation and taint of a node that runs no containers. */
+/** The label and annotation of a node that runs no containers. */
 export const FAKE_NODE = "underway.dev/fake";
 
-export function isFakeNode(node: Node): boolean {
-  return node.metadata.labels?.[FAKE_NODE] === "true";
+export function isFakeNode(node: Node | undefined): boolean {
+  return node?.metadata.labels?.[FAKE_NODE] === "true";
 }
 
 /** The one sign that a node is known to be down, whoever sets it. */
@@ -39,4 +41,40 @@ export function taintsPatch({ metadata: { resourceVersion } }: Node, taints: rea
 export function fencePatch(node: Node, value: Fence, timeAdded: string): object {
   const others = node.spec.taints?.filter(({ key }) => key !== OUT_OF_SERVICE) ?? [];
   return taintsPatch(node, [...others, { key: OUT_OF_SERVICE, value, effect: "NoExecute", timeAdded }]);
+}
+
+export function isOwnFence({ key, value }: Taint): boolean {
+  return key === OUT_OF_SERVICE && Object.values<string | undefined>(Fence).includes(value);
+}
+
+/** Whether Underway set the fence by itself, with no person's word. */
+export function isFoundDown(fence: Taint): boolean {
+  return isOwnFence(fence) && fence.value !== Fence.asserted;
+}
+
+/** The condition by which a node says that it has seen its fence, and has stopped the pods that it no longer owns. */
+export const FENCE_HEEDED = "FenceHeeded";
+
+/** That condition's message. It names the fence, so that it cannot answer for a later one. */
+export function heedingOf({ value, timeAdded }: Taint): string {
+  return `The node has stopped the pods that it lost to the fence ${value} of ${timeAdded}`;
+}
+
+export function hasHeededFence(node: Node): boolean {
+  const fence = fenceOf(node);
+  return !!fence && findCondition(node.status?.conditions, FENCE_HEEDED)?.message === heedingOf(fence);
+}
+
+/** The condition of a pod that waits for its silent node. It outranks whatever the node said last. */
+export const NODE_LOSS_WAITING = "NodeLossWaiting";
+
+export function isStatefulMember(pod: Pod): boolean {
+  return controllerOf(pod)?.kind === "StatefulSet";
+}
+
+/** Whether harm could come of the pod running in two places. */
+export function isSoleWriter(pod: Pod): boolean {
+  return (
+    isStatefulMember(pod) || !!pod.spec.volumes?.some((volume) => volume.persistentVolumeClaim ?? volume.ephemeral)
+  );
 }

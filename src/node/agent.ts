@@ -14,9 +14,9 @@ import { startPods } from "./pods/index.ts";
 import { workloadsOf } from "./pods/workloads.ts";
 import { Gauge } from "./pressure/gauge.ts";
 import { watchPressure } from "./pressure/index.ts";
-import { keepLease } from "./registration/lease.ts";
+import { keepLease, RENEW_EVERY_MS } from "./registration/lease.ts";
 import { describeMachine } from "./registration/machine.ts";
-import { keepNodeStatus, registerNode } from "./registration/node.ts";
+import { followOwnNode, keepNodeStatus, registerNode } from "./registration/node.ts";
 import { openRuntime } from "./runtime/runc.ts";
 import type { NodeSettings } from "./settings.ts";
 import { serveStreams } from "./streams/server.ts";
@@ -66,7 +66,11 @@ export async function startAgent(options: AgentOptions): Promise<void> {
   await gauge.reload();
   gauge.look();
   const { pressures } = gauge;
-  const pods = await startPods({ settings, node, runtime, images, volumes, storage, network, pressures }, environment);
+  const ownNode = followOwnNode(name, environment);
+  const pods = await startPods(
+    { settings, node, ownNode, runtime, images, volumes, storage, network, pressures },
+    environment,
+  );
   watchPressure({ settings, gauge, pods, runtime, images, volumes }, environment);
 
   const cgroup = openCgroup(settings.cgroup, dir);
@@ -80,6 +84,15 @@ export async function startAgent(options: AgentOptions): Promise<void> {
   const description = { settings: { ...settings, port }, machine, runtimeVersion, images, pressures, storage };
   const registered = await registerNode(description, environment);
   if (!registered) return;
-  void keepLease(registered, { client: heartbeatClient, clock, log, signal });
-  keepNodeStatus(description, environment);
+  // After an outage, the old connections would deliver what was missed only when TCP next tries, up to minutes later.
+  const onReturn = (): void => client.close();
+  void keepLease(registered, {
+    client: heartbeatClient,
+    clock,
+    log,
+    signal,
+    periodMs: RENEW_EVERY_MS[profile],
+    onReturn,
+  });
+  keepNodeStatus(description, ownNode.table, environment);
 }

@@ -1,6 +1,7 @@
 import type { OutgoingHttpHeaders } from "node:http";
 import type { ConnectionOptions } from "node:tls";
 import { Node } from "../../model/generated/core-v1.ts";
+import { isFakeNode } from "../../model/nodes.ts";
 import { notFound, statusError } from "../../model/status.ts";
 import type { ApiContext } from "../context.ts";
 
@@ -14,7 +15,17 @@ export type Backend = { readonly host: string; readonly port: number; readonly h
 const ADDRESS_TYPES = ["InternalIP", "ExternalIP", "InternalDNS", "ExternalDNS", "Hostname"];
 const USUAL_AGENT_PORT = 10_250;
 
-export function agentOf({ metadata: { name }, status }: Node): Backend {
+export function agentOf(node: Node): Backend {
+  const {
+    metadata: { name },
+    status,
+  } = node;
+  if (isFakeNode(node)) {
+    throw statusError(
+      "BadRequest",
+      `node "${name}" is fake: it runs no containers, so there are no logs and nothing to connect to`,
+    );
+  }
   const [address] = ADDRESS_TYPES.flatMap((type) => status?.addresses?.filter((known) => known.type === type) ?? []);
   if (!address) throw statusError("ServiceUnavailable", `node "${name}" has not reported an address`);
   const port = status?.daemonEndpoints?.kubeletEndpoint?.Port || USUAL_AGENT_PORT;

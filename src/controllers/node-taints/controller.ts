@@ -2,6 +2,7 @@ import { timestamp } from "../../model/clock.ts";
 import { findCondition } from "../../model/conditions.ts";
 import { Node, type Taint } from "../../model/generated/core-v1.ts";
 import { equal } from "../../model/json.ts";
+import { NOT_READY, taintsPatch, UNREACHABLE } from "../../model/nodes.ts";
 import { patch } from "../../reconcile/actions.ts";
 import type { Controller } from "../../reconcile/controller.ts";
 import { CORDON } from "../scheduler/filters/taints.ts";
@@ -11,8 +12,8 @@ const hasCondition = (type: string, status: string) => (node: Node) =>
 
 /** The NoSchedule taints that mirror a node's state, and when each applies. */
 const MIRRORED = new Map<string, (node: Node) => boolean>([
-  ["node.kubernetes.io/not-ready", hasCondition("Ready", "False")],
-  ["node.kubernetes.io/unreachable", hasCondition("Ready", "Unknown")],
+  [NOT_READY, hasCondition("Ready", "False")],
+  [UNREACHABLE, hasCondition("Ready", "Unknown")],
   ["node.kubernetes.io/memory-pressure", hasCondition("MemoryPressure", "True")],
   ["node.kubernetes.io/disk-pressure", hasCondition("DiskPressure", "True")],
   ["node.kubernetes.io/pid-pressure", hasCondition("PIDPressure", "True")],
@@ -41,8 +42,6 @@ export const nodeTaintController: Controller<Node> = {
       .map((key): Taint => ({ key, effect: "NoSchedule", timeAdded }));
 
     const taints = [...kept, ...added];
-    const { resourceVersion } = node.metadata;
-    const change = { metadata: { resourceVersion }, spec: { taints: taints.length > 0 ? taints : null } };
-    return equal(taints, present) ? {} : { actions: [patch(Node, node, change)] };
+    return equal(taints, present) ? {} : { actions: [patch(Node, node, taintsPatch(node, taints))] };
   },
 };

@@ -24,3 +24,15 @@ test("a pod that is deleted before it has a node is failed, once", () => {
   ]);
   expect(decide(podCollector, storedPod("pod", { metadata, status: { phase: "Failed" } })).actions).toEqual([]);
 });
+
+test("deleting its Node is no fence for a StatefulSet member, except under upstream's profile", () => {
+  const pod = missedFor(3600);
+  const member = {
+    ...pod,
+    metadata: { ...pod.metadata, ownerReferences: [{ kind: "StatefulSet", controller: true }] },
+  };
+  const { actions, wait } = decide(podCollector, member);
+  expect(actions).toEqual([]);
+  expect(wait.message).toContain("underway node fence n");
+  expect(decide(podCollector, member, [], { profile: "upstream" }).deleted).toEqual(["pod"]);
+});

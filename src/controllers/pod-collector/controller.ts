@@ -1,6 +1,7 @@
 import { timestamp } from "../../model/clock.ts";
 import { findCondition } from "../../model/conditions.ts";
 import { Node, Pod } from "../../model/generated/core-v1.ts";
+import { isStatefulMember } from "../../model/nodes.ts";
 import { apiVersionOf, isBeingDeleted } from "../../model/object.ts";
 import { isPodFinished } from "../../model/pod.ts";
 import { patch, remove, step } from "../../reconcile/actions.ts";
@@ -8,6 +9,7 @@ import type { Controller, Decision } from "../../reconcile/controller.ts";
 import { awaiting } from "../../reconcile/wait.ts";
 import type { World } from "../../reconcile/world.ts";
 import { disrupt } from "../disruption.ts";
+import { howToRelease } from "../node-lifecycle/loss.ts";
 
 const NODE_WAITING = "NodeWaiting";
 /** Time for a node that was deleted by mistake to register again. */
@@ -44,6 +46,11 @@ export const podCollector: Controller<Pod, ConfirmGone> = {
 /** The published wait is the record of when the node was first missed, so a restart does not begin the time again. */
 function withoutNode(pod: Pod, nodeName: string, world: World): Decision<Pod, ConfirmGone> {
   if (isPodFinished(pod) && pod.metadata.deletionGracePeriodSeconds === 0) return {};
+  if (world.profile === "default" && isStatefulMember(pod) && !isPodFinished(pod)) {
+    const danger = `Node ${nodeName} does not exist, but its machine may still run this StatefulSet member`;
+    const message = `${danger}. ${howToRelease(nodeName)}`;
+    return { wait: { reason: "NodeNotFenced", message, on: [awaiting(Node, { name: nodeName })] } };
+  }
   const missedAt = findCondition(pod.status?.conditions, NODE_WAITING)?.lastTransitionTime ?? timestamp(world.nowMs);
   const deadlineMs = Date.parse(missedAt) + REPRIEVE_MS;
   if (world.nowMs < deadlineMs) {

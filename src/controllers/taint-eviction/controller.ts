@@ -1,13 +1,17 @@
 import { timestamp } from "../../model/clock.ts";
 import { findCondition } from "../../model/conditions.ts";
 import { Node, Pod, type Taint } from "../../model/generated/core-v1.ts";
+import { fenceOf, OUT_OF_SERVICE, UNREACHABLE } from "../../model/nodes.ts";
 import { isBeingDeleted, keyOf, referenceTo } from "../../model/object.ts";
 import { tolerates } from "../../model/pod.ts";
 import type { Index } from "../../model/table.ts";
 import { event } from "../../reconcile/actions.ts";
-import type { Controller } from "../../reconcile/controller.ts";
+import type { Controller, Decision } from "../../reconcile/controller.ts";
+import type { World } from "../../reconcile/world.ts";
 import { disrupt } from "../disruption.ts";
 import { by, createdAtMs } from "../lists.ts";
+import type { Silences } from "../node-lifecycle/hearing.ts";
+import { describeFence, taintApplies } from "../node-lifecycle/loss.ts";
 
 const evicts = (taint: Taint): boolean => taint.effect === "NoExecute";
 
@@ -15,40 +19,47 @@ const evicts = (taint: Taint): boolean => taint.effect === "NoExecute";
 const evictingByName: Index<Node> = (node) => (node.spec.taints?.some(evicts) ? [node.metadata.name] : []);
 
 /** Deletes the pods that do not tolerate a NoExecute taint of their node, or no longer do. */
-export const taintEvictionController: Controller<Pod> = {
-  name: "taint-eviction-controller",
-  resource: Pod,
-  waitCondition: "EvictionWaiting",
-  selects: (pod) => !!pod.spec.nodeName && !isBeingDeleted(pod),
+export function taintEvictionController(silences: Silences): Controller<Pod> {
+  return {
+    name: "taint-eviction-controller",
+    resource: Pod,
+    waitCondition: "EvictionWaiting",
+    selects: (pod) => !!pod.spec.nodeName && !isBeingDeleted(pod),
 
-  decide(pod, world) {
-    const [node] = world.lookup(Node, evictingByName, pod.spec.nodeName ?? "");
-    const [taint] = node?.spec.taints?.filter(evicts).toSorted(by((it) => toleratedUntilMs(pod, it))) ?? [];
-    if (!node || !taint) return {};
-    const untilMs = toleratedUntilMs(pod, taint);
-    if (untilMs === Infinity) return {};
+    decide(pod, world) {
+      const [node] = world.lookup(Node, evictingByName, pod.spec.nodeName ?? "");
+      const applying = node?.spec.taints?.filter((it) => evicts(it) && taintApplies(it, pod, node, silences, world));
+      const [taint] = applying?.toSorted(by((it) => toleratedUntilMs(pod, it))) ?? [];
+      return node && taint ? evictInTime(pod, node, taint, world) : {};
+    },
+  };
+}
 
-    const label = taint.value ? `${taint.key}=${taint.value}` : taint.key;
-    const tainted = `Node ${node.metadata.name} has the taint ${label}:NoExecute`;
-    if (world.nowMs < untilMs) {
-      const message = `${tainted}. Unless that is removed, the pod is deleted at ${timestamp(untilMs)}`;
-      return { wait: { reason: "TolerationExpiring", message, on: [], deadlineMs: untilMs } };
-    }
-    const limit = untilMs === 0 ? "does not tolerate" : `tolerated only until ${timestamp(untilMs)}`;
-    const cause = {
-      reason: "TaintEviction",
-      message: `${tainted}, which the pod ${limit}`,
-      causedBy: referenceTo(node),
-    };
-    const message = `Marking for deletion Pod ${keyOf(pod.metadata)}`;
-    return {
-      actions: [
-        event({ type: "Normal", reason: "TaintManagerEviction", message }),
-        ...disrupt(pod, { reason: "DeletionByTaintManager", cause }, world.nowMs),
-      ],
-    };
-  },
-};
+function evictInTime(pod: Pod, node: Node, taint: Taint, world: World): Decision<Pod> {
+  const untilMs = toleratedUntilMs(pod, taint);
+  if (untilMs === Infinity) return {};
+
+  const label = taint.value ? `${taint.key}=${taint.value}` : taint.key;
+  const tainted = `Node ${node.metadata.name} has the taint ${label}:NoExecute`;
+  if (world.nowMs < untilMs) {
+    const message = `${tainted}. Unless that is removed, the pod is deleted at ${timestamp(untilMs)}`;
+    return { wait: { reason: "TolerationExpiring", message, on: [], deadlineMs: untilMs } };
+  }
+  const limit = untilMs === 0 ? "does not tolerate" : `tolerated only until ${timestamp(untilMs)}`;
+  const fence = [UNREACHABLE, OUT_OF_SERVICE].includes(taint.key) ? fenceOf(node) : undefined;
+  const cause = {
+    reason: fence ? "NodeOutOfService" : "TaintEviction",
+    message: `${fence ? `${describeFence(node, fence)}. ` : ""}${tainted}, which the pod ${limit}`,
+    causedBy: referenceTo(node),
+  };
+  const message = `Marking for deletion Pod ${keyOf(pod.metadata)}`;
+  return {
+    actions: [
+      event({ type: "Normal", reason: "TaintManagerEviction", message }),
+      ...disrupt(pod, { reason: "DeletionByTaintManager", cause }, world.nowMs),
+    ],
+  };
+}
 
 /** Longer than any cluster lasts. A pod that tolerates a taint for this long is not told of a deadline. */
 const FOREVER_SECONDS = 100 * 365 * 86_400;

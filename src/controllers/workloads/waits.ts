@@ -2,6 +2,7 @@
 import { timestamp } from "../../model/clock.ts";
 import { type AnyCondition, findCondition } from "../../model/conditions.ts";
 import { type ContainerStatus, Pod } from "../../model/generated/core-v1.ts";
+import { NODE_LOSS_WAITING } from "../../model/nodes.ts";
 import { isBeingDeleted } from "../../model/object.ts";
 import { isPodReady } from "../../model/pod.ts";
 import { awaiting, type Wait, WAITING } from "../../reconcile/wait.ts";
@@ -24,6 +25,7 @@ export function causeIn(
 function troubleOf({ status }: Pod): Cause | undefined {
   const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
   return (
+    causeIn(status?.conditions, NODE_LOSS_WAITING, "True") ??
     causeIn(status?.conditions, WAITING, "True") ??
     causeIn(status?.conditions, "PodScheduled", "False") ??
     containers.map(troubleOfContainer).find((cause) => cause !== undefined)

@@ -35,7 +35,10 @@ const crashed = { exit: { code: 1, reason: "Error", finishedAtMs: NOW_MS } };
 const deleted = (seconds) => ({ deletionTimestamp: "2026-01-01T12:00:00Z", deletionGracePeriodSeconds: seconds });
 
 /** Decides about a pod that has been admitted, and has its volumes and its sandbox. */
-function decideAbout(pod, { runs = [], health, task, record, isAssigned = true } = {}) {
+function decideAbout(
+  pod,
+  { runs = [], health, task, record, isAssigned = true, api = { loaded: true }, stray, hasSandbox = true } = {},
+) {
   const tableOf = (entries) => {
     const table = new Table();
     for (const [key, value] of Object.entries(entries)) table.set(key, value);
@@ -44,12 +47,14 @@ function decideAbout(pod, { runs = [], health, task, record, isAssigned = true }
   const facts = {
     node: { address: "10.0.0.1", allocatable: { cpu: "2", memory: "1Gi", pods: "10" } },
     assigned: tableOf({ [KEY]: isAssigned ? pod : undefined }),
-    records: tableOf({ [KEY]: { pod, admittedAtMs: NOW_MS - 60_000, allocated: allocationOf(pod), ...record } }),
+    records: tableOf({ [KEY]: { pod, admittedAtMs: NOW_MS - 60_000, allocated: allocationOf(pod), ...record }, stray }),
+    assignedStates: tableOf({ state: api }),
+    ownNode: { table: new Table(), states: tableOf({ state: api }) },
     tasks: tableOf({ task }),
     images: new Table(),
     runs: tableOf(Object.fromEntries(runs.map((run) => [run.id, run]))),
     health: tableOf({ run: health }),
-    sandboxes: tableOf({ uid: { id: "sandbox", limits: podLimits(pod) } }),
+    sandboxes: tableOf({ uid: hasSandbox ? { id: "sandbox", limits: podLimits(pod) } : undefined }),
     appliedVolumes: tableOf({ uid: planVolumes(pod, {}).plan.digest }),
     inputs: () => ({}),
   };
@@ -140,4 +145,25 @@ test("a new agent keeps a pod ready until its own probe says otherwise", () => {
 test("before the API has been heard from, a pod is kept running and nothing is published", () => {
   const { steps, status, wait } = decideAbout(podWith(), { runs: [runWith(crashed)], isAssigned: false });
   expect({ steps, status, wait }).toMatchObject({ steps: [{ type: "image" }], status: undefined, wait: undefined });
+});
+
+test("after a power cut, a StatefulSet member starts only on the API's word, and other pods also once it has failed", () => {
+  const member = podWith({}, { ownerReferences: [{ kind: "StatefulSet", controller: true }] });
+  const stepsOf = (pod, api) => decideAbout(pod, { api, hasSandbox: false }).steps.map(({ type }) => type);
+  const away = { loaded: false, problem: "no route to host" };
+  expect(stepsOf(podWith(), { loaded: false })).toEqual([]);
+  expect(stepsOf(member, away)).toEqual([]);
+  expect(stepsOf(podWith(), away)).toEqual(["sandbox"]);
+  expect(stepsOf(member, { loaded: true })).toEqual(["sandbox"]);
+});
+
+test("a returning node restarts nothing while a pod that it has lost still runs, for at most 30 s", () => {
+  const decideWith = (run, sinceMs) =>
+    decideAbout(podWith(), {
+      stray: { pod: podWith({}, { name: "lost", uid: "lost" }), isStray: true, ending: { sinceMs } },
+      runs: [runWith(crashed), runWith({ id: "lost", podUid: "lost", ...run })],
+    });
+  expect(decideWith({}, NOW_MS)).toMatchObject({ steps: [], wait: { reason: "LostPodsStopping" } });
+  expect(decideWith(crashed, NOW_MS).steps).toMatchObject([{ type: "image" }]);
+  expect(decideWith({}, NOW_MS - 30_000).steps).toMatchObject([{ type: "image" }]);
 });

@@ -1,6 +1,7 @@
 // What a node knows about its pods beyond their objects, and the steps that it can take. Decisions read the first and
 // return the second.
-import type { Container, Pod, ResourceRequirements, Secret } from "../../model/generated/core-v1.ts";
+import type { Informer, InformerState } from "../../client/informer.ts";
+import type { Container, Node, Pod, ResourceRequirements, Secret } from "../../model/generated/core-v1.ts";
 import type { ResourceList } from "../../model/pod.ts";
 import type { Index, ReadonlyTable } from "../../model/table.ts";
 import type { Notice } from "../../reconcile/controller.ts";
@@ -43,6 +44,8 @@ export interface PodRecord {
   readonly isTornDown?: boolean;
   /** The API no longer has it. */
   readonly hasVanished?: boolean;
+  /** It vanished while the node was out of touch. */
+  readonly isStray?: boolean;
 }
 
 export const everyRecord: Index<PodRecord> = () => [""];
@@ -94,6 +97,9 @@ export interface Facts {
   /** What the API says is bound to this node, and the node's records. Both by `keyOf`. */
   readonly assigned: ReadonlyTable<Pod>;
   readonly records: ReadonlyTable<PodRecord>;
+  /** How far the first is to be trusted, and the node's own object. */
+  readonly assignedStates: ReadonlyTable<InformerState>;
+  readonly ownNode: Pick<Informer<Node>, "table" | "states">;
   readonly tasks: ReadonlyTable<Task>;
   /** By `<pod UID>/<container>`. */
   readonly images: ReadonlyTable<ChosenImage>;

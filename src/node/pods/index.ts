@@ -1,10 +1,12 @@
 import { join } from "node:path";
 import { Informer } from "../../client/informer.ts";
-import { Pod } from "../../model/generated/core-v1.ts";
+import { type Node, Pod } from "../../model/generated/core-v1.ts";
 import { allContainers } from "../../model/pod.ts";
-import type { ReadonlyTable } from "../../model/table.ts";
+import type { Index, ReadonlyTable } from "../../model/table.ts";
 import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
 import type { NodeStorage } from "../claims/index.ts";
+import type { World } from "../../reconcile/world.ts";
+import { fenceHeeder } from "../registration/fence.ts";
 import type { NodeSettings } from "../settings.ts";
 import { followInputs, readInputs } from "../volumes/inputs.ts";
 import { occupants } from "./admission.ts";
@@ -16,6 +18,7 @@ import { Roster } from "./roster.ts";
 type Parts = Pick<PerformerParts, "node" | "runtime" | "images" | "volumes" | "network" | "pressures"> & {
   readonly storage: NodeStorage;
   readonly settings: Pick<NodeSettings, "name" | "dir" | "profile">;
+  readonly ownNode: Informer<Node>;
 };
 
 export interface NodePods {
@@ -27,6 +30,8 @@ export interface NodePods {
   /** The ids of the images that pods which have not ended were given. */
   chosenImages(): string[];
 }
+
+const setUp: Index<PodRecord> = ({ isTornDown }) => (isTornDown ? [] : [""]);
 
 /** Runs the node's pods, from its own records until the API answers. */
 export async function startPods(parts: Parts, environment: LoopEnvironment): Promise<NodePods> {
@@ -42,6 +47,8 @@ export async function startPods(parts: Parts, environment: LoopEnvironment): Pro
     node,
     assigned: assigned.table,
     records: roster.records,
+    assignedStates: assigned.states,
+    ownNode: parts.ownNode,
     tasks: performer.tasks.table,
     images: performer.puller.chosen,
     runs: runtime.runs,
@@ -65,6 +72,8 @@ export async function startPods(parts: Parts, environment: LoopEnvironment): Pro
     },
     environment,
   );
+  const held = (world: World): Pod[] => world.search(roster.records, setUp, "").map(({ pod }) => pod);
+  runController(fenceHeeder(parts.ownNode.table, held), environment);
   return {
     subjects: roster.subjects,
     records: roster.records,

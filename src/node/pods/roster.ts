@@ -14,6 +14,8 @@ export class Roster {
   readonly #subjects = new Table<Pod>();
   readonly #dir: string;
   readonly #assigned: Informer<Pod>;
+  /** From when the API was last missed until its next list has been taken in. */
+  #isCatchingUp = true;
 
   constructor(dir: string, assigned: Informer<Pod>) {
     this.#dir = dir;
@@ -26,6 +28,7 @@ export class Roster {
     }
     const refreshAll = (): void => {
       for (const key of [...this.#records.keys(), ...assigned.table.keys()]) this.#refresh(key);
+      this.#isCatchingUp = !assigned.state.loaded || !!assigned.state.problem;
     };
     assigned.table.subscribe((key) => this.#refresh(key));
     assigned.states.subscribe(refreshAll);
@@ -76,7 +79,9 @@ export class Roster {
     const [pod, record] = [this.#assigned.table.get(key), this.#records.get(key)];
     // Only a complete list can show that a pod is gone. Silence from the API shows nothing.
     const isGone = (pod || this.#assigned.state.loaded) && pod?.metadata.uid !== record?.pod.metadata.uid;
-    if (record && isGone && !record.hasVanished) this.#records.set(key, { ...record, hasVanished: true });
+    if (record && isGone && !record.hasVanished) {
+      this.#records.set(key, { ...record, hasVanished: true, isStray: this.#isCatchingUp });
+    }
     this.#subjects.set(key, pod ?? record?.pod);
   }
 

@@ -15,6 +15,7 @@ import { type Facts, taskName } from "./facts.ts";
 import { containerLimits, oomScoreAdjustment } from "./limits.ts";
 import type { Plan } from "./plan.ts";
 import { isOutOfSize, planLimits, restartsToResize } from "./resize.ts";
+import { waitOnReturn } from "./returning.ts";
 import type { ContainerView, NextRun, PodView } from "./view.ts";
 
 /** How long a failed pull shows as ErrImagePull before it shows as ImagePullBackOff. Tools wait for either. */
@@ -33,6 +34,8 @@ export function planRunning(view: PodView, plan: Plan, facts: Facts, world: Worl
   const address = pod.spec.hostNetwork ? facts.node.address : sandbox?.address;
   const context = { view, plan, facts, world, inputs: facts.inputs(pod, world, address ? [address] : []) };
   for (const container of containers) tend(context, container);
+  const away = !sandbox || containers.some(({ next }) => next) ? waitOnReturn(view, facts, world) : undefined;
+  if (away) return plan.trouble(away);
   const hasVolumes = planPodVolumes(context);
   if (!sandbox) return void (hasVolumes && planSandbox(context));
   if (planLimits(view, plan) || !hasVolumes) return;

@@ -7,9 +7,11 @@ import { isStatus } from "../../model/status.ts";
 
 const NAMESPACE = "kube-node-lease";
 const LEASE_SECONDS = 40;
-const RENEW_EVERY_MS = 10_000;
-/** A request on a connection that has silently died must end well before the lease does. */
-const REQUEST_TIMEOUT_MS = 5000;
+/** With the first timeout, this leaves three tries before the server takes the node for silent. */
+export const RENEW_EVERY_MS = { default: 5000, upstream: 10_000 };
+const FIRST_TIMEOUT_MS = 4000;
+const LONGEST_TIMEOUT_MS = 10_000;
+const OUTAGE_MS = 10_000;
 const LONGEST_RETRY_MS = 1000;
 
 interface Heart {
@@ -18,24 +20,33 @@ interface Heart {
   readonly clock: Clock;
   readonly log: Log;
   readonly signal: AbortSignal;
+  readonly periodMs: number;
+  /** Called when the Lease is renewed after an outage. */
+  onReturn?(): void;
 }
 
 /** Renews the node's Lease until the signal aborts. */
 export async function keepLease(node: Node, heart: Heart): Promise<void> {
-  const { clock, log, signal } = heart;
+  const { client, clock, log, signal, periodMs } = heart;
+  let renewedAtMs = clock.nowMs();
   for (let failures = 0; !signal.aborted;) {
     const timeout = new AbortController();
-    const cancel = clock.after(REQUEST_TIMEOUT_MS, () => timeout.abort(new Error("the API did not answer in time")));
+    const timeoutMs = backOffMs(failures + 1, FIRST_TIMEOUT_MS, LONGEST_TIMEOUT_MS);
+    const cancel = clock.after(timeoutMs, () => timeout.abort(new Error("the API did not answer in time")));
     try {
       await renew(node, heart, timeout.signal);
       if (failures > 2) log.info("the node's lease is renewed again", { failures });
+      if (failures > 0 && clock.nowMs() - renewedAtMs > OUTAGE_MS) heart.onReturn?.();
+      renewedAtMs = clock.nowMs();
       failures = 0;
     } catch (error) {
+      // The connection may have died silently, so the next try gets a new one.
+      if (timeout.signal.aborted) client.close();
       if (++failures % 60 === 3 && !signal.aborted)
         log.warn("cannot renew the node's lease", { error: messageOf(error) });
     }
     cancel();
-    await sleep(clock, failures > 0 ? backOffMs(failures, 100, LONGEST_RETRY_MS) : RENEW_EVERY_MS, signal);
+    await sleep(clock, failures > 0 ? backOffMs(failures, 100, LONGEST_RETRY_MS) : periodMs, signal);
   }
 }
 

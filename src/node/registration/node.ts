@@ -6,7 +6,7 @@ import { type ContainerImage, Node, type NodeCondition, type NodeStatus } from "
 import { messageOf } from "../../model/log.ts";
 import { hasLabels, type Labels } from "../../model/selectors.ts";
 import { isStatus } from "../../model/status.ts";
-import { Table } from "../../model/table.ts";
+import { type ReadonlyTable, Table } from "../../model/table.ts";
 import { patch } from "../../reconcile/actions.ts";
 import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
 import type { NodeStorage } from "../claims/index.ts";
@@ -20,10 +20,13 @@ const IMAGES = "images";
 
 export interface NodeDescription {
   readonly settings: Pick<NodeSettings, "name" | "address" | "port" | "podCidr">;
-  readonly machine: Machine;
+  readonly machine: Omit<Machine, "names">;
   readonly runtimeVersion: string;
-  readonly images: Images;
   readonly storage?: Pick<NodeStorage, "volumesInUse">;
+  readonly images: Pick<Images, "list" | "subscribe">;
+  /** Beyond those that every node has. */
+  readonly labels?: Labels;
+  readonly annotations?: Labels;
   readonly pressures: Pressures;
 }
 
@@ -72,7 +75,7 @@ export async function registerNode(
   for (let failures = 1; !signal.aborted; failures++) {
     try {
       const draft = {
-        metadata: { name, labels: labelsOf(description) },
+        metadata: { name, labels: labelsOf(description), annotations: description.annotations },
         spec: { podCIDR: podCidr, podCIDRs: [podCidr] },
         status: statusOf(description, undefined, listed(description.images), clock.nowMs()),
       };
@@ -88,8 +91,16 @@ export async function registerNode(
   return undefined;
 }
 
+export function followOwnNode(name: string, environment: LoopEnvironment): Informer<Node> {
+  return new Informer(Node, environment, { fieldSelector: `metadata.name=${name}` });
+}
+
 /** Puts the status right whenever it differs, as after the control plane has taken the node for lost. */
-export function keepNodeStatus(description: NodeDescription, environment: LoopEnvironment): void {
+export function keepNodeStatus(
+  description: NodeDescription,
+  subjects: ReadonlyTable<Node>,
+  environment: LoopEnvironment,
+): void {
   const { settings, images } = description;
   const labels = labelsOf(description);
   const present = new Table<ContainerImage[]>();
@@ -100,7 +111,7 @@ export function keepNodeStatus(description: NodeDescription, environment: LoopEn
     {
       name: "kubelet",
       resource: Node,
-      subjects: new Informer(Node, environment, { fieldSelector: `metadata.name=${settings.name}` }).table,
+      subjects,
       waitCondition: "AgentWaiting",
       decide(node, world) {
         // An administrator may have given it another host name.
@@ -111,6 +122,11 @@ export function keepNodeStatus(description: NodeDescription, environment: LoopEn
         if (!hasLabels(missing, node.metadata.labels))
           return { actions: [patch(Node, node, { metadata: { labels: missing } })] };
         for (const type of Object.keys(UNDER_PRESSURE)) world.read(description.pressures, type);
+        // A Node that someone else made has no range yet.
+        if (!node.spec.podCIDR)
+          return {
+            actions: [patch(Node, node, { spec: { podCIDR: settings.podCidr, podCIDRs: [settings.podCidr] } })],
+          };
         return { status: statusOf(description, node.status, world.read(present, IMAGES) ?? [], world.nowMs) };
       },
     },
@@ -121,9 +137,10 @@ export function keepNodeStatus(description: NodeDescription, environment: LoopEn
 const HOSTNAME = "kubernetes.io/hostname";
 
 /** The host name label is the node's name, whatever the machine calls itself. */
-function labelsOf({ settings, machine }: NodeDescription): Labels {
+function labelsOf({ settings, machine, labels }: NodeDescription): Labels {
   const { operatingSystem: os, architecture: arch } = machine.info;
   return {
+    ...labels,
     [HOSTNAME]: settings.name,
     "kubernetes.io/os": os,
     "kubernetes.io/arch": arch,
@@ -132,7 +149,7 @@ function labelsOf({ settings, machine }: NodeDescription): Labels {
   };
 }
 
-function listed(images: Images): ContainerImage[] {
+function listed(images: NodeDescription["images"]): ContainerImage[] {
   const largest = images
     .list()
     .toSorted((a, b) => b.sizeBytes - a.sizeBytes)

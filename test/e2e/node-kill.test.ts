@@ -2,12 +2,13 @@ import { expect, test } from "vitest";
 import { eventually, testCluster } from "../support/host.ts";
 import { expectDeleteToLeaveNothing, inTime, placeWorkloads } from "../support/node-loss.ts";
 
-test("when a node's power is cut its replicas and members move, and its ownerless pod comes back with it", async () => {
+test("when a node's power is cut its replicas and members move, and its ownerless pod comes back with it [156]", async () => {
   const cluster = await testCluster().start("--nodes", "2");
   expect(await cluster.underway("node", "add")).toBe("node-3 is ready.\n");
   await eventually(() => cluster.kubectl("get", "nodes")).toMatch(
     /node-1 +Ready +control-plane,master,worker .*\nnode-2 +Ready +worker .*\nnode-3 +Ready +worker /,
   );
+  await eventually(async () => (await cluster.get("nodes")).items.flatMap(({ spec }) => spec.taints ?? [])).toEqual([]);
   const { places, copies, marker } = await placeWorkloads(cluster, "node-3");
   const ownerless = await cluster.get("pod", "ownerless");
 

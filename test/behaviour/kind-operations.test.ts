@@ -20,6 +20,7 @@ import { Event as NewEvent } from "../../src/model/generated/events-v1.ts";
 import { PodDisruptionBudget } from "../../src/model/generated/policy-v1.ts";
 import { behaviour } from "../support/behaviour.ts";
 import { claimSpec, cronJobSpec, scaleTargetRef, template } from "../support/drafts.ts";
+import { operationsOf } from "../support/operations.ts";
 
 const AT = "2026-01-02T03:04:05Z";
 const MICRO_AT = "2026-01-02T03:04:05.000006Z";
@@ -38,7 +39,6 @@ const series = (count) => ({ series: { count, lastObservedTime: MICRO_AT } });
 const subsets = (ip) => ({ subsets: [{ addresses: [{ ip }], ports: [{ port: 80, protocol: "TCP" }] }] });
 const condition = (message) => ({ type: "Tested", status: "True", reason: "Test", message, lastTransitionTime: AT });
 
-/** `changes` are a merge patch and then an update. `statuses` are the same for the status. */
 const CASES = [
   {
     resource: ConfigMap,
@@ -139,52 +139,7 @@ const CASES = [
   },
 ];
 
-function assignDeep(target, source) {
-  for (const [key, value] of Object.entries(source)) {
-    if (value.constructor === Object) assignDeep((target[key] ??= {}), value);
-    else target[key] = value;
-  }
-}
-
-for (const { resource, rows, draft, changes, statuses = [], exclusive } of CASES) {
-  const title = `${resource.plural} of ${resource.group || "core"} are created, listed, watched, changed and deleted`;
-  behaviour(
-    title,
-    rows,
-    async (t) => {
-      const body = typeof draft === "function" ? draft(t.namespace) : draft;
-      const selection = { labelSelector: `suite=${t.namespace}` };
-      const list = () => t.client.list(resource, selection);
-      const [first, ...others] = ["a", "b", "c"].map((suffix) => `${t.namespace}-${suffix}`);
-      const { resourceVersion } = (await list()).metadata;
-      for (const name of [first, ...others])
-        await t.create(resource, { metadata: { name, labels: { suite: t.namespace } }, ...body });
-      expect(await t.get(resource, first)).toMatchObject(body);
-      expect((await list()).items.map(({ metadata }) => metadata.name)).toEqual([first, ...others]);
-
-      const steps = [[changes], [statuses.map((status) => ({ status })), { subresource: "status" }]];
-      for (const [[patch, update], options] of steps.filter(([pair]) => pair.length > 0)) {
-        expect(await t.patch(resource, first, patch, options)).toMatchObject(patch);
-        expect(await t.edit(resource, first, (object) => assignDeep(object, update), options)).toMatchObject(update);
-      }
-      expect(await t.get(resource, first)).toMatchObject(changes[1]);
-
-      await t.remove(resource, first);
-      const seen = new Set();
-      for await (const { type, object } of t.client.watch(resource, {
-        ...selection,
-        resourceVersion,
-        signal: t.signal,
-      })) {
-        if (object.metadata.name === first && seen.add(type).has("DELETED")) break;
-      }
-      expect([...seen]).toEqual(["ADDED", "MODIFIED", "DELETED"]);
-      await t.client.deleteAll(resource, { ...selection, namespace: t.namespace });
-      await t.untilList(resource, selection, (items) => items.length === 0);
-    },
-    { exclusive },
-  );
-}
+CASES.forEach(operationsOf);
 
 behaviour("the two Event groups show the same objects, and select by their own field names", [185], async (t) => {
   await t.create(NewEvent, { metadata: { name: "e" }, ...newEvent(t.namespace) });

@@ -5,17 +5,23 @@ import { createServer } from "node:https";
 import { text } from "node:stream/consumers";
 import { createAuthority, issueCertificate } from "../../src/model/x509.ts";
 
-/** Serves `listener` until the signal aborts. `dnsNames` are added to its certificate; the rest goes to `createServer`. */
-export async function startTlsServer(signal, listener, { dnsNames = [], ...options } = {}) {
+/** A certificate for loopback and these names, its key, and its own authority as a `caBundle`. */
+export function servingCredential(dnsNames) {
   const validity = { notBeforeMs: Date.now() - 60_000, notAfterMs: Date.now() + 86_400_000 };
   const authority = createAuthority("webhook-ca", validity);
   const identity = { commonName: "webhook", ipAddresses: ["127.0.0.1"], dnsNames };
   const credential = issueCertificate(authority, identity, ["server auth"], validity);
+  return { ...credential, caBundle: Buffer.from(authority.cert).toString("base64") };
+}
+
+/** Serves `listener` until the signal aborts. `dnsNames` are added to its certificate; the rest goes to `createServer`. */
+export async function startTlsServer(signal, listener, { dnsNames = [], ...options } = {}) {
+  const { caBundle, ...credential } = servingCredential(dnsNames);
   const server = createServer({ ...credential, ...options }, listener).listen(0, "127.0.0.1");
   await once(server, "listening");
   const stop = () => server.close().closeAllConnections();
   signal.addEventListener("abort", stop);
-  return { server, stop, port: server.address().port, caBundle: Buffer.from(authority.cert).toString("base64") };
+  return { server, stop, port: server.address().port, caBundle };
 }
 
 /**

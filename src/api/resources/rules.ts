@@ -19,6 +19,12 @@ export function required<V>(at: Field, value: V | undefined, rule?: Rule<V>): vo
   else if (rule) at.check(value, rule);
 }
 
+/** Like `required`, for the fields where upstream reports an empty value as invalid too. */
+export function requiredAndValid(at: Field, value: string, rule: Rule<string>): void {
+  required(at, value);
+  at.check(value, rule);
+}
+
 /** Checks the value unless it is absent. */
 export function optional<V>(at: Field, value: V | undefined, rule: Rule<V>): void {
   if (value !== undefined) at.check(value, rule);

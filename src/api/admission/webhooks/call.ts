@@ -111,7 +111,8 @@ function denial(name: string, { code = 0, message, reason, details }: Status): S
   return new StatusError({
     message: `admission webhook "${name}" denied the request${explanation ? `: ${explanation}` : " without explanation"}`,
     reason,
-    details,
+    // The delay becomes a header.
+    details: Number.isSafeInteger(details?.retryAfterSeconds ?? 0) ? details : undefined,
     code: Number.isInteger(code) && code >= 400 && code < 600 ? code : 400,
   });
 }

@@ -61,8 +61,9 @@ export function validateClientConfig({ url, service }: WebhookClientConfig, at: 
   else if (url !== undefined) validateUrl(url, at.child("url"));
   else if (service) {
     const field = at.child("service");
-    required(field.child("name"), service.name);
-    required(field.child("namespace"), service.namespace);
+    // Upstream reports each of these at the other's field.
+    if (!service.name) field.child("namespace").required("service name is required");
+    if (!service.namespace) field.child("name").required("service namespace is required");
     field.child("port").check(service.port ?? 443, portNumber);
     if (service.path && service.path !== "/") field.child("path").check(service.path, servicePath);
   }

@@ -10,7 +10,7 @@ import type { Kind } from "../../kind.ts";
 import { count } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
 import { validateLabelSelector } from "../metadata.ts";
-import { must, optional, required, requiredChoice, uniqueness } from "../rules.ts";
+import { must, optional, required, uniqueness } from "../rules.ts";
 import { defaultRules, validateClientConfig, validateRules } from "./rules.ts";
 
 export const REVIEW_VERSIONS = ["v1", "v1beta1"];
@@ -42,7 +42,8 @@ function validateWebhook(webhook: MutatingWebhook, at: Field): void {
   at.child("failurePolicy").oneOf(webhook.failurePolicy, ["Fail", "Ignore"]);
   at.child("matchPolicy").oneOf(webhook.matchPolicy, ["Equivalent", "Exact"]);
   // With no other choice, every webhook may be called for a dry run.
-  requiredChoice(at.child("sideEffects"), webhook.sideEffects, ["None", "NoneOnDryRun"]);
+  if (webhook.sideEffects === undefined) at.child("sideEffects").required("must specify one of None, NoneOnDryRun");
+  at.child("sideEffects").oneOf(webhook.sideEffects, ["None", "NoneOnDryRun"]);
   optional(at.child("timeoutSeconds"), webhook.timeoutSeconds, timeout);
   validateLabelSelector(webhook.namespaceSelector, at.child("namespaceSelector"));
   validateLabelSelector(webhook.objectSelector, at.child("objectSelector"));

@@ -61,7 +61,7 @@ export const ipAddressKind: Kind<IPAddress> = {
   nameRule: canonicalAddress,
   validate({ spec: { parentRef } }, root, old) {
     const at = root.child("spec", "parentRef");
-    if (old) return at.immutable(parentRef, old.spec.parentRef);
+    if (old) at.immutable(parentRef, old.spec.parentRef);
     if (!parentRef) return at.required();
     optional(at.child("group"), parentRef.group, dnsSubdomain);
     required(at.child("resource"), parentRef.resource, pathSegment);

@@ -12,7 +12,7 @@ import { dns1035Label, dnsLabel, dnsSubdomain, pathSegment, portName, portNumber
 import { statusSubresource, type Kind } from "../../kind.ts";
 import { abridged, NONE } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
-import { ipAddress, ipFamilyOf, optional, required, requiredChoice, type Rule } from "../rules.ts";
+import { ipAddress, ipFamilyOf, optional, required, type Rule } from "../rules.ts";
 
 const CLASS_ANNOTATION = "kubernetes.io/ingress.class";
 
@@ -124,8 +124,10 @@ const controllerName: Rule<string> = (name) => {
 function validateParameters(parameters: IngressClassParametersReference, at: Field): void {
   const { scope, namespace } = parameters;
   validateReference(parameters, at);
-  requiredChoice(at.child("scope"), scope, ["Cluster", "Namespace"]);
-  if (scope === "Namespace") required(at.child("namespace"), namespace, dnsLabel);
+  at.child("scope").oneOf(scope, ["Cluster", "Namespace"]);
+  if (scope === "Namespace" && namespace === undefined)
+    at.child("namespace").required("`parameters.scope` is set to 'Namespace'");
+  if (scope === "Namespace") optional(at.child("namespace"), namespace, dnsLabel);
   if (scope === "Cluster" && namespace !== undefined)
     at.child("namespace").forbidden("`parameters.scope` is set to 'Cluster'");
 }

@@ -3,6 +3,7 @@ import { Namespace } from "../../../model/generated/core-v1.ts";
 import {
   ResourceClaim,
   ResourceClaimTemplate,
+  type AllocatedDeviceStatus,
   type AllocationResult,
   type DeviceRequest,
   type DeviceSubRequest,
@@ -16,8 +17,9 @@ import { ageColumn } from "../columns.ts";
 import { validateNodeSelector } from "../core/pod/placement.ts";
 import { driverName } from "../core/pod/volumes.ts";
 import { validateAnnotations, validateConditions, validateLabels } from "../metadata.ts";
-import { positive, required, requiredFields, uniqueness } from "../rules.ts";
+import { cidr, positive, required, requiredAndValid, requiredFields, uniqueness } from "../rules.ts";
 import {
+  compileSelectors,
   eachUpTo,
   MAX_ITEMS,
   validateAttributeName,
@@ -29,6 +31,7 @@ import {
 
 const ADMIN_LABEL = "resource.kubernetes.io/admin-access";
 const MAX_ALTERNATIVES = 8;
+const MAX_ADDRESSES = 16;
 const MAX_CONSUMERS = 256;
 
 type Wish = ExactDeviceRequest | DeviceSubRequest;
@@ -107,7 +110,7 @@ function validateRequestNames(names: readonly string[] | undefined, spec: Resour
 }
 
 /** `at` is the spec's `devices`. */
-function validateSpec(spec: ResourceClaimSpec, at: Field): void {
+async function validateSpec(spec: ResourceClaimSpec, at: Field): Promise<void> {
   const { requests, constraints, config } = spec.devices ?? {};
   eachNamed(MAX_ITEMS, requests, at.child("requests"), validateRequest);
   eachUpTo(MAX_ITEMS, constraints, at.child("constraints"), ({ requests: names, matchAttribute }, constraint) => {
@@ -121,6 +124,12 @@ function validateSpec(spec: ResourceClaimSpec, at: Field): void {
     validateRequestNames(item.requests, spec, field);
     validateConfiguration(item, field);
   });
+  for (const [index, { exactly, firstAvailable = [] }] of (requests ?? []).entries()) {
+    const request = at.child("requests").index(index);
+    await compileSelectors(exactly?.selectors, request.child("exactly", "selectors"));
+    for (const [place, { selectors }] of firstAvailable.entries())
+      await compileSelectors(selectors, request.child("firstAvailable").index(place).child("selectors"));
+  }
 }
 
 /** Administrative access reaches devices that others are using, so the namespace must be marked for it. */
@@ -145,7 +154,7 @@ function validateAllocation(
 ): void {
   eachUpTo(MAX_ITEMS, devices?.results, at.child("devices", "results"), (result, field) => {
     field.child("request").check(result.request, requestNameRule(spec));
-    required(field.child("driver"), result.driver, driverName);
+    requiredAndValid(field.child("driver"), result.driver, driverName);
     validatePoolName(result.pool, field.child("pool"));
     field.child("device").check(result.device, dnsLabel);
     validateAdminAccess(result.adminAccess, field, call);
@@ -180,11 +189,26 @@ function validateStatus(
     at.child("reservedFor").forbidden("new entries may not be added while `deletionTimestamp` is set");
   if (allocation && before.allocation) at.child("allocation").immutable(allocation, before.allocation);
   else if (allocation) validateAllocation(allocation, spec, at.child("allocation"), call);
-  at.child("devices").each(devices, (device, field) => {
-    if (!isAllocated(device, allocation))
-      field.invalid(`${device.driver}/${device.pool}/${device.device}`, "must be an allocated device in the claim");
-    validateConditions(device.conditions, field.child("conditions"));
-    if (device.data !== undefined) validateObjectData(device.data, field.child("data"));
+  validateReports(devices, allocation, at.child("devices"));
+}
+
+function validateReports(
+  reports: readonly AllocatedDeviceStatus[] | undefined,
+  allocation: AllocationResult | undefined,
+  at: Field,
+): void {
+  const unique = uniqueness();
+  at.each(reports, (report, field) => {
+    const id = `${report.driver}/${report.pool}/${report.device}`;
+    unique(field.child("deviceID"), id);
+    if (!isAllocated(report, allocation)) field.invalid(id, "must be an allocated device in the claim");
+    validateConditions(report.conditions, field.child("conditions"));
+    if (report.data !== undefined) validateObjectData(report.data, field.child("data"));
+    const uniqueAddress = uniqueness();
+    eachUpTo(MAX_ADDRESSES, report.networkData?.ips, field.child("networkData", "ips"), (address, item) => {
+      item.check(address, cidr);
+      uniqueAddress(item, address);
+    });
   });
 }
 
@@ -207,10 +231,10 @@ export const resourceClaimKind: Kind<ResourceClaim> = {
   resource: ResourceClaim,
   defaults: ({ spec }) => defaultSpec(spec),
   prepare: ({ spec }) => dropGatedFields(spec),
-  validate({ spec }, at, old, call) {
-    if (old) return at.child("spec").immutable(spec, old.spec);
-    validateSpec(spec, at.child("spec", "devices"));
-    validateAdminRequests(spec, at, call);
+  async validate({ spec }, at, old, call) {
+    await validateSpec(spec, at.child("spec", "devices"));
+    if (old) at.child("spec").immutable(spec, old.spec);
+    else validateAdminRequests(spec, at, call);
   },
   deletion: { answersWithObject: true },
   columns: [{ name: "State", cell: stateCell }, ageColumn],
@@ -238,16 +262,17 @@ export const resourceClaimTemplateKind: Kind<ResourceClaimTemplate> = {
   resource: ResourceClaimTemplate,
   defaults: ({ spec }) => defaultSpec(spec.spec),
   prepare: ({ spec }) => dropGatedFields(spec.spec),
-  validate({ spec }, root, old, call) {
+  async validate({ spec }, root, old, call) {
     const at = root.child("spec");
-    if (old) return at.immutable(spec, old.spec);
+
     const { labels, annotations, ...others } = spec.metadata ?? {};
     validateLabels(labels, at.child("metadata", "labels"));
     validateAnnotations(annotations, at.child("metadata", "annotations"));
     for (const [name, value] of Object.entries(others))
       if (value) at.child("metadata", name).forbidden("cannot be set");
-    validateSpec(spec.spec, at.child("spec", "devices"));
-    validateAdminRequests(spec.spec, root, call);
+    await validateSpec(spec.spec, at.child("spec", "devices"));
+    if (old) at.immutable(spec, old.spec);
+    else validateAdminRequests(spec.spec, root, call);
   },
   deletion: { answersWithObject: true },
   columns: [ageColumn],

@@ -11,8 +11,9 @@ import type { Kind } from "../../kind.ts";
 import { ageColumn } from "../columns.ts";
 import { validateNodeSelector } from "../core/pod/placement.ts";
 import { driverName } from "../core/pod/volumes.ts";
-import { must, optional, positive, required, setFields, uniqueness } from "../rules.ts";
+import { must, optional, positive, requiredAndValid, setFields, uniqueness } from "../rules.ts";
 import {
+  compileSelectors,
   eachUpTo,
   MAX_ITEMS,
   validateAttributeName,
@@ -29,8 +30,9 @@ export const deviceClassKind: Kind<DeviceClass> = {
   prepare({ spec }) {
     delete spec.extendedResourceName; // Its feature gate is off.
   },
-  validate({ spec }, at) {
+  async validate({ spec }, at) {
     validateSelectors(spec.selectors, at.child("spec", "selectors"));
+    await compileSelectors(spec.selectors, at.child("spec", "selectors"));
     eachUpTo(MAX_ITEMS, spec.config, at.child("spec", "config"), validateConfiguration);
   },
   generationOf: ({ spec }) => spec,
@@ -93,7 +95,7 @@ export const resourceSliceKind: Kind<ResourceSlice> = {
   validate({ spec }, root, old) {
     const at = root.child("spec");
     const { pool } = spec;
-    required(at.child("driver"), spec.driver, driverName);
+    requiredAndValid(at.child("driver"), spec.driver, driverName);
     validatePoolName(pool.name, at.child("pool", "name"));
     at.child("pool", "resourceSliceCount").check(pool.resourceSliceCount, positive);
     at.child("pool", "generation").nonNegative(pool.generation);

@@ -4,7 +4,7 @@ import type { DeviceSelector, OpaqueDeviceConfiguration } from "../../../model/g
 import { isJsonObject } from "../../../model/json.ts";
 import { dnsSubdomain } from "../../../model/names.ts";
 import { driverName } from "../core/pod/volumes.ts";
-import { required } from "../rules.ts";
+import { required, requiredAndValid } from "../rules.ts";
 
 export const MAX_ITEMS = 32;
 const MAX_TEXT_BYTES = 10 * 1024;
@@ -24,8 +24,27 @@ export function validateSelectors(selectors: readonly DeviceSelector[] | undefin
   eachUpTo(MAX_ITEMS, selectors, at, ({ cel }, selector) => {
     const expression = selector.child("cel", "expression");
     if (!cel) selector.child("cel").required();
-    else if (!cel.expression) expression.invalid("", "compilation failed: the expression is empty");
     else if (cel.expression.length > MAX_TEXT_BYTES) expression.tooLong(MAX_TEXT_BYTES);
+  });
+}
+
+/** Checks the syntax and the result's type. What an expression reads of the device is not checked. */
+export async function compileSelectors(selectors: readonly DeviceSelector[] | undefined, at: Field): Promise<void> {
+  if (!selectors || selectors.length > MAX_ITEMS) return;
+  const { CelError, compile, DYN, formatType } = await import("../../../model/cel/index.ts");
+  const { parse } = await import("../../../model/cel/parse.ts");
+  at.each(selectors, ({ cel }, selector) => {
+    if (!cel || cel.expression.length > MAX_TEXT_BYTES) return;
+    const field = selector.child("cel", "expression");
+    try {
+      // Only selectors may use this macro, which the type checker does not know.
+      if (cel.expression.includes("cel.bind")) return void parse(cel.expression);
+      const type = formatType(compile(cel.expression, { variables: { device: DYN } }).type);
+      if (type !== "bool" && type !== "dyn") field.invalid(cel.expression, `must evaluate to bool, not ${type}`);
+    } catch (error) {
+      if (!(error instanceof CelError)) throw error;
+      field.invalid(cel.expression, `compilation failed: ${error.message}`);
+    }
   });
 }
 
@@ -37,7 +56,7 @@ export function validateObjectData(data: unknown, at: Field): void {
 
 export function validateConfiguration({ opaque }: { opaque?: OpaqueDeviceConfiguration }, at: Field): void {
   if (!opaque) return at.child("opaque").required();
-  required(at.child("opaque", "driver"), opaque.driver, driverName);
+  requiredAndValid(at.child("opaque", "driver"), opaque.driver, driverName);
   validateObjectData(opaque.parameters, at.child("opaque", "parameters"));
 }
 

@@ -33,7 +33,7 @@ function forbidChanges<T>(object: T, old: T | undefined, at: Field, ...names: (k
 }
 
 function validateTopologies(terms: readonly TopologySelectorTerm[] | undefined, at: Field): void {
-  const uniqueTerm = uniqueness();
+  const uniqueTerm = uniqueness([""]); // Upstream takes an empty term for a repeated one.
   at.each(terms, ({ matchLabelExpressions: expressions = [] }, term) => {
     const list = term.child("matchLabelExpressions");
     const uniqueKey = uniqueness();
@@ -44,7 +44,13 @@ function validateTopologies(terms: readonly TopologySelectorTerm[] | undefined, 
       expression.child("key").check(key, qualifiedKey);
       uniqueKey(expression.child("key"), key);
     });
-    uniqueTerm(list, expressions.map(({ key, values = [] }) => `${key}=${values.toSorted()}`).toSorted());
+    uniqueTerm(
+      list,
+      expressions
+        .map(({ key, values = [] }) => `${key}=${values.toSorted()}`)
+        .toSorted()
+        .join(" "),
+    );
   });
 }
 

@@ -14,7 +14,7 @@ import { count, NONE, UNSET } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
 import { driverName } from "../core/pod/volumes.ts";
 import { validateLabelSelector } from "../metadata.ts";
-import { between, optional, required, uniqueness } from "../rules.ts";
+import { between, optional, required, requiredAndValid, uniqueness } from "../rules.ts";
 
 const MAX_NODE_ID_BYTES = 256;
 
@@ -75,15 +75,15 @@ export const csiDriverKind: Kind<CSIDriver> = {
 };
 
 function validateNodeDriver({ name, nodeID, allocatable, topologyKeys }: CSINodeDriver, at: Field): void {
-  required(at.child("name"), name, driverName);
+  requiredAndValid(at.child("name"), name, driverName);
   required(at.child("nodeID"), nodeID);
   if (nodeID.length > MAX_NODE_ID_BYTES)
     at.child("nodeID").invalid(nodeID, `must be ${MAX_NODE_ID_BYTES} characters or less`);
   at.child("allocatable", "count").nonNegative(allocatable?.count);
   const unique = uniqueness();
   for (const key of topologyKeys ?? []) {
-    required(at, key, qualifiedKey);
-    unique(at.child("topologyKeys"), key);
+    requiredAndValid(at, key, qualifiedKey);
+    unique(at, key);
   }
 }
 
@@ -96,7 +96,7 @@ export const csiNodeKind: Kind<CSINode> = {
       validateNodeDriver(driver, field);
       unique(field.child("name"), driver.name);
       const before = old?.spec.drivers?.find(({ name }) => name === driver.name);
-      if (before) at.child("CSINodeDriver").immutable(driver, before);
+      if (before) at.child("spec", "drivers").immutable(driver, before);
     });
   },
   deletion: { answersWithObject: true },

@@ -6,7 +6,7 @@ import { ageColumn } from "../columns.ts";
 import { validateAccessModes } from "../core/claim-spec.ts";
 import { validateSource } from "../core/persistent-volume.ts";
 import { driverName } from "../core/pod/volumes.ts";
-import { required } from "../rules.ts";
+import { requiredAndValid } from "../rules.ts";
 import { bytesIn } from "./classes.ts";
 
 const MAX_METADATA_BYTES = 256 * 1024;
@@ -19,7 +19,7 @@ function validateAttached(
   const rule = "must specify exactly one of inlineVolumeSpec and persistentVolumeName";
   if (name === undefined && !inline) return at.required(rule);
   if (name !== undefined && inline) return at.forbidden(rule);
-  if (!inline) return required(at.child("persistentVolumeName"), name, dnsSubdomain);
+  if (!inline) return requiredAndValid(at.child("persistentVolumeName"), name ?? "", dnsSubdomain);
   const field = at.child("inlineVolumeSpec");
   validateSource(inline, field);
   validateAccessModes(inline.accessModes, field.child("accessModes"));
@@ -33,8 +33,8 @@ export const volumeAttachmentKind: Kind<VolumeAttachment> = {
   needsResourceVersion: true,
   validate({ spec }, root, old) {
     const at = root.child("spec");
-    if (old) return at.immutable(spec, old.spec);
-    required(at.child("attacher"), spec.attacher, driverName);
+    if (old) at.immutable(spec, old.spec);
+    requiredAndValid(at.child("attacher"), spec.attacher, driverName);
     validateAttached(spec.source, at.child("source"));
     at.child("nodeName").check(spec.nodeName, dnsSubdomain);
   },

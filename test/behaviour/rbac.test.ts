@@ -242,3 +242,12 @@ behaviour("access reviews agree with what happens", [166], async (tools) => {
   ).toBe(422);
   expect(await tools.kubectl("auth", "can-i", "list", "configmaps", `--as=${user}`)).toBe("yes\n");
 });
+
+behaviour("a role in a namespace reaches that Namespace, and no other object outside namespaces", [], async (tools) => {
+  await grant(tools, "ann", [rule(["get", "list"], ["namespaces", "nodes"])]);
+  const get = (rest) =>
+    actingAs(tools, "ann").request({ method: "GET", path: `/api/v1/namespaces/${tools.namespace}${rest}` });
+  expect((await get("")).metadata.name).toBe(tools.namespace);
+  for (const rest of ["/namespaces", "/namespaces/default", "/nodes"])
+    expect((await refusal(get(rest))).code).toBe(404);
+});

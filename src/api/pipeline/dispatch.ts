@@ -54,8 +54,9 @@ export async function dispatch(
 ): Promise<ApiResponse> {
   const { name, subresource } = route;
   const { namespaced } = kind.resource;
-  const isNamespace = kind.resource.group === "" && kind.resource.plural === "namespaces";
-  if (namespaced ? name && !route.namespace : route.namespace && !isNamespace) throw noSuchPath();
+  // A right in a namespace reaches no object outside namespaces but that Namespace itself.
+  const isItself = kind.resource.group === "" && kind.resource.plural === "namespaces" && name === route.namespace;
+  if (namespaced ? name && !route.namespace : route.namespace && !isItself) throw noSuchPath();
   const namespace = namespaced ? route.namespace : undefined;
   const operation: Operation = {
     kind,

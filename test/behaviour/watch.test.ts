@@ -1,4 +1,7 @@
+import { on } from "node:events";
 import { expect } from "vitest";
+import { WebSocket } from "ws";
+import { pathOf } from "../../src/client/client.ts";
 import { ConfigMap, PodTemplate } from "../../src/model/generated/core-v1.ts";
 import { behaviour, podSpec, refusal } from "../support/behaviour.ts";
 
@@ -112,4 +115,22 @@ behaviour("a bad selector or continue token is a bad request", [], async (t) => 
   for (const options of [{ labelSelector: "a in b" }, { fieldSelector: "data.x=1" }, { limit: 1, continue: "junk" }]) {
     expect((await refusal(t.client.list(ConfigMap, { namespace: t.namespace, ...options }))).code).toBe(400);
   }
+});
+
+behaviour("a watch can be had over a WebSocket", [], async (t) => {
+  const { server, caCert: ca, cert, key, token } = t.settings;
+  const { resourceVersion } = (await t.create(ConfigMap, { metadata: { name: "c" } })).metadata;
+  const url = `${server}${pathOf(ConfigMap, { namespace: t.namespace })}?watch=true&resourceVersion=${resourceVersion}`;
+  const socket = new WebSocket(url, {
+    ca,
+    cert,
+    key,
+    origin: server,
+    headers: token && { authorization: `Bearer ${token}` },
+  });
+  t.cleanUp(() => socket.terminate());
+  const messages = take(on(socket, "message"), 2);
+  await t.patch(ConfigMap, "c", { data: { n: "1" } });
+  await t.remove(ConfigMap, "c");
+  expect((await messages).map(([text]) => brief(JSON.parse(text)))).toEqual(["MODIFIED c 1", "DELETED c 1"]);
 });

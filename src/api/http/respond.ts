@@ -1,5 +1,5 @@
 import { STATUS_CODES, type ServerResponse } from "node:http";
-import { badRequest, type StatusError } from "../../model/status.ts";
+import type { StatusError } from "../../model/status.ts";
 import { acceptedTypes } from "../accept.ts";
 import type { ApiResponse, Connection } from "../exchange.ts";
 
@@ -34,8 +34,7 @@ export async function respond(
       return send(connection, answer.code, { ...headers, ...warningHeaders(warnings) }, body);
     }
     case "watch":
-      if (connection.upgrade)
-        throw badRequest("a watch is served as a plain HTTP stream, not over an upgraded connection");
+      if (connection.upgrade) return (await import("./socket-watch.ts")).watchOverWebSocket(connection, answer.batches);
       return stream(connection.response as ServerResponse, answer.batches, warnings);
   }
 }

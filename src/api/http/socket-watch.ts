@@ -1,0 +1,20 @@
+import { acceptWebSocket, NORMAL_CLOSURE, type Upgrade } from "../../client/websocket.ts";
+
+/** Browsers and Java's clients watch over a WebSocket: one text message for each event. */
+export async function watchOverWebSocket(upgrade: Upgrade, batches: AsyncIterable<readonly unknown[]>): Promise<void> {
+  // Whichever subprotocol is offered is agreed to, since a browser must offer one beside its token.
+  const offered = (upgrade.request.headers["sec-websocket-protocol"] ?? "").split(",").map((name) => name.trim());
+  const accepted = await acceptWebSocket(
+    upgrade,
+    offered.filter((name) => !name.includes(".bearer.")),
+  );
+  if (!accepted) return;
+  const { webSocket } = accepted;
+  for await (const batch of batches) {
+    const sending = batch.map(
+      (event) => new Promise((resolve) => webSocket.send(`${JSON.stringify(event)}\n`, resolve)),
+    );
+    if ((await Promise.all(sending)).some(Boolean)) break;
+  }
+  webSocket.close(NORMAL_CLOSURE);
+}

@@ -57,7 +57,10 @@ export interface NodeDriver {
    * What it starts outlives the agent. A new agent calls it again, with the mount there or, after a reboot, gone.
    */
   stage(staging: Staging, signal: AbortSignal): Promise<string>;
-  /** Resolves only once this node can write no more and nothing of the staging is left. Needs no API and no server. */
+  /**
+   * Resolves only once this node can write no more and nothing of the staging is left. Needs no API and no server: if
+   * the server has frozen it ends the volume's client, which also frees the killed processes that hang on the volume.
+   */
   unstage(staging: Staging, signal: AbortSignal): Promise<void>;
   /**
    * With `expandsOnNode`: grows the staged file system to the volume's size. Resolves to false if that cannot be done

@@ -107,7 +107,7 @@ behaviour(
   [],
   async (t) => {
     const { namespace, client, create, until, untilReady, get, remove } = t;
-    const [node] = (await client.list(Node)).items;
+    const node = (await client.list(Node)).items.find(({ spec }) => !spec.taints);
     const on = (hostname) => ({
       accessModes: ["ReadWriteOncePod"],
       nodeAffinity: {
@@ -140,7 +140,8 @@ behaviour(
     await untilReady("first");
     expect((await get(PersistentVolumeClaim, "data")).spec.volumeName).toBe(`${namespace}-near`);
 
-    const taken = "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode";
+    const taken =
+      "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod";
     await until(Pod, await create(Pod, pod("second", "data")), unscheduled(taken));
     await remove(Pod, "first");
     await untilReady("second");
@@ -244,3 +245,21 @@ behaviour(
   },
   { underwayOnly },
 );
+
+behaviour("a static local volume waits for its directory, and is given to the pod's group", [], async (t) => {
+  const { namespace, create, until, get, runToEnd } = t;
+  const path = `/tmp/${namespace}-local`;
+  const matchExpressions = [{ key: "kubernetes.io/os", operator: "Exists" }];
+  const nodeAffinity = { required: { nodeSelectorTerms: [{ matchExpressions }] } };
+  await create(PersistentVolume, volume(namespace, "local", "1Mi", { local: { path }, nodeAffinity }));
+  await create(PersistentVolumeClaim, claim("data", namespace));
+  const securityContext = { runAsUser: 1000, fsGroup: 2000 };
+  const user = runToEnd(
+    pod("user", "data", "touch /data/file; stat -c %g /data/file; rm /data/file", { securityContext }),
+  );
+  await until(Pod, "user", ({ spec }) => spec.nodeName);
+  const { nodeName } = (await get(Pod, "user")).spec;
+  const volumes = [{ name: "data", hostPath: { path, type: "DirectoryOrCreate" } }];
+  await runToEnd(pod("maker", undefined, "true", { volumes, nodeName }));
+  expect(await user).toEqual({ main: "2000\n" });
+});

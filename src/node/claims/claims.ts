@@ -57,6 +57,11 @@ export interface Stager {
   readonly staged: ReadonlyTable<Staged>;
   /** Resolves to the directory of the volume's files. */
   acquire(podUid: string, request: StageRequest, signal: AbortSignal): Promise<string>;
+  /**
+   * Unmounts the volumes of a pod that cannot be killed, and resolves to their names. They stay in use until `release`.
+   * It fails if there is none that only such pods use.
+   */
+  cutOff(podUid: string, signal: AbortSignal): Promise<string[]>;
   /** Begins to unmount what no other pod uses. */
   release(podUid: string): void;
 }

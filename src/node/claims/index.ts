@@ -12,7 +12,7 @@ import { patch, step } from "../../reconcile/actions.ts";
 import type { Action } from "../../reconcile/controller.ts";
 import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
 import type { NodeDriver } from "../../storage/driver.ts";
-import { type Drivers, nodeDrivers } from "../../storage/drivers.ts";
+import { builtInDrivers, type Drivers, nodeDrivers } from "../../storage/drivers.ts";
 import type { NodeSettings } from "../settings.ts";
 import type { Staged, Stager } from "./claims.ts";
 import { DriverStager } from "./stager.ts";
@@ -34,9 +34,10 @@ const ERASURE_RETRY_MS = 5000;
 export function startStorage(
   { name, dir, address }: Pick<NodeSettings, "name" | "dir" | "address">,
   environment: LoopEnvironment,
+  all = builtInDrivers,
 ): NodeStorage {
   const { client, clock, signal } = environment;
-  const drivers = nodeDrivers({ ...environment, nodeName: name, address, dir: join(dir, "storage") });
+  const drivers = nodeDrivers({ ...environment, nodeName: name, address, dir: join(dir, "storage") }, all);
   const ownNode = new Informer(Node, environment, { fieldSelector: `metadata.name=${name}` });
   const stager = new DriverStager(join(dir, "staged"), drivers, ownNode, environment);
   /** By UID: the Node that has its CSINode, and the volumes being erased. */

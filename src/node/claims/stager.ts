@@ -37,6 +37,8 @@ export class DriverStager implements Stager {
   readonly #environment: LoopEnvironment;
   readonly #turns = new Turns();
   readonly #unmounting = new Set<string>();
+  /** Pod UIDs. */
+  readonly #unkillable = new Set<string>();
 
   constructor(dir: string, drivers: Drivers<NodeDriver>, ownNode: Informer<Node>, environment: LoopEnvironment) {
     mkdirSync(dir, { recursive: true, mode: 0o700 });
@@ -105,7 +107,22 @@ export class DriverStager implements Stager {
     }
   }
 
+  async cutOff(podUid: string, signal: AbortSignal): Promise<string[]> {
+    this.#unkillable.add(podUid);
+    const names: string[] = [];
+    for (const { uniqueName, volumeName, driver, staging, users } of this.staged.lookup(byUser, podUid)) {
+      if (!staging || this.#drivers.named(driver)?.capabilities.boundToNode) continue;
+      if (!users.every((uid) => this.#unkillable.has(uid))) continue;
+      const node = await this.#drivers.open(driver);
+      await this.#turns.take(uniqueName, signal, () => node.unstage(staging, signal));
+      names.push(volumeName);
+    }
+    if (names.length === 0) throw new Error("it has no network volume that other pods are not using");
+    return names;
+  }
+
   release(podUid: string): void {
+    this.#unkillable.delete(podUid);
     for (const { uniqueName, users } of this.staged.lookup(byUser, podUid)) {
       this.#change(uniqueName, { users: users.filter((uid) => uid !== podUid), lastUser: podUid });
       void this.#unmountIfUnused(uniqueName);

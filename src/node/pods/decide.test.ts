@@ -37,7 +37,7 @@ const deleted = (seconds) => ({ deletionTimestamp: "2026-01-01T12:00:00Z", delet
 /** Decides about a pod that has been admitted, and has its volumes and its sandbox. */
 function decideAbout(
   pod,
-  { runs = [], health, task, record, isAssigned = true, api = { loaded: true }, stray, hasSandbox = true } = {},
+  { runs = [], health, task, record, staged, isAssigned = true, api = { loaded: true }, stray, hasSandbox = true } = {},
 ) {
   const tableOf = (entries) => {
     const table = new Table();
@@ -56,6 +56,7 @@ function decideAbout(
     health: tableOf({ run: health }),
     sandboxes: tableOf({ uid: hasSandbox ? { id: "sandbox", limits: podLimits(pod) } : undefined }),
     appliedVolumes: tableOf({ uid: planVolumes(pod, {}).plan.digest }),
+    staged: tableOf({ staged }),
     inputs: () => ({}),
   };
   const decision = decide(pod, worldOf([], NOW_MS), facts);
@@ -166,4 +167,33 @@ test("a returning node restarts nothing while a pod that it has lost still runs,
   expect(decideWith({}, NOW_MS)).toMatchObject({ steps: [], wait: { reason: "LostPodsStopping" } });
   expect(decideWith(crashed, NOW_MS).steps).toMatchObject([{ type: "image" }]);
   expect(decideWith({}, NOW_MS - 30_000).steps).toMatchObject([{ type: "image" }]);
+});
+
+test("a pod waits for its unmount by name, gives up at the deadline, and is deleted once that is on record", () => {
+  const pod = podWith({}, deleted(30), { phase: "Failed" });
+  const staged = { volumeName: "disk", users: [], lastUser: "uid", problem: "the server is frozen" };
+  const after = (record, subject = pod) =>
+    decideAbout(subject, { runs: [runWith(crashed)], staged, record: { ending: { sinceMs: 0 }, ...record } });
+  expect(after({ unmountByMs: NOW_MS + 1000 })).toMatchObject({
+    steps: [],
+    wait: { reason: "Unmounting", message: expect.stringContaining("disk (the server is frozen)") },
+    revisitAtMs: NOW_MS + 1000,
+  });
+  const [{ change }] = after({ unmountByMs: NOW_MS }).steps;
+  expect(change).toEqual({ isTornDown: true, forcedUnmount: expect.stringContaining("stays in use") });
+  const { steps, status } = after(change);
+  expect(steps).toEqual([]);
+  expect(after(change, { ...pod, status }).steps).toMatchObject([{ type: "delete" }]);
+});
+
+test("a container that outlives SIGKILL has its volumes taken from under it, once", () => {
+  const pod = podWith({ volumes: [{ name: "data", persistentVolumeClaim: { claimName: "data" } }] }, deleted(0));
+  const stepsAfter = (ms, record) =>
+    decideAbout(pod, {
+      runs: [runWith()],
+      record: { ending: { sinceMs: NOW_MS - ms }, ...record },
+      health: { stopping: { cause: "ending", killAtMs: NOW_MS - ms } },
+    }).steps;
+  expect([stepsAfter(4000), stepsAfter(5000, { forcedUnmount: "done" })]).toEqual([[], []]);
+  expect(stepsAfter(5000)).toMatchObject([{ type: "cutOff" }]);
 });

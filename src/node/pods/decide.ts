@@ -1,4 +1,5 @@
 // A pod's life on its node: admitted, run, ended, torn down, and at last forgotten.
+import { findCondition } from "../../model/conditions.ts";
 import { Pod } from "../../model/generated/core-v1.ts";
 import { equal } from "../../model/json.ts";
 import { isBeingDeleted, keyOf } from "../../model/object.ts";
@@ -11,7 +12,7 @@ import { type Facts, type PodRecord, type Step, tasksByPod } from "./facts.ts";
 import { Plan } from "./plan.ts";
 import { planResize } from "./resize.ts";
 import { planRunning } from "./running.ts";
-import { statusOf } from "./status.ts";
+import { statusOf, UNMOUNT_FORCED } from "./status.ts";
 import { hasRunItsCourse, observe, type PodView } from "./view.ts";
 
 /** Most pods are running sooner than this, and so cost the API one status write where upstream makes three. */
@@ -32,7 +33,7 @@ export function decide(subject: Pod, world: World, facts: Facts): Decision<Pod, 
   if (change) return { actions: [step({ type: "record", pod: record.pod, change })], revisitAtMs: world.nowMs };
 
   const pendingResize = record.ending ? undefined : planResize(subject, view, plan, facts, world);
-  if (record.ending) planEnding(view, record.ending, plan);
+  if (record.ending) planEnding(view, record.ending, plan, world.profile === "default");
   else planRunning(view, plan, facts, world);
   const actions = [...plan.steps, { type: "notify", pod: view.pod, notices: plan.notices } as const].map(step<PodStep>);
   const { wait, revisitAtMs } = plan;
@@ -51,7 +52,11 @@ export function decide(subject: Pod, world: World, facts: Facts): Decision<Pod, 
   }
   const status = statusOf(view, { heldBack: plan.heldBack, pendingResize, hostIP: facts.node.address });
   // The final phase is published first: a Job counts its pods by it.
-  const last = record.isTornDown && isPodFinished(subject) ? finalDeletion(subject) : [];
+  // So is a forced step, for the deletion record to keep.
+  const isPublished =
+    isPodFinished(subject) &&
+    findCondition(subject.status?.conditions, UNMOUNT_FORCED)?.message === record.forcedUnmount;
+  const last = record.isTornDown && isPublished ? finalDeletion(subject) : [];
   return last.length > 0 ? { actions: [...actions, ...last] } : { actions, status, wait, revisitAtMs };
 }
 

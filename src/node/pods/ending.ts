@@ -1,6 +1,7 @@
 // Stopping containers, and taking down a pod that has ended.
 import { timestamp } from "../../model/clock.ts";
 import type { Pod } from "../../model/generated/core-v1.ts";
+import { claimsOf } from "../../model/pod.ts";
 import type { World } from "../../reconcile/world.ts";
 import { byLeaver } from "../claims/claims.ts";
 import type { Facts, PodRecord, StopCause } from "./facts.ts";
@@ -8,14 +9,20 @@ import type { Plan } from "./plan.ts";
 import type { ContainerView, PodView } from "./view.ts";
 
 const DEFAULT_GRACE_SECONDS = 30;
+const CUT_OFF_AFTER_MS = 5000;
 
 export function graceSecondsOf({ metadata, spec }: Pod): number {
   return metadata.deletionGracePeriodSeconds ?? spec.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS;
 }
 
-export function planEnding(view: PodView, ending: NonNullable<PodRecord["ending"]>, plan: Plan): void {
+export function planEnding(
+  view: PodView,
+  ending: NonNullable<PodRecord["ending"]>,
+  plan: Plan,
+  mayForce: boolean,
+): void {
   const { pod, record, containers, tasks } = view;
-  const setUp = [...tasks.values()].filter(({ name }) => name !== "tearDown" && name !== "forget");
+  const setUp = [...tasks.values()].filter(({ name }) => !["cutOff", "tearDown", "forget"].includes(name));
   for (const { name } of setUp) plan.steps.push({ type: "cancel", pod, task: name });
 
   // Whoever removed the object with force has not waited, and may already have started a replacement elsewhere.
@@ -35,13 +42,25 @@ export function planEnding(view: PodView, ending: NonNullable<PodRecord["ending"
       after,
     });
   }
-  if (running.length > 0) return;
+  if (running.length > 0) return mayForce ? planCutOff(view, killAtMs + CUT_OFF_AFTER_MS, plan) : undefined;
 
   if (setUp[0]) plan.waitFor("StepEnding", `The step ${setUp[0].name} has been cancelled, and has yet to end.`);
   else if (!record.isTornDown && record.unmountByMs === undefined)
     plan.attempt({ type: "tearDown", pod }, "TearingDown", "Releasing the pod's network and volumes");
   else if (record.isTornDown && record.hasVanished)
     plan.attempt({ type: "forget", pod }, "Removing", "Removing the pod's containers and logs");
+}
+
+/** A process that waits for a volume whose server has frozen outlives SIGKILL, until that volume is taken from under it. */
+function planCutOff({ pod, record, nowMs }: PodView, atMs: number, plan: Plan): void {
+  if (claimsOf(pod).length === 0 || record.forcedUnmount) return;
+  if (nowMs < atMs) plan.revisitAt(atMs);
+  else
+    plan.attempt(
+      { type: "cutOff", pod },
+      "Unmounting",
+      "Unmounting volumes from under containers that outlive SIGKILL",
+    );
 }
 
 /** Waits for the pod's volumes to be unmounted. Giving that up frees the pod, and never a volume. */

@@ -38,7 +38,7 @@ export interface PodRecord {
   readonly isRejected?: boolean;
   /** Set when all that is left of it is the unmounting of its persistent volumes: the time at which it stops waiting. */
   readonly unmountByMs?: number;
-  /** Says which unmount it did not wait for. */
+  /** Says which unmount was forced, or was not waited for. */
   readonly forcedUnmount?: string;
   /** Its sandbox, address and volumes are gone. Its logs stay for as long as its object. */
   readonly isTornDown?: boolean;
@@ -144,6 +144,7 @@ export type Step = { readonly pod: Pod } & (
       readonly after: readonly string[];
     }
   | { readonly type: "cancel"; readonly task: string }
+  | { readonly type: "cutOff" }
   | { readonly type: "tearDown" }
   | { readonly type: "forget" }
 );

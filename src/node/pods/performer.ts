@@ -8,6 +8,7 @@ import { hostPortsOf } from "../../model/placement.ts";
 import { claimsOf } from "../../model/pod.ts";
 import type { Notice } from "../../reconcile/controller.ts";
 import { EventRecorder } from "../../reconcile/events.ts";
+import type { NodeStorage } from "../claims/index.ts";
 import { hostsFile, resolvConf } from "../environment/names.ts";
 import type { Images } from "../images/images.ts";
 import type { PodNetwork } from "../network/network.ts";
@@ -23,6 +24,7 @@ import { Minder } from "./minder.ts";
 import { Puller } from "./puller.ts";
 import type { Roster } from "./roster.ts";
 import { fieldPathOf } from "./running.ts";
+import { UNMOUNT_FORCED } from "./status.ts";
 import { Tasks } from "./tasks.ts";
 
 /** The name under which tools look for a node's Events. */
@@ -41,6 +43,7 @@ export interface PerformerParts {
   readonly runtime: Runtime;
   readonly images: Images;
   readonly volumes: Volumes;
+  readonly storage: NodeStorage;
   readonly network: PodNetwork;
   readonly pressures: Pressures;
   readonly client: Client;
@@ -76,7 +79,7 @@ export class Performer {
       case "record":
         if (step.change.ending?.verdict) this.#events.record(pod, { type: "Normal", ...step.change.ending.verdict });
         if (step.change.forcedUnmount)
-          this.#events.record(pod, { type: "Warning", reason: "UnmountForced", message: step.change.forcedUnmount });
+          this.#events.record(pod, { type: "Warning", reason: UNMOUNT_FORCED, message: step.change.forcedUnmount });
         return roster.update(pod, step.change);
       case "probe":
         return this.minder.probe(step);
@@ -97,6 +100,8 @@ export class Performer {
         return this.#run(step, "FailedCreatePodSandBox", () => this.#createSandbox(step));
       case "resize":
         return this.#run(step, "ResizeError", () => runtime.resize(pod.metadata.uid, podLimits(pod), step.runs));
+      case "cutOff":
+        return this.#run(step, "FailedKillPod", (signal) => this.#cutOff(pod, signal));
       case "tearDown":
         return this.#run(step, "FailedKillPod", () => this.#tearDown(pod));
       case "forget":
@@ -200,6 +205,12 @@ export class Performer {
         return error instanceof ConfigError ? "CreateContainerConfigError" : "CreateContainerError";
       },
     });
+  }
+
+  async #cutOff(pod: Pod, signal: AbortSignal): Promise<void> {
+    const names = await this.#parts.storage.stager.cutOff(pod.metadata.uid, signal);
+    const forcedUnmount = `Its containers outlived SIGKILL, so volume ${names.join(", ")} was unmounted from under them.`;
+    this.perform({ type: "record", pod, change: { forcedUnmount } });
   }
 
   /** In this order: no address is reused while a link has it, and no volume is released while a process could write to it. */

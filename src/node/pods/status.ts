@@ -104,6 +104,8 @@ function stateOf(run: Run): ContainerState {
 /** A condition that holds has no reason. */
 type Objection = Partial<Verdict> | undefined;
 
+export const UNMOUNT_FORCED = "UnmountForced";
+
 function conditionsOf(view: PodView, phase: PodStatus["phase"], { pendingResize }: Findings): PodCondition[] {
   const { pod, containers, awaitedInit, sandbox, nowMs } = view;
   const named = (chosen: readonly ContainerView[]): string => `[${chosen.map(({ spec }) => spec.name).join(" ")}]`;
@@ -134,6 +136,7 @@ function conditionsOf(view: PodView, phase: PodStatus["phase"], { pendingResize 
   };
   for (const [type, objection] of Object.entries(objections)) set(type, !objection, objection);
   if (phase === "Succeeded") set("Initialized", true, { reason: "PodCompleted" });
+  if (view.record.forcedUnmount) set(UNMOUNT_FORCED, true, { message: view.record.forcedUnmount });
   const { isDisruption, verdict } = view.record.ending ?? {};
   if (isDisruption) set("DisruptionTarget", true, { reason: "TerminationByKubelet", message: verdict?.message });
 

@@ -12,7 +12,9 @@ export const soleUserOfClaims: ResidentFilter = (pod, { storage }) => {
   if (users.length === 0) return undefined;
   return ({ metadata }, residents) =>
     users.some((user) => user.spec.nodeName !== metadata.name || residents.includes(user))
-      ? crowded("node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode")
+      ? crowded(
+          "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod",
+        )
       : undefined;
 };
 

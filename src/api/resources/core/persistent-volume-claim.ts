@@ -36,6 +36,17 @@ export function classAnnotationWarnings({ metadata }: KubeObject): string[] {
   return [`metadata.annotations[${CLASS_ANNOTATION}]: deprecated since v1.8; use "storageClassName" attribute instead`];
 }
 
+/** Each of these has a row in docs/compatibility.md. */
+function provisioningWarnings({
+  dataSource,
+  volumeAttributesClassName,
+  volumeMode,
+}: PersistentVolumeClaimSpec): string[] {
+  return Object.entries({ dataSource, volumeAttributesClassName, volumeMode: volumeMode === "Block" })
+    .filter(([, isSet]) => isSet)
+    .map(([field]) => `spec.${field}: Underway's drivers make no such volume`);
+}
+
 export function defaultClaim(claim: PersistentVolumeClaim): void {
   defaultClaimSpec(claim.spec);
   (claim.status ??= {}).phase ??= "Pending";
@@ -90,7 +101,7 @@ export const persistentVolumeClaimKind: Kind<PersistentVolumeClaim> = {
     validateClaimSpec(claim.spec, at.child("spec"));
     if (old) validateChange(claim, at, old);
   },
-  warnings: classAnnotationWarnings,
+  warnings: (claim, old) => [...classAnnotationWarnings(claim), ...(old ? [] : provisioningWarnings(claim.spec))],
 
   deletion: { answersWithObject: true },
   columns: [

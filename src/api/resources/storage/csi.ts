@@ -9,6 +9,7 @@ import {
 import { equal } from "../../../model/json.ts";
 import { dnsSubdomain, qualifiedKey } from "../../../model/names.ts";
 import { compareQuantities } from "../../../model/quantity.ts";
+import { isOwnDriver } from "../../../model/storage.ts";
 import type { Column, Kind } from "../../kind.ts";
 import { count, NONE, UNSET } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
@@ -34,6 +35,7 @@ const flag = (name: string, of: (spec: CSIDriver["spec"]) => boolean | undefined
 
 export const csiDriverKind: Kind<CSIDriver> = {
   resource: CSIDriver,
+  warnings: ({ metadata }, old) => (old || isOwnDriver(metadata.name) ? [] : ["Underway's nodes call no CSI plugin"]),
   needsResourceVersion: true,
   defaults({ spec }) {
     spec.attachRequired ??= true;

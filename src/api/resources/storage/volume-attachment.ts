@@ -1,6 +1,7 @@
 import type { Field } from "../../../model/field.ts";
 import { VolumeAttachment, type VolumeAttachmentSource } from "../../../model/generated/storage-v1.ts";
 import { dnsSubdomain } from "../../../model/names.ts";
+import { isOwnDriver } from "../../../model/storage.ts";
 import type { Kind } from "../../kind.ts";
 import { ageColumn } from "../columns.ts";
 import { validateAccessModes } from "../core/claim-spec.ts";
@@ -30,6 +31,8 @@ function validateAttached(
 
 export const volumeAttachmentKind: Kind<VolumeAttachment> = {
   resource: VolumeAttachment,
+  warnings: ({ spec }, old) =>
+    old || isOwnDriver(spec.attacher) ? [] : ["spec.attacher: Underway attaches only its own drivers' volumes"],
   needsResourceVersion: true,
   validate({ spec }, root, old) {
     const at = root.child("spec");

@@ -1,10 +1,11 @@
 // The controllers and two nodes' storage against a real API server, with a driver that records what it is asked.
-import { mkdtempSync, rmSync } from "node:fs";
+import { closeSync, mkdtempSync, openSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { claimProtection, volumeProtection } from "../src/controllers/volume-protection/controller.ts";
 import { startVolumeControllers } from "../src/controllers/volumes/index.ts";
+import { mount as mountFileSystem, mountTmpfs, unmount } from "../src/linux/mount.ts";
 import { findCondition } from "../src/model/conditions.ts";
 import { Node, PersistentVolume, PersistentVolumeClaim, Pod, ServiceAccount } from "../src/model/generated/core-v1.ts";
 import { VolumeAttachment } from "../src/model/generated/storage-v1.ts";
@@ -207,12 +208,25 @@ test("deleting a Node and its pod releases nothing, until the attachment is dele
   expect(calls).toEqual(["unpublish a", "publish b", "stage b"]);
 });
 
-test("a pod that cannot be killed is cut off from its volume only with all the volume's other pods", async () => {
+test("pods that cannot be killed are cut off from their volume only if it hangs, and has no other pod", async () => {
   const { calls, agents, place, mount, old } = await setUp();
   const { stager, stopped, volumesInUse } = agents.a;
   const neighbour = await place("neighbour", "a");
   await mount(neighbour);
-  await expect(stager.cutOff(old.metadata.uid, stopped.signal)).rejects.toThrow("other pods");
-  expect(await stager.cutOff(neighbour.metadata.uid, stopped.signal)).toHaveLength(1);
-  expect([calls, volumesInUse().length]).toEqual([["stage a", "unstage a"], 1]);
+  const cutOff = (pod) => stager.cutOff(pod.metadata.uid, stopped.signal);
+  // A FUSE mount whose device nobody reads answers nothing.
+  const { path } = stager.staged.all()[0].staging;
+  const device = openSync("/dev/fuse", "r+");
+  await mountFileSystem("frozen", path, { type: "fuse", data: `fd=${device},rootmode=40000,user_id=0,group_id=0` });
+  try {
+    expect(await cutOff(old)).toEqual([]);
+    expect(await cutOff(neighbour)).toHaveLength(1);
+  } finally {
+    closeSync(device);
+    await unmount(path, { lazy: true });
+  }
+  // One that answers is left alone. A tmpfs has nothing to write out, however busy the disk is.
+  await mountTmpfs(path);
+  const again = await cutOff(neighbour).finally(() => unmount(path));
+  expect([again, calls, volumesInUse().length]).toEqual([[], ["stage a", "unstage a"], 1]);
 });

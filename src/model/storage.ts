@@ -93,6 +93,11 @@ export function erasuresOf(node: Node): Map<string, Erasure> {
   return erasures;
 }
 
+export function erasureOf(node: Node, volumeUid: string): Erasure | undefined {
+  const text = node.metadata.annotations?.[ERASURE_PREFIX + volumeUid];
+  return text === undefined ? undefined : parseErasure(text);
+}
+
 function parseErasure(text: string): Erasure | undefined {
   try {
     const erasure = JSON.parse(text) as Erasure;

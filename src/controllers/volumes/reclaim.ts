@@ -8,7 +8,7 @@ import {
 } from "../../model/generated/core-v1.ts";
 import { isFakeNode } from "../../model/nodes.ts";
 import { isBeingDeleted, keyOf, type ObjectKey } from "../../model/object.ts";
-import { BOUND_BY_CONTROLLER, erasurePatch, erasuresOf, PROVISIONED_BY } from "../../model/storage.ts";
+import { BOUND_BY_CONTROLLER, erasureOf, erasurePatch, erasuresOf, PROVISIONED_BY } from "../../model/storage.ts";
 import type { Index } from "../../model/table.ts";
 import { patch, remove, step, update } from "../../reconcile/actions.ts";
 import type { Action, Controller, Decision, StepContext } from "../../reconcile/controller.ts";
@@ -146,7 +146,7 @@ function eraseOnNode(volume: PersistentVolume, driver: Driver, world: World): Vo
   const { name: volumeName, uid } = volume.metadata;
   const name = attributes[HOME_NODE] ?? "";
   const node = world.get(Node, { name });
-  const erasure = node && erasuresOf(node).get(uid);
+  const erasure = node && erasureOf(node, uid);
   if (erasure?.isDone || (node && isFakeNode(node))) return undefined;
   if (node && !erasure) return { actions: [patch(Node, node, erasurePatch(uid, { driver: driver.name, handle }))] };
   const state = node ? (erasure?.problem ?? "it has not done so yet") : "there is no such node";

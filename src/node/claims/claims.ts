@@ -58,8 +58,8 @@ export interface Stager {
   /** Resolves to the directory of the volume's files. */
   acquire(podUid: string, request: StageRequest, signal: AbortSignal): Promise<string>;
   /**
-   * Unmounts the volumes of a pod that cannot be killed, and resolves to their names. They stay in use until `release`.
-   * It fails if there is none that only such pods use.
+   * For a pod that cannot be killed: unmounts those of its volumes that hang and that only such pods use, and resolves
+   * to their names. They stay in use until `release`.
    */
   cutOff(podUid: string, signal: AbortSignal): Promise<string[]>;
   /** Begins to unmount what no other pod uses. */

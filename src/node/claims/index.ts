@@ -5,7 +5,7 @@ import { Node } from "../../model/generated/core-v1.ts";
 import { CSINode } from "../../model/generated/storage-v1.ts";
 import { equal } from "../../model/json.ts";
 import { messageOf } from "../../model/log.ts";
-import { type Erasure, erasurePatch, erasuresOf } from "../../model/storage.ts";
+import { type Erasure, erasureOf, erasurePatch, erasuresOf } from "../../model/storage.ts";
 import { type Index, type ReadonlyTable, Table } from "../../model/table.ts";
 import { sleep } from "../../model/clock.ts";
 import { patch, step } from "../../reconcile/actions.ts";
@@ -56,7 +56,7 @@ export function startStorage(
       await (await drivers.open(driver)).delete?.(handle, signal);
       await answer({ isDone: true });
     } catch (error) {
-      const isStillAsked = ownNode.table.all().some((node) => erasuresOf(node).has(uid));
+      const isStillAsked = ownNode.table.all().some((node) => erasureOf(node, uid));
       if (isStillAsked) await answer({ problem: messageOf(error) }).catch(() => {});
       await sleep(clock, ERASURE_RETRY_MS, signal);
     }

@@ -22,6 +22,7 @@ import type { Drivers } from "../../storage/drivers.ts";
 import { Turns, withDeadline } from "../../storage/turns.ts";
 import { readRecord, writeRecord } from "../runtime/records.ts";
 import type { Staged, StageRequest, Stager } from "./claims.ts";
+import { hangs } from "./touch.ts";
 
 const REPORT_TIMEOUT_MS = 10_000;
 const UNMOUNT_TIMEOUT_MS = 60_000;
@@ -109,16 +110,22 @@ export class DriverStager implements Stager {
 
   async cutOff(podUid: string, signal: AbortSignal): Promise<string[]> {
     this.#unkillable.add(podUid);
-    const names: string[] = [];
-    for (const { uniqueName, volumeName, driver, staging, users } of this.staged.lookup(byUser, podUid)) {
-      if (!staging || this.#drivers.named(driver)?.capabilities.boundToNode) continue;
-      if (!users.every((uid) => this.#unkillable.has(uid))) continue;
+    const names = this.staged.lookup(byUser, podUid).map(async ({ uniqueName, volumeName, driver, staging }) => {
+      const isDoomed = (): boolean => {
+        const users = this.staged.get(uniqueName)?.users ?? [];
+        return users.includes(podUid) && users.every((uid) => this.#unkillable.has(uid));
+      };
+      // On a busy machine a container is slow to die with nothing wrong with its volume.
+      if (!staging || this.#drivers.named(driver)?.capabilities.boundToNode) return [];
+      if (!isDoomed() || !(await hangs(staging.path))) return [];
       const node = await this.#drivers.open(driver);
-      await this.#turns.take(uniqueName, signal, () => node.unstage(staging, signal));
-      names.push(volumeName);
-    }
-    if (names.length === 0) throw new Error("it has no network volume that other pods are not using");
-    return names;
+      return this.#turns.take(uniqueName, signal, async () => {
+        if (!isDoomed()) return [];
+        await node.unstage(staging, signal);
+        return [volumeName];
+      });
+    });
+    return (await Promise.all(names)).flat();
   }
 
   release(podUid: string): void {

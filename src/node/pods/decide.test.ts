@@ -194,6 +194,6 @@ test("a container that outlives SIGKILL has its volumes taken from under it, onc
       record: { ending: { sinceMs: NOW_MS - ms }, ...record },
       health: { stopping: { cause: "ending", killAtMs: NOW_MS - ms } },
     }).steps;
-  expect([stepsAfter(4000), stepsAfter(5000, { forcedUnmount: "done" })]).toEqual([[], []]);
+  expect([stepsAfter(2000), stepsAfter(5000, { forcedUnmount: "done" })]).toEqual([[], []]);
   expect(stepsAfter(5000)).toMatchObject([{ type: "cutOff" }]);
 });

@@ -9,7 +9,7 @@ import type { Plan } from "./plan.ts";
 import type { ContainerView, PodView } from "./view.ts";
 
 const DEFAULT_GRACE_SECONDS = 30;
-const CUT_OFF_AFTER_MS = 5000;
+const CUT_OFF_AFTER_MS = 3000;
 
 export function graceSecondsOf({ metadata, spec }: Pod): number {
   return metadata.deletionGracePeriodSeconds ?? spec.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS;
@@ -59,7 +59,7 @@ function planCutOff({ pod, record, nowMs }: PodView, atMs: number, plan: Plan): 
     plan.attempt(
       { type: "cutOff", pod },
       "Unmounting",
-      "Unmounting volumes from under containers that outlive SIGKILL",
+      "Looking for a hung volume under containers that outlive SIGKILL",
     );
 }
 

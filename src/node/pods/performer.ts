@@ -1,6 +1,6 @@
 // Carries out the steps that decisions return. None of them is awaited, so no pod holds up another.
 import type { Client } from "../../client/client.ts";
-import type { Clock } from "../../model/clock.ts";
+import { type Clock, sleep } from "../../model/clock.ts";
 import { type Container, Node, type Pod } from "../../model/generated/core-v1.ts";
 import { isBeingDeleted, keyOf } from "../../model/object.ts";
 import { type Log, messageOf } from "../../model/log.ts";
@@ -34,6 +34,7 @@ const STEP_TIMEOUT_MS = 120_000;
 const POST_START_TIMEOUT_MS = 600_000;
 const EVICTION_GRACE_MS = 1000;
 const UNMOUNT_PATIENCE_MS = 20_000;
+const CUT_OFF_RETRY_MS = 2000;
 const RETRY_MS = [250, 30_000] as const;
 
 export interface PerformerParts {
@@ -209,6 +210,7 @@ export class Performer {
 
   async #cutOff(pod: Pod, signal: AbortSignal): Promise<void> {
     const names = await this.#parts.storage.stager.cutOff(pod.metadata.uid, signal);
+    if (names.length === 0) return sleep(this.#parts.clock, CUT_OFF_RETRY_MS, signal);
     const forcedUnmount = `Its containers outlived SIGKILL, so volume ${names.join(", ")} was unmounted from under them.`;
     this.perform({ type: "record", pod, change: { forcedUnmount } });
   }

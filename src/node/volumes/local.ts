@@ -12,7 +12,7 @@ import { bindMount, mount, MountFlag, mountsUnder, mountTmpfs, unmount, unmountA
 import { messageOf } from "../../model/log.ts";
 import { Table } from "../../model/table.ts";
 import type { Stager } from "../claims/claims.ts";
-import { giveToGroup, probe } from "../claims/ownership.ts";
+import { giveToGroup, probe } from "../claims/touch.ts";
 import { readRecord, writeRecord } from "../runtime/records.ts";
 import { own, writeAtomically } from "./atomic.ts";
 import { openSubPath, pathOfHandle } from "./subpath.ts";

@@ -1,4 +1,5 @@
 // A persistent volume can hang for ever, so only child processes touch one.
+import { hasCode } from "../../linux/libc.ts";
 import { run } from "../../linux/run.ts";
 
 const GROUP_BITS = 0o2770;
@@ -34,4 +35,14 @@ export async function giveToGroup(
 /** Resolves once the volume has answered a request that no cache can. */
 export async function probe(dir: string, signal?: AbortSignal): Promise<void> {
   await run("stat", ["--file-system", dir], { signal });
+}
+
+const HUNG_AFTER_MS = 5000;
+
+/** Whether the volume leaves a request, or the writing out of its pending data, unanswered. */
+export async function hangs(dir: string): Promise<boolean> {
+  const outcomes = await Promise.allSettled(
+    ["stat", "sync"].map((program) => run(program, ["--file-system", dir], { timeoutMs: HUNG_AFTER_MS })),
+  );
+  return outcomes.some((outcome) => outcome.status === "rejected" && hasCode(outcome.reason, "ETIMEDOUT"));
 }

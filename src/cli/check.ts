@@ -1,6 +1,8 @@
 import type { ClusterDir } from "../cluster/directory.ts";
 import { firewallWarning } from "../cluster/egress.ts";
 import { prerequisites } from "../cluster/prerequisites.ts";
+import { findProgram } from "../cluster/programs.ts";
+import { DRIVER_PROGRAMS, type DriverProgram, lackOf } from "../storage/programs.ts";
 import { print, printTable } from "./output.ts";
 
 export async function check(dir: ClusterDir): Promise<void> {
@@ -11,5 +13,7 @@ export async function check(dir: ClusterDir): Promise<void> {
     return;
   }
   const warning = await firewallWarning();
-  print("This host can run a cluster.", ...(warning ? [warning] : []));
+  const lacking = (Object.keys(DRIVER_PROGRAMS) as DriverProgram[]).filter((name) => !findProgram(name));
+  const notes = lacking.map((name) => `Optional: ${lackOf(name)}.`);
+  print("This host can run a cluster.", ...(warning ? [warning] : []), ...notes);
 }

@@ -8,6 +8,7 @@ import { createHttpsServer } from "../api/http/server.ts";
 import { startApi } from "../api/server.ts";
 import { Informers } from "../client/informers.ts";
 import { startControllers } from "../controllers/index.ts";
+import { openCgroup } from "../linux/cgroups.ts";
 import { controllerDrivers } from "../storage/drivers.ts";
 import { openSqliteStore } from "../store/sqlite/store.ts";
 import { credentialOf } from "./credentials.ts";
@@ -17,6 +18,8 @@ import { fencersOf } from "./fencers.ts";
 import { FABRIC_API_PORT, serverAddress } from "./settings.ts";
 import { descriptorPath, Inherited } from "./supervisor.ts";
 
+/** No node can have this name. */
+const STORAGE_CGROUP = "_storage";
 const CONTROLLERS = { name: "system:kube-controller-manager", groups: ["system:masters", "system:authenticated"] };
 
 function apiSettings({ dir, settings, credentials }: Daemon): ApiSettings {
@@ -61,6 +64,7 @@ await runDaemon(async (daemon) => {
         dir: dir.storage,
         address: serverAddress(settings),
         networkNamespace: descriptorPath(Inherited.fabricNamespace),
+        adopt: (pid) => openCgroup(dir.cgroupName(), dir.run).child(STORAGE_CGROUP).create().add(pid),
         client,
         clock,
         log,

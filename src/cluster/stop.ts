@@ -6,7 +6,7 @@ import { hasCode } from "../linux/libc.ts";
 import { mountsUnder } from "../linux/mount.ts";
 import { type ClusterDir, SETTINGS_FILE } from "./directory.ts";
 import { closeEgress } from "./egress.ts";
-import { ended, inspect, isDeafToTerm, type ProcessFacts, send } from "./processes.ts";
+import { ended, inspect, isAlive, isDeafToTerm, type ProcessFacts, send } from "./processes.ts";
 import { readSettings, SERVER } from "./settings.ts";
 import { stateOf, supervisorOf } from "./supervisor.ts";
 
@@ -45,12 +45,22 @@ export async function stopComponent(
     await ended([component], EXIT_MS);
   }
   const own = cgroup.child(name);
-  await stopContainers(
-    own.processes().flatMap((pid) => inspect(pid) ?? []),
-    graceMs,
-    say,
-  );
+  const processes = (): ProcessFacts[] => own.processes().flatMap((pid) => inspect(pid) ?? []);
+  await stopContainers(processes(), graceMs, say);
+  await flushVolumes(processes(), graceMs, say);
   await own.remove();
+}
+
+/** A node's mounts go with its last process. Each block volume's client carries the last writes, and then ends. */
+async function flushVolumes(all: readonly ProcessFacts[], graceMs: number, say: (line: string) => void): Promise<void> {
+  const clients = all.filter(({ command }) => command === "nbdfuse");
+  if (clients.length === 0) return;
+  const spared = new Set(clients.map(({ pid }) => pid));
+  for (const other of all) if (!spared.has(other.pid) && !spared.has(other.parent)) send(other, "SIGKILL");
+  await ended(clients, graceMs);
+  const left = clients.filter(isAlive).length;
+  if (left > 0)
+    say(`${left} block volume(s) did not unmount in ${graceMs / 1000} s; writes that were not synced may be lost`);
 }
 
 async function stopContainers(

@@ -99,6 +99,8 @@ interface DriverEnvironment {
 export interface ControllerEnvironment extends DriverEnvironment {
   /** The path of the network namespace that has `address`, if this process is in another. */
   readonly networkNamespace?: string;
+  /** Moves a process that serves volumes out of the server's cgroup, so that it does not end with that. */
+  readonly adopt?: (pid: number) => Promise<void>;
 }
 
 export interface NodeEnvironment extends DriverEnvironment {

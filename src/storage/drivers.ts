@@ -1,5 +1,7 @@
+import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
+import { messageOf } from "../model/log.ts";
 import type { ControllerDriver, ControllerEnvironment, Driver, NodeDriver, NodeEnvironment } from "./driver.ts";
 
 export const localDriver: Driver = {
@@ -16,7 +18,22 @@ export const localDriver: Driver = {
   openNode: async ({ dir }) => (await import("./local/driver.ts")).localNode(dir),
 };
 
-export const builtInDrivers: readonly Driver[] = [localDriver];
+export const blockDriver: Driver = {
+  name: "block.underway.dev",
+  className: "block",
+  capabilities: {
+    accessModes: ["ReadWriteOnce", "ReadWriteOncePod"],
+    needsAttachment: true,
+    unpublishFences: true,
+    boundToNode: false,
+    expandsOnNode: true,
+    attachLimit: 128,
+  },
+  openController: async (environment) => (await import("./block/controller.ts")).openBlockController(environment),
+  openNode: async (environment) => (await import("./block/node.ts")).blockNode(environment),
+};
+
+export const builtInDrivers: readonly Driver[] = [localDriver, blockDriver];
 
 /** One side of every driver, as a process has it. */
 export interface Drivers<Side> {
@@ -27,7 +44,15 @@ export interface Drivers<Side> {
 
 /** Each driver gets a directory of its own below the environment's. */
 export function controllerDrivers(environment: ControllerEnvironment, all = builtInDrivers): Drivers<ControllerDriver> {
-  return lazily(all, environment.dir, (driver, dir) => driver.openController({ ...environment, dir }));
+  const drivers = lazily(all, environment.dir, (driver, dir) => driver.openController({ ...environment, dir }));
+  // Nobody asks again for an attachment that exists, so a driver that may have some to serve is opened unasked.
+  for (const { name, capabilities } of all) {
+    if (!capabilities.needsAttachment || !existsSync(join(environment.dir, name))) continue;
+    drivers.open(name).catch((error: unknown) => {
+      environment.log.error("cannot open a storage driver", { driver: name, error: messageOf(error) });
+    });
+  }
+  return drivers;
 }
 
 export function nodeDrivers(environment: NodeEnvironment, all = builtInDrivers): Drivers<NodeDriver> {

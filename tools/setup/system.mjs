@@ -24,8 +24,13 @@ export const TEST_PACKAGES = {
   "apache2-utils": program("htpasswd"),
   curl: program("curl"),
   "docker-registry": program("docker-registry"),
+  e2fsprogs: program("mkfs.ext4"),
   git: program("git"),
   iproute2: program("ip"),
+  "libnbd-bin": program("nbdfuse"),
+  "mariadb-client-core": program("mariadb"),
+  "mariadb-server-core": program("mariadbd"),
+  nbdkit: program("nbdkit"),
   openssl: program("openssl"),
   zstd: program("zstd"),
   // The rest are the upstream peer's.

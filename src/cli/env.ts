@@ -1,7 +1,9 @@
 import type { ClusterDir } from "../cluster/directory.ts";
+import { readSettings, requireRole, SERVER } from "../cluster/settings.ts";
 import { print, shellQuote } from "./output.ts";
 
 export function env(dir: ClusterDir): void {
-  dir.requireCluster();
+  const settings = readSettings(dir);
+  if (settings.machine) requireRole(dir, settings, SERVER);
   print(`export KUBECONFIG=${shellQuote(dir.kubeconfig)}`, `export UNDERWAY_DIR=${shellQuote(dir.path)}`);
 }

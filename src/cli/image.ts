@@ -1,11 +1,13 @@
 import type { ClusterDir } from "../cluster/directory.ts";
 import { requireRoot } from "../cluster/prerequisites.ts";
+import { AGENT, readSettings, requireRole } from "../cluster/settings.ts";
 import { listImages, loadImageArchive } from "../node/images/load.ts";
 import { print, printTable, say } from "./output.ts";
 
 export async function load(dir: ClusterDir, _options: unknown, file: string): Promise<void> {
   requireRoot();
   dir.requireCluster();
+  if (readSettings(dir).machine) requireRole(dir, readSettings(dir), AGENT);
   const images = await loadImageArchive(dir.images, file, say);
   print(...images.flatMap(({ names }) => shown(names).map((name) => `Loaded ${name}`)));
 }

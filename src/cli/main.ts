@@ -1,12 +1,20 @@
 // Declares the commands. Each one's code is in a file of its own, loaded only when it runs.
-import { statSync } from "node:fs";
-import { resolve } from "node:path";
-import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
+import { Command, CommanderError, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { ClusterDir, DEFAULT_DIR } from "../cluster/directory.ts";
-import type { ReplaceablePart } from "../controllers/index.ts";
 import { MOST_FAKE_NODES, MOST_LOCAL_NODES } from "../cluster/settings.ts";
 import { messageOf } from "../model/log.ts";
+import {
+  address,
+  durationMs,
+  fenceCommand,
+  httpsUrl,
+  notEmpty,
+  parts,
+  profile,
+  range,
+  wholeNumber,
+} from "./options.ts";
 
 const EXIT_BAD_USE = 2;
 
@@ -37,33 +45,6 @@ function onCluster<Options>(
   });
 }
 
-function notEmpty(text: string): string {
-  if (text === "") throw new InvalidArgumentError("It must name a directory.");
-  return text;
-}
-
-function executable(path: string): string {
-  if (path === "") return path;
-  const file = statSync(path, { throwIfNoEntry: false });
-  if (file?.isFile() && file.mode & 0o111) return resolve(path);
-  throw new InvalidArgumentError("It must be the path of a program, with no arguments.");
-}
-
-function wholeNumber(least: number, most: number): (text: string) => number {
-  return (text) => {
-    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
-  };
-}
-
-/** In a fixed order, so that the same parts are the same setting. */
-function parts(text: string): ReplaceablePart[] {
-  const named = new Set(text === "none" ? [] : text.split(",").map((name) => name.trim()));
-  const known = (["scheduler", "controllers"] as const).filter((part) => named.has(part));
-  if (known.length === named.size) return known;
-  throw new InvalidArgumentError('It must be "scheduler", "controllers", both with a comma between, or "none".');
-}
-
 onCluster(
   program,
   "up",
@@ -72,10 +53,8 @@ onCluster(
 )
   .option("--nodes <count>", "how many local nodes it has (default: 1, or as before)", wholeNumber(1, MOST_LOCAL_NODES))
   .option("--fake-nodes <count>", "how many nodes that run no containers it has", wholeNumber(0, MOST_FAKE_NODES))
-  .option("--fence-command <program>", "powers off the node that is its one argument ('': none)", executable)
-  .addOption(
-    new Option("--profile <name>", "upstream: upstream's timers, and no forced steps").choices(["default", "upstream"]),
-  )
+  .addOption(fenceCommand())
+  .addOption(profile())
   .option("--offline", "give pods no way out, and leave the host's network alone")
   .option("--no-offline", "undo an earlier --offline")
   .option("--without <parts>", "scheduler, controllers or both: leave them off, to run your own; none: undo it", parts)
@@ -117,6 +96,30 @@ for (const [verb, name, summary] of [
 ] as const) {
   onCluster(node, `${verb} ${name}`, summary, async () => (await import("./node.ts"))[verb]);
 }
+
+onCluster(
+  program,
+  "server",
+  "run the control plane of several machines",
+  async () => (await import("./server.ts")).server,
+)
+  .option("--advertise <address>", "where the nodes reach it (default: as before, or the default route's)", address)
+  .option("--port <port>", "the API's port (default: as before, or 6443)", wholeNumber(1, 65_535))
+  .option("--cluster-cidr <range>", "the addresses of a new cluster's pods (default: 10.128.0.0/14)", range(8, 22))
+  .option("--service-cidr <range>", "the addresses of a new cluster's Services (default: 172.30.0.0/16)", range(12, 24))
+  .addOption(fenceCommand())
+  .addOption(profile());
+
+onCluster(program, "agent", "run this machine as a node", async () => (await import("./agent.ts")).agent)
+  .addOption(new Option("--server <url>", "the server to join").env("UNDERWAY_SERVER").argParser(httpsUrl))
+  .addOption(new Option("--token <token>", "from `token create`; not needed once joined").env("UNDERWAY_TOKEN"))
+  .option("--name <name>", "the node's name, for good (default: the host's name)")
+  .option("--address <address>", "where the server and other nodes reach this one", address);
+
+const token = program.command("token").description("let machines join a server");
+onCluster(token, "create", "print a new token", async () => (await import("./token.ts")).create).addOption(
+  new Option("--ttl <duration>", "how long it lasts; 0: for ever").argParser(durationMs).default(86_400_000, "24h"),
+);
 
 onCluster(program, "check", "say whether this host can run a cluster", async () => (await import("./check.ts")).check);
 

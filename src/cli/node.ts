@@ -3,7 +3,7 @@ import type { ClusterDir } from "../cluster/directory.ts";
 import { fenceNode } from "../cluster/fence.ts";
 import { isRunning } from "../cluster/lifecycle.ts";
 import { addNode, killNode, setPartitioned, startNode } from "../cluster/nodes.ts";
-import { readSettings } from "../cluster/settings.ts";
+import { readSettings, requireRole, SERVER } from "../cluster/settings.ts";
 import { print, say } from "./output.ts";
 
 export async function add(dir: ClusterDir, _options: unknown, name?: string): Promise<void> {
@@ -32,7 +32,9 @@ export async function heal(dir: ClusterDir, _options: unknown, name: string): Pr
 
 export async function fence(dir: ClusterDir, _options: unknown, name: string): Promise<void> {
   const settings = readSettings(dir);
-  if (!isRunning(dir, settings)) throw new Error('The cluster is not running; start it with "underway up".');
+  if (!isRunning(dir, settings))
+    throw new Error('The cluster is not running; start it with "underway up" or "underway server".');
+  if (settings.machine) requireRole(dir, settings, SERVER);
   const client = adminClient(dir, settings);
   try {
     print(await fenceNode(client, name));

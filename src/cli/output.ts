@@ -1,11 +1,19 @@
 // Answers go to standard output, and progress to standard error.
 
+import { messageOf } from "../model/log.ts";
+
 export function print(...lines: readonly string[]): void {
   process.stdout.write(lines.map((line) => `${line}\n`).join(""));
 }
 
 export function say(line: string): void {
   process.stderr.write(`${line}\n`);
+}
+
+/** For a command whose half-started parts would keep the process alive. */
+export function exitWith(error: unknown): never {
+  say(`underway: ${messageOf(error)}`);
+  process.exit(1);
 }
 
 export function printTable(rows: readonly (readonly string[])[]): void {

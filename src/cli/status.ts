@@ -15,6 +15,7 @@ import { print, printTable } from "./output.ts";
 
 export async function status(dir: ClusterDir, { output }: { readonly output: "text" | "json" }): Promise<void> {
   const settings = readSettings(dir);
+  if (settings.machine?.role === "agent") return (await import("./agent-status.ts")).agentStatus(dir, output);
   const components = componentNames(settings).map((name) => {
     const { state, process } = stateOf(dir, name);
     const address = settings.nodes.find((node) => node.name === name)?.address ?? serverAddress(settings);
@@ -41,7 +42,7 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
     ["Kubeconfig", report.kubeconfig],
     ["Profile", report.profile],
     ...(report.without.length > 0 ? [["Without", report.without.join(", ")]] : []),
-    ["Egress", report.egress ? "on" : settings.offline ? "off (--offline)" : "off"],
+    ...(settings.machine ? [] : [["Egress", report.egress ? "on" : settings.offline ? "off (--offline)" : "off"]]),
   ]);
   print("");
   printTable([

@@ -29,7 +29,7 @@ export function writeKubeconfig(dir: ClusterDir, access: AdminAccess, old: Admin
   const text =
     old && current?.includes(base64(old.cert))
       ? current
-          .replaceAll(/https:\/\/127\.0\.0\.1:\d+/g, (server) => (server === old.server ? access.server : server))
+          .replaceAll(/https:\/\/[\d.]+:\d+/g, (server) => (server === old.server ? access.server : server))
           .replaceAll(base64(old.cert), base64(access.cert))
           .replaceAll(base64(old.key), base64(access.key))
       : kubeconfigText(access);

@@ -1,3 +1,4 @@
+import { X509Certificate } from "node:crypto";
 import { addressIn, parseCidr } from "../model/ip.ts";
 import {
   type Credential,
@@ -35,7 +36,8 @@ export function renewed(old: Credentials | undefined, settings: ClusterSettings,
   const issued = { ...old?.issued };
   const ensure = (role: string, identity: Identity, usages: Usage[], authority = ca): void => {
     const current = issued[role];
-    if (current && expiryMs(current.cert) - nowMs > RENEW_WITHIN_DAYS * DAY_MS) return;
+    const lasts = current && expiryMs(current.cert) - nowMs > RENEW_WITHIN_DAYS * DAY_MS;
+    if (lasts && (identity.ipAddresses ?? []).every((ip) => new X509Certificate(current.cert).checkIP(ip))) return;
     issued[role] = issueCertificate(authority, identity, usages, validity(CERTIFICATE_DAYS));
   };
   ensure("server", serverIdentity(settings), ["server auth"]);

@@ -23,12 +23,21 @@ export async function runDaemon(start: (daemon: Daemon) => Promise<void>): Promi
   const [path = "", name = ""] = process.argv.slice(2);
   const dir = new ClusterDir(path);
   const log = fileLog(dir.log(name), systemClock);
+  const signal = guardProcess(log);
+  try {
+    const state = { settings: readSettings(dir), credentials: readCredentials(dir) };
+    await start({ name, dir, ...state, clock: systemClock, log, signal });
+    writeFileSync(readyFile(dir, name), "");
+    log.info("started", { pid: process.pid, tookMs: Math.round(performance.now()) });
+  } catch (error) {
+    crash(log, error);
+  }
+}
+
+/** Logs what nothing caught. The signal aborts when the process is told to stop. */
+export function guardProcess(log: Log): AbortSignal {
   const stopping = new AbortController();
-  const crash = (error: unknown): never => {
-    log.error("crashed", { error: messageOf(error), stack: (error as Error | undefined)?.stack });
-    process.exit(1);
-  };
-  process.on("uncaughtException", crash);
+  process.on("uncaughtException", (error) => crash(log, error));
   // One failed task is no reason to end every watch and stream.
   process.on("unhandledRejection", (error) => log.error("a task failed and nothing handled it", { error }));
   // Every part survives being killed at any moment, so there is nothing to wait for.
@@ -37,12 +46,10 @@ export async function runDaemon(start: (daemon: Daemon) => Promise<void>): Promi
     stopping.abort();
     process.exit(0);
   });
-  try {
-    const state = { settings: readSettings(dir), credentials: readCredentials(dir) };
-    await start({ name, dir, ...state, clock: systemClock, log, signal: stopping.signal });
-    writeFileSync(readyFile(dir, name), "");
-    log.info("started", { pid: process.pid, tookMs: Math.round(performance.now()) });
-  } catch (error) {
-    crash(error);
-  }
+  return stopping.signal;
+}
+
+function crash(log: Log, error: unknown): never {
+  log.error("crashed", { error: messageOf(error), stack: (error as Error | undefined)?.stack });
+  process.exit(1);
 }

@@ -87,7 +87,7 @@ async function launchServer(plan: Launch, cgroup: Cgroup, fabricFd: number): Pro
 }
 
 /** Brings the settings, the certificates and the kubeconfig up to date. */
-function storeAccess(dir: ClusterDir, settings: ClusterSettings, old: Credentials | undefined): void {
+export function storeAccess(dir: ClusterDir, settings: ClusterSettings, old: Credentials | undefined): void {
   const stored = readSettings(dir);
   const credentials = renewed(old, settings, Date.now());
   if (!isDeepStrictEqual({ ...old, ...credentials }, old)) writeRecord(dir.credentials, credentials);

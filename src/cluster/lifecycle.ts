@@ -15,6 +15,7 @@ import {
   componentNames,
   newSettings,
   readSettings,
+  requireRole,
   withFakeNodes,
   withNodeCount,
 } from "./settings.ts";
@@ -48,6 +49,7 @@ export async function up(dir: ClusterDir, wishes: Wishes, say: Say, signal: Abor
       writeRecord(dir.settings, newSettings());
     }
     const stored = readSettings(dir);
+    requireRole(dir, stored);
     const wasRunning = isRunning(dir, stored);
     const { profile = stored.profile, offline = stored.offline, apiPort = stored.apiPort } = wishes;
     const { fakeNodes = stored.fakeNodes, fenceCommand = stored.fenceCommand } = wishes;

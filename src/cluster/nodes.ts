@@ -7,7 +7,7 @@ import { launch } from "./launch.ts";
 import { exclusively } from "./lifecycle.ts";
 import { requireRoot } from "./prerequisites.ts";
 import { untilReady } from "./readiness.ts";
-import { type ClusterSettings, nextNodeName, readSettings, withNode } from "./settings.ts";
+import { type ClusterSettings, nextNodeName, readSettings, requireRole, withNode } from "./settings.ts";
 import { runningFabric } from "./supervisor.ts";
 
 type Say = (line: string) => void;
@@ -71,6 +71,7 @@ async function whileRunning<T>(dir: ClusterDir, say: Say, work: (running: Runnin
   dir.requireCluster();
   return exclusively(dir, say, () => {
     const settings = readSettings(dir);
+    requireRole(dir, settings);
     const fabric = runningFabric(dir, settings);
     if (!fabric) throw new Error('The cluster is not running; start it with "underway up".');
     return work({ settings, fabric });

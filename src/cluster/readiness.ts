@@ -48,7 +48,7 @@ export async function obstacle(
   }
 }
 
-function nodeObstacle(name: string, node: Node | undefined): string | undefined {
+export function nodeObstacle(name: string, node: Node | undefined): string | undefined {
   if (!node) return `${name} has not registered`;
   const ready = findCondition(node.status?.conditions, "Ready");
   if (ready?.status === "True") return undefined;

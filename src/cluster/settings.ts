@@ -5,6 +5,7 @@ import type { ClusterDir } from "./directory.ts";
 import { readRecord } from "./files.ts";
 
 export const SERVER = "server";
+export const AGENT = "agent";
 export const FAKE_NODES = "fake-nodes";
 export const USUAL_API_PORT = 6443;
 /** On the fabric, where no port is ever taken. */
@@ -20,8 +21,17 @@ export interface LocalNode {
   readonly podCidr: string;
 }
 
+/** One machine of a cluster of several. */
+export interface Machine {
+  readonly role: typeof SERVER | typeof AGENT;
+  /** Where the others reach it. An agent that was given none finds its own at each start. */
+  readonly address?: string;
+}
+
 /** All ranges live in the cluster's own network namespaces, so clusters side by side can have the same ones. */
 export interface ClusterSettings {
+  /** Absent for a local cluster. */
+  readonly machine?: Machine;
   readonly profile: Profile;
   /** Pods get no way out, and the host's network is left alone. */
   readonly offline: boolean;
@@ -96,16 +106,24 @@ export function readSettings(dir: ClusterDir): ClusterSettings {
   return { ...optional, ...(readRecord(dir.settings) as Omit<ClusterSettings, keyof typeof optional>) };
 }
 
-/** The bridge's address: where nodes and pods reach the API, and the nodes' gateway. */
+/** Where nodes and pods reach the API. On a local cluster it is the bridge's address, and the nodes' gateway. */
 export function serverAddress(settings: ClusterSettings): string {
-  return addressIn(parseCidr(settings.fabricCidr), 1);
+  return settings.machine?.address ?? addressIn(parseCidr(settings.fabricCidr), 1);
 }
 
 export function publishedUrl(settings: ClusterSettings): string {
-  return `https://127.0.0.1:${settings.apiPort}`;
+  return `https://${settings.machine?.address ?? "127.0.0.1"}:${settings.apiPort}`;
+}
+
+/** Throws unless the directory is that of this role, or, with none, of a local cluster. */
+export function requireRole(dir: ClusterDir, { machine }: ClusterSettings, role?: Machine["role"]): void {
+  if (machine?.role === role) return;
+  const [held, wanted] = [machine?.role, role].map((each) => `"underway ${each ?? "up"}"`);
+  throw new Error(`${dir.path} belongs to ${held}, and this needs a directory of ${wanted}; name one with --dir.`);
 }
 
 /** The processes of a cluster: its server, an agent for each node, and one for all fake nodes. */
-export function componentNames({ nodes, fakeNodes }: ClusterSettings): string[] {
+export function componentNames({ machine, nodes, fakeNodes }: ClusterSettings): string[] {
+  if (machine) return [machine.role];
   return [SERVER, ...nodes.map(({ name }) => name), ...(fakeNodes > 0 ? [FAKE_NODES] : [])];
 }

@@ -6,8 +6,9 @@ import { hasCode } from "../linux/libc.ts";
 import { mountsUnder } from "../linux/mount.ts";
 import { type ClusterDir, SETTINGS_FILE } from "./directory.ts";
 import { closeEgress } from "./egress.ts";
+import { releaseHost } from "./machine/footprint.ts";
 import { ended, inspect, isAlive, isDeafToTerm, type ProcessFacts, send } from "./processes.ts";
-import { readSettings, SERVER } from "./settings.ts";
+import { componentNames, readSettings, SERVER } from "./settings.ts";
 import { stateOf, supervisorOf } from "./supervisor.ts";
 
 export const CONTAINER_GRACE_MS = 10_000;
@@ -20,12 +21,14 @@ export async function stopCluster(dir: ClusterDir, graceMs: number, say: (line: 
   if (cgroup) {
     // With no grace nothing is read but the cgroup's place, so a cluster with damaged records can be deleted.
     if (graceMs > 0) {
-      await Promise.all(readSettings(dir).nodes.map(({ name }) => stopComponent(dir, cgroup, name, graceMs, say)));
+      const agents = componentNames(readSettings(dir)).filter((name) => name !== SERVER);
+      await Promise.all(agents.map((name) => stopComponent(dir, cgroup, name, graceMs, say)));
       await stopComponent(dir, cgroup, SERVER, graceMs, say);
     }
     await cgroup.remove();
   }
   await closeEgress(dir.id());
+  await releaseHost(dir);
   rmSync(dir.run, { recursive: true, force: true });
 }
 
@@ -39,7 +42,7 @@ export async function stopComponent(
 ): Promise<void> {
   const supervisor = supervisorOf(dir, name);
   const component = stateOf(dir, name).process;
-  if (supervisor) send(supervisor, "SIGKILL");
+  if (supervisor && supervisor.pid !== component?.pid) send(supervisor, "SIGKILL");
   if (component) {
     send(component, "SIGTERM");
     await ended([component], EXIT_MS);

@@ -2,7 +2,7 @@
 // holds the component's namespaces and listening sockets, so they outlive it, at a thousandth of a Node process's memory.
 import { spawn, type StdioOptions } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, existsSync, openSync, rmSync } from "node:fs";
+import { closeSync, existsSync, openSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Cgroup } from "../linux/cgroups.ts";
@@ -48,7 +48,7 @@ while [ -e ${SETTINGS_FILE} ]; do
 done`;
 
 /** A small young generation, and one thread for V8's background work, keep an idle process small. */
-const NODE_FLAGS = ["--max-semi-space-size=2", "--v8-pool-size=1"];
+export const NODE_FLAGS = ["--max-semi-space-size=2", "--v8-pool-size=1"];
 
 export interface Component {
   readonly name: string;
@@ -71,8 +71,7 @@ const runFile = (dir: ClusterDir, name: string, ending: string): string => join(
 /** A supervisor that dies at once is no error here: the component is then `stopped`, and its log says why. */
 export async function supervise(dir: ClusterDir, cgroup: Cgroup, component: Component): Promise<void> {
   const { name, entry, wrapper, inherits } = component;
-  for (const path of [dir.run, dir.logs]) dir.makeOwned(path);
-  for (const ending of ["pid", "ready", "exit"]) rmSync(runFile(dir, name, ending), { force: true });
+  forgetLastRun(dir, name);
   const program = [process.execPath, ...NODE_FLAGS, fileURLToPath(new URL(`${entry}.js`, import.meta.url))];
   const [command = "", ...args] = [...wrapper, "sh", "-c", LOOP, "underway-supervisor", name, ...program];
   const logFd = openSync(dir.log(name), "a", 0o644);
@@ -86,8 +85,7 @@ export async function supervise(dir: ClusterDir, cgroup: Cgroup, component: Comp
     const supervisor = inspect(child.pid ?? 0);
     if (!supervisor) return;
     await cgroup.child(name).create().add(supervisor.pid);
-    const record: SupervisorRecord = { bootId: bootId(), clusterId: dir.id(), supervisor };
-    writeRecord(runFile(dir, name, "json"), record);
+    recordSupervisor(dir, name, supervisor);
     child.stdin?.write("go\n");
   } catch (error) {
     if (!hasCode(error, "ESRCH")) throw error;
@@ -95,6 +93,22 @@ export async function supervise(dir: ClusterDir, cgroup: Cgroup, component: Comp
     child.stdin?.end();
     child.unref();
   }
+}
+
+function forgetLastRun(dir: ClusterDir, name: string): void {
+  for (const path of [dir.run, dir.logs]) dir.makeOwned(path);
+  for (const ending of ["pid", "ready", "exit"]) rmSync(runFile(dir, name, ending), { force: true });
+}
+
+function recordSupervisor(dir: ClusterDir, name: string, supervisor: ProcessFacts | undefined): void {
+  writeRecord(runFile(dir, name, "json"), { bootId: bootId(), clusterId: dir.id(), supervisor });
+}
+
+/** A component in the foreground counts as its own supervisor. */
+export function recordSelf(dir: ClusterDir, name: string): void {
+  forgetLastRun(dir, name);
+  writeFileSync(runFile(dir, name, "pid"), String(process.pid));
+  recordSupervisor(dir, name, inspect(process.pid));
 }
 
 /** The component's supervisor, if it is alive. A record from before a reboot, or copied from elsewhere, names nothing. */
@@ -122,7 +136,8 @@ export function stateOf(dir: ClusterDir, name: string): ComponentState {
   const supervisor = supervisorOf(dir, name);
   if (!supervisor) return { name, state: "stopped" };
   const process = inspect(Number(readIfPresent(runFile(dir, name, "pid"))));
-  if (process?.parent !== supervisor.pid) return { name, state: hasExited(dir, name) ? "restarting" : "starting" };
+  if (process?.parent !== supervisor.pid && process?.pid !== supervisor.pid)
+    return { name, state: hasExited(dir, name) ? "restarting" : "starting" };
   return { name, state: existsSync(readyFile(dir, name)) ? "running" : "starting", process };
 }
 

@@ -15,6 +15,7 @@ import { endpointsCollector, endpointsController } from "./endpoints/controller.
 import { startGarbageCollectors } from "./garbage-collector/start.ts";
 import { finishedJobCollector, jobFinalizerSweeper } from "./job/clean-up.ts";
 import { jobController } from "./job/controller.ts";
+import { joinController, tokenCleaner } from "./joining/controller.ts";
 import { loadBalancerController } from "./load-balancer/controller.ts";
 import { namespaceController } from "./namespace/controller.ts";
 import type { Fencers } from "./node-lifecycle/fencing.ts";
@@ -40,6 +41,8 @@ export interface ControllerSettings {
   readonly caCert: string;
   readonly caKey: string;
   readonly serviceCidr: string;
+  /** If machines may join: the range from which each gets one for its pods. */
+  readonly joinCidr?: string;
   /** Without them claims are bound to existing volumes only. */
   readonly storageDrivers?: Drivers<ControllerDriver>;
   /** The node that shares its machine with the server, if any. */
@@ -55,6 +58,10 @@ export function startControllers(environment: LoopEnvironment, settings: Control
   // kube-controller-manager does not do the work of these, so they always run.
   runController(nodeRoleController(settings.controlPlaneNode), environment);
   runController(definitionCleaner, environment);
+  if (settings.joinCidr) {
+    runController(joinController(settings.joinCidr), environment);
+    runController(tokenCleaner, environment);
+  }
   runController(loadBalancerController, environment);
 }
 

@@ -144,6 +144,16 @@ export function signRequest(
   return certify(issuerOf(authority), request.encoded, usages, validity, false);
 }
 
+/** A PKCS #10 request, signed by the key. */
+export function createRequest(identity: Identity, key: string): string {
+  const { subject, publicKey, altNames } = holderOf(identity, key);
+  const names = sequence(sequence(oid(OID.altNames), encode(Tag.octetString, sequence(...altNames))));
+  const attributes = altNames.length > 0 ? [sequence(oid(OID.requestedExtensions), encode(Tag.set, names))] : [];
+  const signed = sequence(encode(Tag.integer, Buffer.of(0)), subject, publicKey, encode(Tag.explicit, ...attributes));
+  const signature = encode(Tag.bitString, Buffer.of(0), sign("sha256", signed, key));
+  return toPem("CERTIFICATE REQUEST", sequence(signed, sequence(oid(OID.ecdsaWithSha256)), signature));
+}
+
 export function expiryMs(cert: string): number {
   return Date.parse(new X509Certificate(cert).validTo);
 }

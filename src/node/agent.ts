@@ -7,6 +7,7 @@ import { openCgroup } from "../linux/cgroups.ts";
 import { dialFrom } from "../linux/sockets.ts";
 import type { Clock } from "../model/clock.ts";
 import type { Log } from "../model/log.ts";
+import type { ReadonlyTable } from "../model/table.ts";
 import { startStorage } from "./claims/index.ts";
 import { openImages } from "./images/store.ts";
 import { startNetwork } from "./network/index.ts";
@@ -34,11 +35,16 @@ export interface AgentOptions {
   readonly signal: AbortSignal;
   /** The path of the machine's own network namespace, if the node has another. */
   readonly hostNetworkNamespace?: string;
+  /** Holds, under the node's name, what has replaced the credentials in the settings. */
+  readonly renewedCredentials?: ReadonlyTable<NodeSettings["credentials"]>;
+  /** For the Node, if the agent has to create it. */
+  readonly annotations?: Readonly<Record<string, string>>;
 }
 
 /** Resolves once the node can run pods and is registered. It moves the calling process into the node's cgroup. */
 export async function startAgent(options: AgentOptions): Promise<void> {
   const { settings, client, heartbeatClient, clock, log, signal, hostNetworkNamespace } = options;
+  const { renewedCredentials, annotations } = options;
   const { name, dir, profile, clusterDomain, dnsAddress, address } = settings;
   const informers = new Informers({ client, clock, signal });
   const environment = { client, informers, clock, log, profile, signal, host: name };
@@ -79,9 +85,17 @@ export async function startAgent(options: AgentOptions): Promise<void> {
     ...usageRoutes({ settings, cgroup, runtime, volumes, records: pods.records, clock }),
   };
   const workloads = workloadsOf(pods.subjects, runtime);
-  const port = await serveStreams({ settings, workloads, log, signal, clock, extraRoutes });
+  const port = await serveStreams({ settings, workloads, log, signal, clock, extraRoutes, renewedCredentials });
 
-  const description = { settings: { ...settings, port }, machine, runtimeVersion, images, pressures, storage };
+  const description = {
+    settings: { ...settings, port },
+    machine,
+    runtimeVersion,
+    images,
+    pressures,
+    storage,
+    annotations,
+  };
   const registered = await registerNode(description, environment);
   if (!registered) return;
   // After an outage, the old connections would deliver what was missed only when TCP next tries, up to minutes later.

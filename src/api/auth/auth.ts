@@ -23,8 +23,14 @@ export interface Verdict {
 }
 
 export interface Credentials {
-  /** From a client certificate that the cluster's CA signed. */
-  readonly certificate?: { readonly commonName: string; readonly organizations: readonly string[] };
+  readonly certificate?: {
+    readonly commonName: string;
+    readonly organizations: readonly string[];
+    /** The hash of its key, which the client has proved to hold. */
+    readonly keyId?: string;
+    /** It has expired, or the cluster's CA did not sign it: its names are only a claim. */
+    readonly isUnverified?: boolean;
+  };
   /** Names and values in turn, as they were sent, so that repeated impersonation headers stay apart. */
   readonly rawHeaders: readonly string[];
 }

@@ -2,8 +2,9 @@ import { forbidden, statusError, type StatusError } from "../../model/status.ts"
 import type { ApiContext } from "../context.ts";
 import type { User } from "../user.ts";
 import type { Access, Auth, Credentials, Verdict } from "./auth.ts";
-import { ANONYMOUS, MASTERS, nodeNameOf, withStandingGroup } from "./identities.ts";
+import { ANONYMOUS, MASTERS, nodeNameOf } from "./identities.ts";
 import { impersonate } from "./impersonation.ts";
+import { certificateUser } from "./joining.ts";
 import { authorizeNode } from "./node.ts";
 import { authorizeByRoles } from "./rbac.ts";
 import { reviewToken } from "./tokens.ts";
@@ -28,9 +29,8 @@ export function createAuth(context: ApiContext): Auth {
 
   async function authenticate({ certificate, rawHeaders }: Credentials): Promise<User> {
     const headers = headerValues(rawHeaders);
-    const user = certificate?.commonName
-      ? withStandingGroup({ name: certificate.commonName, groups: certificate.organizations })
-      : bearerOf(headers, context);
+    const isByCertificate = certificate?.isUnverified ? !headers.has("authorization") : certificate?.commonName;
+    const user = certificate && isByCertificate ? certificateUser(certificate, context) : bearerOf(headers, context);
     return impersonate(user, headers, (access) => require(user, access));
   }
 

@@ -5,6 +5,7 @@ import { keyOf, type KubeObject, type Resource } from "../../model/object.ts";
 import { type ApiContext, perServer } from "../context.ts";
 import type { User } from "../user.ts";
 import { AUTHENTICATED, serviceAccountGroups, serviceAccountUserName } from "./identities.ts";
+import { bootstrapUser } from "./joining.ts";
 import { JwtKey } from "./jwt.ts";
 
 /** The issuer of bound tokens, and the audience by which they name this API. */
@@ -84,6 +85,8 @@ export type TokenVerdict = { readonly user: User; readonly audiences: string[] }
 
 /** Whose token this is and for which of the audiences, or why it is no good. */
 export function reviewToken(token: string, context: ApiContext, wanted: readonly string[] = [ISSUER]): TokenVerdict {
+  const joining = wanted.includes(ISSUER) && bootstrapUser(token, context);
+  if (joining) return { user: joining, audiences: [ISSUER] };
   const claims = signingKeyOf(context).verify(token);
   if (!claims) return { error: "invalid bearer token" };
   const granted = "aud" in claims ? claims.aud : [ISSUER];

@@ -3,6 +3,7 @@ import { createSecureServer, type Http2SecureServer, type Http2ServerRequest } f
 import type { Duplex } from "node:stream";
 import type { TLSSocket } from "node:tls";
 import { internalError, statusError, StatusError } from "../../model/status.ts";
+import { keyIdOfCertificate } from "../../model/joining.ts";
 import { messageOf } from "../../model/log.ts";
 import { auditFailure } from "../audit.ts";
 import type { Credentials } from "../auth/auth.ts";
@@ -121,13 +122,15 @@ function certificateOf(request: Request): Credentials["certificate"] {
   const socket = request.socket as TLSSocket;
   const connection = ("stream" in request && request.stream.session) || socket;
   if (!certificates.has(connection)) {
-    const { subject } = socket.getPeerCertificate();
-    if (subject && !socket.authorized && !request.headers.authorization)
-      throw statusError("Unauthorized", "Unauthorized");
-    const names = subject && socket.authorized ? subject : undefined;
+    const { subject, raw } = socket.getPeerCertificate();
     certificates.set(
       connection,
-      names && { commonName: [names.CN ?? []].flat().at(-1) ?? "", organizations: [names.O ?? []].flat() },
+      subject && {
+        commonName: [subject.CN ?? []].flat().at(-1) ?? "",
+        organizations: [subject.O ?? []].flat(),
+        keyId: keyIdOfCertificate(raw),
+        isUnverified: !socket.authorized,
+      },
     );
   }
   return certificates.get(connection);

@@ -10,6 +10,7 @@ import { messageOf, type Log } from "../../model/log.ts";
 import { responseHead } from "../../client/sockets.ts";
 import { badRequest, statusError, StatusError } from "../../model/status.ts";
 import { parseLogOptions } from "../../model/stream-options.ts";
+import type { ReadonlyTable } from "../../model/table.ts";
 import type { Upgrade } from "../../client/websocket.ts";
 import type { NodeSettings } from "../settings.ts";
 import type { ContainerName, Workloads } from "./workloads.ts";
@@ -19,6 +20,7 @@ export type Route = (query: URLSearchParams) => unknown;
 
 export interface StreamsOptions {
   readonly settings: Pick<NodeSettings, "address" | "port" | "credentials">;
+  readonly renewedCredentials?: ReadonlyTable<NodeSettings["credentials"]>;
   readonly workloads: Workloads;
   readonly log: Log;
   readonly signal: AbortSignal;
@@ -37,6 +39,10 @@ export async function serveStreams(options: StreamsOptions): Promise<number> {
   // A client without a certificate gets past the handshake, to be told why it is refused.
   const tls = { ca: caCert, cert, key, requestCert: true, rejectUnauthorized: false };
   const server = createServer({ ...tls, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS });
+  const renew = (next?: NodeSettings["credentials"]): void =>
+    next && server.setSecureContext({ ...next, ca: next.caCert });
+  renew(options.renewedCredentials?.all()[0]);
+  options.renewedCredentials?.subscribe((_name, next) => renew(next));
   const refusalOf = (error: unknown, request: IncomingMessage): { code: number; text: string } => {
     if (error instanceof StatusError) return { code: error.status.code, text: error.message };
     log.warn("a request to the agent failed", { path: request.url?.split("?")[0], error: messageOf(error) });

@@ -1,0 +1,75 @@
+// Reading the values of options.
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { InvalidArgumentError, Option } from "commander";
+import type { ReplaceablePart } from "../controllers/index.ts";
+import { parseIPv4 } from "../model/ip.ts";
+
+export function notEmpty(text: string): string {
+  if (text === "") throw new InvalidArgumentError("It must name a directory.");
+  return text;
+}
+
+function executable(path: string): string {
+  if (path === "") return path;
+  const file = statSync(path, { throwIfNoEntry: false });
+  if (file?.isFile() && file.mode & 0o111) return resolve(path);
+  throw new InvalidArgumentError("It must be the path of a program, with no arguments.");
+}
+
+export function wholeNumber(least: number, most: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
+  };
+}
+
+/** In a fixed order, so that the same parts are the same setting. */
+export function parts(text: string): ReplaceablePart[] {
+  const named = new Set(text === "none" ? [] : text.split(",").map((name) => name.trim()));
+  const known = (["scheduler", "controllers"] as const).filter((part) => named.has(part));
+  if (known.length === named.size) return known;
+  throw new InvalidArgumentError('It must be "scheduler", "controllers", both with a comma between, or "none".');
+}
+
+export function address(text: string): string {
+  if (parseIPv4(text) !== undefined && !/^(0|127)\./.test(text)) return text;
+  throw new InvalidArgumentError("It must be an IPv4 address that other machines can reach.");
+}
+
+export function range(shortest: number, longest: number): (text: string) => string {
+  return (text) => {
+    const [, first = "", length] = /^(.*)\/(\d+)$/.exec(text) ?? [];
+    const isAligned = (parseIPv4(first) ?? NaN) % 2 ** (32 - Number(length)) === 0;
+    if (isAligned && Number(length) >= shortest && Number(length) <= longest) return text;
+    throw new InvalidArgumentError(`It must be an IPv4 range from /${shortest} to /${longest}, such as 10.64.0.0/16.`);
+  };
+}
+
+export function httpsUrl(text: string): string {
+  if (URL.canParse(text) && new URL(text).protocol === "https:") return new URL(text).origin;
+  throw new InvalidArgumentError("It must be a URL such as https://192.0.2.1:6443.");
+}
+
+export function durationMs(text: string): number {
+  const unitMs: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+  if (!/^(0|(\d{1,5}[smhd]){1,4})$/.test(text))
+    throw new InvalidArgumentError("It must be like 90s, 1h30m or 7d, or 0.");
+  return [...text.matchAll(/(\d+)(\D)/g)].reduce(
+    (sum, [, count, unit = ""]) => sum + Number(count) * (unitMs[unit] ?? 0),
+    0,
+  );
+}
+
+export function profile(): Option {
+  return new Option("--profile <name>", "upstream: upstream's timers, and no forced steps").choices([
+    "default",
+    "upstream",
+  ]);
+}
+
+export function fenceCommand(): Option {
+  return new Option("--fence-command <program>", "powers off the node that is its one argument ('': none)").argParser(
+    executable,
+  );
+}

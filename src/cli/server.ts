@@ -1,0 +1,12 @@
+import type { ClusterDir } from "../cluster/directory.ts";
+import { runServer, type ServerWishes } from "../cluster/machine/server.ts";
+import { publishedUrl } from "../cluster/settings.ts";
+import { exitWith, print, say, shellQuote } from "./output.ts";
+
+export async function server(dir: ClusterDir, wishes: ServerWishes): Promise<void> {
+  const settings = await runServer(dir, wishes, say).catch(exitWith);
+  print(
+    `The server is ready at ${publishedUrl(settings)}. "underway token create" lets machines join. To use it:`,
+    `  export KUBECONFIG=${shellQuote(dir.kubeconfig)}`,
+  );
+}

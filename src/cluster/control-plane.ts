@@ -1,0 +1,81 @@
+// The store, the API and the controllers: the server of a local cluster, and that of several machines.
+import { mkdirSync } from "node:fs";
+import type { Http2SecureServer } from "node:http2";
+import { dirname } from "node:path";
+import type { ApiSettings } from "../api/context.ts";
+import { createHttpsServer } from "../api/http/server.ts";
+import { startApi } from "../api/server.ts";
+import { Informers } from "../client/informers.ts";
+import { startControllers } from "../controllers/index.ts";
+import { openCgroup } from "../linux/cgroups.ts";
+import type { Dial } from "../model/dial.ts";
+import type { LoopEnvironment } from "../reconcile/loop.ts";
+import { controllerDrivers } from "../storage/drivers.ts";
+import { openSqliteStore } from "../store/sqlite/store.ts";
+import { credentialOf } from "./credentials.ts";
+import type { Daemon } from "./daemon.ts";
+import { fencersOf } from "./fencers.ts";
+import { FABRIC_API_PORT, serverAddress } from "./settings.ts";
+
+/** No node can have this name. */
+const STORAGE_CGROUP = "_storage";
+const CONTROLLERS = { name: "system:kube-controller-manager", groups: ["system:masters", "system:authenticated"] };
+
+/** Where the server stands in the network. */
+export interface Placement {
+  readonly dial: Dial;
+  /** The one in which the server's address is, if not the process's own. */
+  readonly networkNamespace?: string;
+  listen(https: Http2SecureServer): Promise<unknown>;
+}
+
+function apiSettings({ dir, settings, credentials }: Daemon): ApiSettings {
+  return {
+    profile: settings.profile,
+    serviceCidr: settings.serviceCidr,
+    advertise: { address: serverAddress(settings), port: settings.machine ? settings.apiPort : FABRIC_API_PORT },
+    caCert: credentials.ca.cert,
+    agentClient: credentialOf(credentials, "agent-client"),
+    frontProxy: { ...credentialOf(credentials, "front-proxy"), caCert: credentials.frontProxyCa.cert },
+    serviceAccountKey: credentials.serviceAccountKey,
+    auditLogPath: dir.log("audit"),
+  };
+}
+
+/** Resolves to the environment of the controllers. */
+export async function startControlPlane(daemon: Daemon, placement: Placement): Promise<LoopEnvironment> {
+  const { dir, settings, credentials, clock, log, signal } = daemon;
+  const { dial, networkNamespace } = placement;
+  mkdirSync(dirname(dir.store), { recursive: true, mode: 0o700 });
+  const store = openSqliteStore(dir.store, { clock, log });
+  const api = await startApi({ store, settings: apiSettings(daemon), clock, log, dial, signal });
+
+  // A machine that joins finds the CA at the end of the chain.
+  const { cert, key } = credentialOf(credentials, "server");
+  const caCert = credentials.ca.cert;
+  await placement.listen(createHttpsServer(api, { cert: cert + caCert, key, clientCa: caCert }));
+
+  const client = api.clientFor(CONTROLLERS);
+  const informers = new Informers({ client, clock, signal });
+  const environment = { client, informers, clock, log, profile: settings.profile, signal };
+  startControllers(environment, {
+    caCert,
+    caKey: credentials.ca.key,
+    serviceCidr: settings.serviceCidr,
+    joinCidr: settings.machine && settings.clusterCidr,
+    controlPlaneNode: settings.nodes[0]?.name,
+    fencers: fencersOf(dir, settings.fenceCommand),
+    without: settings.without,
+    storageDrivers: controllerDrivers({
+      dir: dir.storage,
+      address: serverAddress(settings),
+      networkNamespace,
+      adopt: (pid) => openCgroup(dir.cgroupName(), dir.run).child(STORAGE_CGROUP).create().add(pid),
+      client,
+      clock,
+      log,
+      signal,
+    }),
+  });
+  return environment;
+}

@@ -1,0 +1,124 @@
+// `underway agent`: this machine as a node, in its own namespaces.
+import { hostname } from "node:os";
+import { Client } from "../../client/client.ts";
+import { httpTransport } from "../../client/http.ts";
+import { keyIdOfCertificate, keyIdOfKey, MACHINE, NODE_IDENTITY } from "../../model/joining.ts";
+import { messageOf } from "../../model/log.ts";
+import { Table } from "../../model/table.ts";
+import { startAgent } from "../../node/agent.ts";
+import type { NodeSettings } from "../../node/settings.ts";
+import type { ClusterDir } from "../directory.ts";
+import { nodeSettings } from "../node-settings.ts";
+import { requirePrerequisites } from "../prerequisites.ts";
+import { AGENT, AGENT_PORT, newSettings } from "../settings.ts";
+import { ownAddress, requireFreePort, requireOutside } from "./addresses.ts";
+import { type Applicant, keepCertificates } from "./certificates.ts";
+import { claimHost, requireUnclaimedHost } from "./footprint.ts";
+import { type Foreground, runInForeground, type Say } from "./foreground.ts";
+import { join, readFacts } from "./join.ts";
+import { identityKey, type Membership, readMembership, writeMembership } from "./membership.ts";
+import { parseToken } from "./token.ts";
+
+export interface AgentWishes {
+  readonly server?: string;
+  readonly token?: string;
+  readonly name?: string;
+  readonly address?: string;
+}
+
+/** Resolves to the node's name once it has registered. */
+export async function runAgent(dir: ClusterDir, wishes: AgentWishes, say: Say): Promise<string> {
+  requirePrerequisites(dir);
+  const joined = readMembership(dir);
+  const server = wishes.server ?? joined?.server;
+  const name = joined?.name ?? wishes.name ?? hostname().toLowerCase();
+  if (wishes.name && wishes.name !== name) {
+    throw new Error(`This machine joined as ${name}, and keeps that name; "underway delete" lets it join afresh.`);
+  }
+  if (!server || !(joined || wishes.token))
+    throw new Error("This machine has not joined yet; give --server and --token.");
+  const token = wishes.token ? parseToken(wishes.token) : undefined;
+  if (joined && token && token.caKeyId !== keyIdOfCertificate(joined.caCert)) {
+    throw new Error('This machine belongs to another cluster than the token; "underway delete" lets it join afresh.');
+  }
+  let address = "";
+  await runInForeground(
+    dir,
+    {
+      role: AGENT,
+      settings(stored) {
+        const fixed = wishes.address ?? stored?.machine?.address;
+        address = fixed ?? ownAddress("--address", new URL(server).hostname);
+        requireUnclaimedHost(dir);
+        requireFreePort(address, AGENT_PORT, "stop the other agent or kubelet on this machine");
+        return { ...newSettings(), nodes: [], machine: { role: AGENT, address: fixed } };
+      },
+      async start(foreground) {
+        const applicant = { name, key: identityKey(dir), machine: `the host ${hostname()} at ${address}` };
+        const membership = joined ? { ...joined, server } : token && (await join(server, token, applicant, foreground));
+        if (membership) await runMember(membership, applicant, address, foreground);
+      },
+    },
+    say,
+  );
+  return name;
+}
+
+async function runMember(
+  first: Membership,
+  applicant: Applicant,
+  address: string,
+  foreground: Foreground,
+): Promise<void> {
+  const { dir, clock, log, signal } = foreground;
+  const { name, server, caCert } = first;
+  const { key, machine } = applicant;
+  let membership = first;
+  const remember = (change: Partial<Membership>): void => {
+    writeMembership(dir, { ...membership, ...change });
+    membership = { ...membership, ...change };
+  };
+  remember({});
+  requireOutside(address, [first.clusterCidr, first.serviceCidr]);
+  claimHost(dir);
+
+  const access = {
+    server,
+    caCert,
+    key,
+    userAgent: "kubelet",
+    get cert() {
+      return membership.clientCert;
+    },
+  };
+  const connect = (): Client => new Client(httpTransport(access));
+  const [client, heartbeatClient] = [connect(), connect()];
+  const serving = (): NodeSettings["credentials"] => ({ caCert, key, cert: membership.servingCert });
+  const credentials = new Table<NodeSettings["credentials"]>();
+  void keepCertificates({
+    ...foreground,
+    applicant,
+    connect,
+    current: () => membership,
+    renewed(certificates) {
+      remember(certificates);
+      credentials.set(name, serving());
+      // A connection keeps the rights of the certificate that opened it.
+      for (const each of [client, heartbeatClient]) each.close();
+    },
+  });
+  await startAgent({
+    settings: nodeSettings(dir, AGENT, membership, { name, address, podCidr: first.podCidr }, serving()),
+    renewedCredentials: credentials,
+    annotations: { [NODE_IDENTITY]: keyIdOfKey(key), [MACHINE]: machine },
+    client,
+    heartbeatClient,
+    clock,
+    log,
+    signal,
+  });
+  // A node starts without the API, so a change of the server's profile reaches it at the start after this one.
+  readFacts(client).then(remember, (error: unknown) =>
+    log.warn("cannot read the cluster's settings", { error: messageOf(error) }),
+  );
+}

@@ -1,0 +1,102 @@
+// `underway server`: the control plane of a cluster whose nodes are other machines.
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import type { Client } from "../../client/client.ts";
+import { dialFrom } from "../../linux/sockets.ts";
+import { ConfigMap } from "../../model/generated/core-v1.ts";
+import { ClusterRoleBinding, Role, RoleBinding } from "../../model/generated/rbac-v1.ts";
+import { cidrContains, parseCidr } from "../../model/ip.ts";
+import { BOOTSTRAPPERS, CLUSTER_FACTS, RETURNING_NODES } from "../../model/joining.ts";
+import { apiVersionOf, type ObjectKey, type Resource } from "../../model/object.ts";
+import type { Profile } from "../../model/profile.ts";
+import { startControlPlane } from "../control-plane.ts";
+import { readCredentials } from "../credentials.ts";
+import type { ClusterDir } from "../directory.ts";
+import { storeAccess } from "../launch.ts";
+import { requireRoot } from "../prerequisites.ts";
+import { type ClusterSettings, newSettings, readSettings } from "../settings.ts";
+import { ownAddress, requireFreePort, requireOutside } from "./addresses.ts";
+import { runInForeground, type Say } from "./foreground.ts";
+
+const EVERY_ADDRESS = "0.0.0.0";
+
+/** What is left out stays as it was at the last start. */
+export interface ServerWishes {
+  readonly advertise?: string;
+  readonly port?: number;
+  readonly profile?: Profile;
+  readonly fenceCommand?: string;
+  readonly clusterCidr?: string;
+  readonly serviceCidr?: string;
+}
+
+export async function runServer(dir: ClusterDir, wishes: ServerWishes, say: Say): Promise<ClusterSettings> {
+  requireRoot();
+  await runInForeground(
+    dir,
+    {
+      role: "server",
+      settings(stored) {
+        const settings = settingsOf(stored, wishes);
+        requireFreePort(EVERY_ADDRESS, settings.apiPort, "free it, or choose another with --port");
+        // The old address must still be stored, for the kubeconfig to be brought from it to the new one.
+        if (existsSync(dir.credentials)) storeAccess(dir, settings, readCredentials(dir));
+        return settings;
+      },
+      async start(foreground) {
+        const { settings } = foreground;
+        if (!existsSync(dir.credentials)) storeAccess(dir, settings, undefined);
+        const { client } = await startControlPlane(
+          { ...foreground, credentials: readCredentials(dir) },
+          {
+            dial: dialFrom(undefined),
+            listen: (https) => once(https.listen(settings.apiPort, EVERY_ADDRESS), "listening"),
+          },
+        );
+        await prepareForJoining(client, settings);
+      },
+    },
+    say,
+  );
+  return readSettings(dir);
+}
+
+function settingsOf(stored: ClusterSettings | undefined, wishes: ServerWishes): ClusterSettings {
+  const old = stored ?? { ...newSettings(), nodes: [] };
+  const { port = old.apiPort, profile = old.profile, fenceCommand = old.fenceCommand } = wishes;
+  const { clusterCidr = old.clusterCidr, serviceCidr = old.serviceCidr } = wishes;
+  if (stored && (clusterCidr !== old.clusterCidr || serviceCidr !== old.serviceCidr)) {
+    throw new Error(`The cluster's ranges are ${old.clusterCidr} and ${old.serviceCidr}, and cannot change.`);
+  }
+  const startsIn = (one: string, other: string): boolean => cidrContains(parseCidr(other), one.split("/")[0] ?? "");
+  if (startsIn(clusterCidr, serviceCidr) || startsIn(serviceCidr, clusterCidr)) {
+    throw new Error(`The ranges of pods, ${clusterCidr}, and of Services, ${serviceCidr}, overlap.`);
+  }
+  const address = wishes.advertise ?? old.machine?.address ?? ownAddress("--advertise");
+  requireOutside(address, [clusterCidr, serviceCidr]);
+  const machine = { role: "server", address } as const;
+  return { ...old, apiPort: port, profile, fenceCommand, clusterCidr, serviceCidr, machine };
+}
+
+/** Tokens may ask for certificates, and nodes may read what they must know of the cluster. */
+async function prepareForJoining(client: Client, settings: ClusterSettings): Promise<void> {
+  const apply = (resource: Resource, metadata: ObjectKey, fields: object): Promise<unknown> => {
+    const object = { apiVersion: apiVersionOf(resource), kind: resource.kind, metadata, ...fields };
+    return client.patch(resource, metadata, object, { type: "apply", force: true, fieldManager: "underway-server" });
+  };
+  const binding = (kind: string, name: string, groups: string[]): object => ({
+    roleRef: { apiGroup: Role.group, kind, name },
+    subjects: groups.map((group) => ({ apiGroup: Role.group, kind: "Group", name: group })),
+  });
+  const { profile, clusterCidr, serviceCidr, clusterDomain } = settings;
+  await apply(ConfigMap, CLUSTER_FACTS, { data: { profile, clusterCidr, serviceCidr, clusterDomain } });
+  await apply(Role, CLUSTER_FACTS, {
+    rules: [{ verbs: ["get"], apiGroups: [""], resources: ["configmaps"], resourceNames: [CLUSTER_FACTS.name] }],
+  });
+  await apply(RoleBinding, CLUSTER_FACTS, binding("Role", CLUSTER_FACTS.name, ["system:nodes"]));
+  await apply(
+    ClusterRoleBinding,
+    { name: "underway:node-bootstrapper" },
+    binding("ClusterRole", "system:node-bootstrapper", [BOOTSTRAPPERS, RETURNING_NODES]),
+  );
+}

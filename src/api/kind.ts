@@ -1,5 +1,5 @@
 import type { Field } from "../model/field.ts";
-import type { DeleteOptions } from "../model/generated/meta-v1.ts";
+import type { DeleteOptions, ObjectMeta } from "../model/generated/meta-v1.ts";
 import type { NameRule } from "../model/names.ts";
 import type { Draft, KubeObject, Resource } from "../model/object.ts";
 import type { Schema } from "../model/schema.ts";
@@ -47,6 +47,9 @@ export interface Kind<T extends KubeObject = KubeObject> {
   /** A DNS subdomain, unless given. */
   readonly nameRule?: NameRule;
 
+  /** Its finalizers need no domain, as a custom kind's do not. */
+  readonly takesBareFinalizers?: boolean;
+
   /** Idempotent: it runs again after admission has changed the object. */
   defaults?(object: T): void;
   /** Sets what the server decides. With a `status` subresource, status has already been cleared, or copied from `old`. */
@@ -59,6 +62,12 @@ export interface Kind<T extends KubeObject = KubeObject> {
   warnings?(object: T, old: T | undefined): readonly string[];
   /** The part of the object whose change raises `metadata.generation`. Without it, the kind has no generation. */
   generationOf?(object: T): unknown;
+  /** The object as a write other than an apply counts as having sent it, where that decides who owns a field. */
+  asWritten?(object: T): T;
+  /** Top-level fields that have no owners, since no update can change them. */
+  readonly unownedFields?: readonly string[];
+  /** By `apiVersion`, the same object in each version that has other fields. Owners there are released and conflicted too. */
+  readonly inOtherVersions?: Readonly<Record<string, { of(object: T): KubeObject }["of"]>>;
   /** A PUT creates the object if it is missing. */
   readonly createsOnUpdate?: boolean;
   /** A PUT without a resource version is refused. */
@@ -88,6 +97,8 @@ export interface Deletion<T> {
   gracePeriod?(object: T, requestedSeconds: number | undefined): number;
   /** Changes the object in the write that sets its deletion timestamp, such as by adding a finalizer. */
   begin?(object: T): void;
+  /** Marking it sets the timestamp, but no grace period and no new generation. */
+  readonly setsOnlyTimestamp?: boolean;
   /** Whether something other than `metadata.finalizers` still keeps it. */
   isHeld?(object: T): boolean;
   /** `Background`, unless given. */
@@ -132,6 +143,8 @@ export interface PartSubresource<T> {
   readonly type: "part";
   /** Get, patch and update, unless given. */
   readonly verbs?: readonly Verb[];
+  /** The metadata that is put back as it was, before the write comes to own any of it. */
+  readonly fixedMetadata?: readonly (keyof ObjectMeta)[];
   /** Returns the object to store: `old`, with the part taken from `sent`. */
   merge(sent: T, old: T, call: Call): T;
   /** Stands in for the kind's own `validate`. */
@@ -171,19 +184,27 @@ export function kindKey({ group, version, plural }: Pick<Resource, "group" | "ve
   return `${group}/${version}/${plural}`;
 }
 
-/** The usual `status` subresource: status, labels and annotations may change, and nothing else. */
+/** All that a client can otherwise change. */
+export const ALL_METADATA = [
+  "labels",
+  "annotations",
+  "finalizers",
+  "ownerReferences",
+  "generateName",
+  "deletionTimestamp",
+  "deletionGracePeriodSeconds",
+] as const;
+
+/** The usual merge of a write to `status`: the status and the metadata may change, and nothing else. */
+export function withStatusOf<T extends KubeObject & { status?: unknown }>({ metadata, status }: T, old: T): T {
+  return { ...old, metadata, status };
+}
+
 export function statusSubresource<T extends KubeObject & { status?: unknown }>(
   validate?: PartSubresource<T>["validate"],
+  fixedMetadata?: PartSubresource<T>["fixedMetadata"],
 ): PartSubresource<T> {
-  return {
-    type: "part",
-    merge: ({ status, metadata: { labels, annotations } }, old) => ({
-      ...old,
-      metadata: { ...old.metadata, labels, annotations },
-      status,
-    }),
-    validate,
-  };
+  return { type: "part", fixedMetadata, merge: withStatusOf, validate };
 }
 
 const ALL_VERBS: readonly Verb[] = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];

@@ -75,6 +75,7 @@ function valueOf(unresolved, depth) {
   const { type, format, properties, values, items } = resolveSchema(unresolved);
   const child = (schema) => fc.constant(null).chain(() => fc.option(valueOf(schema, depth + 1)));
   if (depth > 4) return fc.constant(null);
+  if (unresolved.ref?.endsWith("OrBool")) return fc.constantFrom(false, { type: "string" });
   if (properties) {
     const fields = Object.entries({ ...properties, stray: {} }).map(([name, schema]) => [name, child(schema)]);
     return fc.record(Object.fromEntries(fields), { requiredKeys: [] });

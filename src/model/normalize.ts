@@ -33,6 +33,7 @@ function readerOf(schema: Schema): Reader {
 const SCHEMA_PROPS: Schema = { ref: "io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.JSONSchemaProps" };
 
 function compile(unresolved: Schema): Reader {
+  if (unresolved.ref === `${SCHEMA_PROPS.ref}OrBool`) return readSchemaOrBoolean;
   if (unresolved.ref?.startsWith(`${SCHEMA_PROPS.ref}Or`)) return readSchemaUnion;
   const schema = resolveSchema(unresolved);
   switch (schema.type) {
@@ -135,6 +136,11 @@ function readSchemaUnion(value: unknown, walk: Walk): unknown {
   return isJsonObject(value) ? readerOf(SCHEMA_PROPS)(value, { path: walk.path, unknownFields: [] }) : value;
 }
 
+function readSchemaOrBoolean(value: unknown, walk: Walk): unknown {
+  const fits = typeof value === "boolean" || isJsonObject(value);
+  return fits ? readSchemaUnion(value, walk) : refuse("boolean or JSON schema expected", walk);
+}
+
 function readString(value: unknown, walk: Walk): string {
   const text = value ?? "";
   return typeof text === "string" ? text : mismatch(text, "string", walk);
@@ -152,6 +158,8 @@ function readInt64(value: unknown, walk: Walk): number {
 }
 
 function readBytes(value: unknown, walk: Walk): string {
+  if (Array.isArray(value) && value.every((byte) => byte === (byte & 255)))
+    return Buffer.from(value).toString("base64");
   const text = readString(value, walk).replace(/[\r\n]/g, "");
   const padding = text.endsWith("==") ? 2 : Number(text.endsWith("="));
   const illegalAt = text.slice(0, text.length - padding).search(/[^A-Za-z0-9+/]/);

@@ -2,8 +2,9 @@ import { on } from "node:events";
 import { expect } from "vitest";
 import { WebSocket } from "ws";
 import { pathOf } from "../../src/client/client.ts";
-import { ConfigMap, PodTemplate } from "../../src/model/generated/core-v1.ts";
+import { ConfigMap, Pod, PodTemplate } from "../../src/model/generated/core-v1.ts";
 import { behaviour, podSpec, refusal } from "../support/behaviour.ts";
+import { unscheduled } from "../support/drafts.ts";
 
 /** The first events of a watch. */
 async function take(events, count) {
@@ -29,6 +30,15 @@ behaviour("a watch reports the additions, changes and deletions that its labels 
   expect((await live).map(brief)).toEqual(["ADDED a", "MODIFIED a 1", "ADDED b", "DELETED a 1", "DELETED b"]);
   expect((await take(watch("side=a"), 3)).map(brief)).toEqual(["ADDED a", "MODIFIED a 1", "DELETED a 1"]);
   expect((await take(watch("side=b"), 2)).map(brief)).toEqual(["ADDED b", "DELETED b"]);
+});
+
+behaviour("a removed pod's last event says that its grace period is over", [], async (t) => {
+  const { metadata } = await t.create(Pod, { metadata: { name: "p" }, spec: unscheduled });
+  await t.remove(Pod, "p");
+  const events = t.client.watch(Pod, { namespace: t.namespace, resourceVersion: metadata.resourceVersion });
+  let last;
+  for await (last of events) if (last.type === "DELETED") break;
+  expect(last.object.metadata).toMatchObject({ deletionGracePeriodSeconds: 0, deletionTimestamp: expect.any(String) });
 });
 
 behaviour("a watch starts after any version, such as the last that an earlier watch saw", [90, 91], async (t) => {

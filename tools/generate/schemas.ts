@@ -28,6 +28,9 @@ const SCALARS: Readonly<Record<string, Schema>> = {
   "io.k8s.apimachinery.pkg.apis.meta.v1.MicroTime": { type: "string", format: "date-time-micro" },
 };
 
+/** Lists that get a default when they are absent, and are refused when they are empty. */
+const KEPT_EMPTY = new Set(["io.k8s.api.autoscaling.v2.HPAScalingRules.policies"]);
+
 type Messages = ReadonlyMap<string, ProtoField[]>;
 type LocatedField = ProtoField & { path: number[]; declaredIn: string };
 
@@ -50,7 +53,9 @@ function deriveDefinition(name: string, source: OpenApiSchema, messages: Message
       const field = located.get(key);
       if (!field && messages.has(name) && !order.includes(key)) console.warn(`${name}.${key} has no protobuf field`);
       const schema = convert(property);
-      const presence = presenceOf(schema, property, field, source.required?.includes(key) ?? false);
+      const presence = KEPT_EMPTY.has(`${name}.${key}`)
+        ? undefined
+        : presenceOf(schema, property, field, source.required?.includes(key) ?? false);
       return [key, { ...schema, presence, protobuf: field?.path }];
     });
   return { ...definition, properties: Object.fromEntries(properties) };

@@ -32,8 +32,16 @@ function problemWith(request: AdmissionRequest, node: string, context: ApiContex
     return request.name === node ? undefined : `can only access the ${request.resource.kind} with its own name`;
   if (writes(request, PersistentVolumeClaim, "status")) {
     const fixed = (claim?: PersistentVolumeClaim): unknown => {
-      const { labels, annotations } = claim?.metadata ?? {};
-      return [labels, annotations, claim?.spec, claim?.status?.phase, claim?.status?.accessModes];
+      const { labels, annotations, finalizers, ownerReferences } = claim?.metadata ?? {};
+      return [
+        labels,
+        annotations,
+        finalizers,
+        ownerReferences,
+        claim?.spec,
+        claim?.status?.phase,
+        claim?.status?.accessModes,
+      ];
     };
     if (!equal(fixed(request.object), fixed(request.oldObject)))
       return "can only update a claim's capacity and conditions";
@@ -76,8 +84,8 @@ function nodeProblem(request: AdmissionRequest, node: string): string | undefine
   if (request.name !== node) return `is not allowed to modify node "${request.name}"`;
   if (!writes(request, Node, "status")) return undefined;
   const { object, oldObject: old } = request;
-  if (old && !request.subresource) {
-    if (!equal(object.spec?.taints, old.spec?.taints)) return "is not allowed to modify taints";
+  if (old) {
+    if (!request.subresource && !equal(object.spec?.taints, old.spec?.taints)) return "is not allowed to modify taints";
     if (!equal(object.metadata.ownerReferences, old.metadata.ownerReferences))
       return "is not allowed to modify ownerReferences";
   }

@@ -28,6 +28,8 @@ export interface Credentials {
     readonly organizations: readonly string[];
     /** The hash of its key, which the client has proved to hold. */
     readonly keyId?: string;
+    /** The hash of the whole certificate, by which an audit can tell one credential from another. */
+    readonly sha256?: string;
     /** It has expired, or the cluster's CA did not sign it: its names are only a claim. */
     readonly isUnverified?: boolean;
   };

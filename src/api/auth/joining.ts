@@ -39,7 +39,9 @@ export function bootstrapUser(token: string, context: ApiContext): User | undefi
  * machine that it replaced, and lets its own ask for a new certificate however old the last one is.
  */
 export function certificateUser(certificate: NonNullable<Credentials["certificate"]>, context: ApiContext): User {
-  const user = withStandingGroup({ name: certificate.commonName, groups: certificate.organizations });
+  const { commonName, organizations, sha256 } = certificate;
+  const extra = sha256 ? { "authentication.kubernetes.io/credential-id": [`X509SHA256=${sha256}`] } : undefined;
+  const user = withStandingGroup({ name: commonName, groups: organizations, extra });
   const node = nodeNameOf(user);
   const identity = node && context.table(Node).get(node)?.metadata.annotations?.[NODE_IDENTITY];
   if (identity ? identity !== certificate.keyId : certificate.isUnverified) {

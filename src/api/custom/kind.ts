@@ -8,7 +8,8 @@ import type { Schema } from "../../model/schema.ts";
 import { forbidden } from "../../model/status.ts";
 import type { ApiContext } from "../context.ts";
 import { compareVersions } from "../discovery.ts";
-import type { Kind, Subresource } from "../kind.ts";
+import { ALL_METADATA, type Kind, type Subresource } from "../kind.ts";
+import { knownFinalizer } from "../resources/metadata.ts";
 import { columnsOf } from "./columns.ts";
 import { conversionOf } from "./conversion.ts";
 import { fieldNamesOf } from "./json-path.ts";
@@ -47,11 +48,10 @@ export function customKind(
     },
     normalize: (value) => prune(value, openApi) as { value: CustomObject; unknownFields: string[] },
     defaults: (object) => applyDefaults(object, openApi),
-    prepare(object, old, { context, dryRun }) {
+    prepare(object, old, { context }) {
       if (!old) refuseIfTerminating(resource, object, context);
-      // A real write is read back, and so gets the defaults of the status that has just been cleared.
-      if (dryRun) applyDefaults(object, openApi);
     },
+    takesBareFinalizers: true,
     warnings: finalizerWarnings,
     validate: async (object, at, old, call) =>
       (await import("./validation.ts")).validateObject(version, "object", object, at, old, call),
@@ -80,12 +80,9 @@ function refuseIfTerminating(resource: Resource, { metadata }: KubeObject, conte
     throw forbidden(resource, metadata.name, "create not allowed while custom resource definition is terminating");
 }
 
-const STANDARD_FINALIZERS = ["kubernetes", "orphan", "foregroundDeletion"];
-
 function finalizerWarnings({ metadata: { finalizers = [] } }: KubeObject, old: KubeObject | undefined): string[] {
-  const known = [...STANDARD_FINALIZERS, ...(old?.metadata.finalizers ?? [])];
   return finalizers
-    .filter((name) => !name.includes("/") && !known.includes(name))
+    .filter((name) => knownFinalizer(name).length > 0 && !old?.metadata.finalizers?.includes(name))
     .map(
       (name) => `metadata.finalizers: "${name}": prefer a domain-qualified finalizer name, such as example.com/name`,
     );
@@ -102,6 +99,7 @@ function subresourcesOf(version: CustomResourceDefinitionVersion): Kind<CustomOb
   if (status) {
     subresources["status"] = {
       type: "part",
+      fixedMetadata: ALL_METADATA,
       merge: (sent, old) => ({ ...old, status: sent.status }),
       validate: async (object, at, old, call) =>
         (await import("./validation.ts")).validateObject(version, "status", object, at, old, call),

@@ -121,7 +121,8 @@ function validateScale(object: KubeObject, scale: CustomResourceSubresourceScale
   for (const path of part === "object"
     ? [scale.specReplicasPath, scale.statusReplicasPath]
     : [scale.statusReplicasPath]) {
-    const replicas = read(path) ?? 0;
+    const parent = read(path.replace(/\.[^.]*$/, "")) ?? {};
+    const replicas = isJsonObject(parent) ? (read(path) ?? 0) : parent;
     if (typeof replicas !== "number" || !Number.isInteger(replicas))
       at.child(path).invalid(replicas, "should be an integer");
     else if (replicas < 0) at.child(path).invalid(replicas, "should be a non-negative integer");

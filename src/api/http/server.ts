@@ -122,13 +122,14 @@ function certificateOf(request: Request): Credentials["certificate"] {
   const socket = request.socket as TLSSocket;
   const connection = ("stream" in request && request.stream.session) || socket;
   if (!certificates.has(connection)) {
-    const { subject, raw } = socket.getPeerCertificate();
+    const { subject, raw, fingerprint256 } = socket.getPeerCertificate();
     certificates.set(
       connection,
       subject && {
         commonName: [subject.CN ?? []].flat().at(-1) ?? "",
         organizations: [subject.O ?? []].flat(),
         keyId: keyIdOfCertificate(raw),
+        sha256: fingerprint256.replaceAll(":", "").toLowerCase(),
         isUnverified: !socket.authorized,
       },
     );

@@ -88,8 +88,19 @@ export function decode({ request }: Operation, kind: BodyKind, { value, duplicat
   const validation = request.query.get("fieldValidation");
   if (problems.length > 0 && validation === "Strict") throw refusal(`strict decoding error: ${problems.join(", ")}`);
   if (validation !== "Ignore") for (const problem of problems) request.warn(problem);
+  if (request.method !== "PATCH") dropRepeatedOwners(tidied.value, request);
   kind.defaults?.(tidied.value);
   return tidied.value;
+}
+
+/** After a patch this waits until the managed fields have been worked out, as upstream's does. */
+export function dropRepeatedOwners({ metadata }: KubeObject, request: ApiRequest): void {
+  const { ownerReferences = [] } = metadata;
+  if (ownerReferences.length < 2) return;
+  const distinct = new Map(ownerReferences.map((owner) => [JSON.stringify(owner), owner]));
+  if (distinct.size === ownerReferences.length) return;
+  metadata.ownerReferences = [...distinct.values()];
+  request.warn(".metadata.ownerReferences contains duplicate entries; one of each is kept");
 }
 
 /** Makes an object's namespace the path's, and holds its name to the path's. */

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { timestamp } from "../../model/clock.ts";
+import type { ObjectMeta } from "../../model/generated/meta-v1.ts";
 import { randomSuffix } from "../../model/names.ts";
 import type { KubeObject } from "../../model/object.ts";
 import { alreadyExists, internalError, StatusError } from "../../model/status.ts";
@@ -20,10 +21,9 @@ export async function create(operation: Operation): Promise<ApiResponse> {
   const options = writeOptions(request);
   const sent = decode(operation, kind, await readBody(request));
   place(sent, operation);
-  if (kind.computed?.answer) return json(await answer(operation, sent), 201);
-  if (sent.metadata.resourceVersion) throw internalError("resourceVersion should not be set on objects to be created");
-
+  clearServerFields(sent);
   const owned = withOwnership(operation, sent, undefined, options);
+  if (kind.computed?.answer) return json(await answer(operation, owned), 201);
   for (let attempt = 1; ; attempt++) {
     const { name, created } = await insert(operation, tidy(kind, owned).value);
     if (created) return present(operation, created, 201);
@@ -48,26 +48,38 @@ export async function insert(
     if (release) admission.whenSettled(release);
 
     const object = tidy(kind, draft).value;
+    // A kind's rules may rely on a name. An empty one is refused with the rest of the metadata.
+    object.metadata.name = name;
     await validate(operation, object, undefined, (at) => kind.validate?.(object, at, undefined, operation));
     for (const warning of kind.warnings?.(object, undefined) ?? []) request.warn(warning);
     await admission.validate(object);
-    if (!operation.dryRun) return storage.put(kind, object, undefined);
-    return (await storage.get(kind, object.metadata)) ? undefined : object;
+    if (operation.dryRun) return (await storage.get(kind, object.metadata)) ? undefined : storage.preview(kind, object);
+    if (object.metadata.resourceVersion)
+      throw internalError("resourceVersion should not be set on objects to be created");
+    return storage.put(kind, object, undefined);
   });
   return { name, created };
+}
+
+function clearServerFields({ metadata }: { metadata: ObjectMeta }): void {
+  for (const name of [
+    "uid",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "selfLink",
+  ] as const)
+    delete metadata[name];
 }
 
 /** Sets what only the server may say of a new object. */
 function begin(object: KubeObject & { status?: unknown }, { kind, context }: Operation): void {
   const { metadata } = object;
-  if (!metadata.name && metadata.generateName)
-    metadata.name = metadata.generateName.slice(0, LONGEST_PREFIX) + randomSuffix();
+  clearServerFields(object);
+  metadata.name ||= metadata.generateName ? metadata.generateName.slice(0, LONGEST_PREFIX) + randomSuffix() : "";
   metadata.uid = randomUUID();
   metadata.creationTimestamp = timestamp(context.clock.nowMs());
   if (kind.generationOf) metadata.generation = 1;
-  delete metadata.deletionTimestamp;
-  delete metadata.deletionGracePeriodSeconds;
-  delete metadata.selfLink;
   if (kind.subresources?.["status"] && !kind.createsWithStatus) delete object.status;
 }
 

@@ -71,9 +71,11 @@ export async function tryDelete(
   checkPreconditions(kind, old, options);
   const marked = mark(kind, old, options, context.clock.nowMs());
   const isGone = isReleased(kind, marked);
-  if (operation.dryRun || (!isGone && equal(marked, old))) return { object: marked, isGone };
+  // What goes at once, and has no grace period, is never seen marked.
+  const last = isGone && !kind.deletion?.gracePeriod ? old : marked;
+  if (operation.dryRun || (!isGone && equal(marked, old))) return { object: last, isGone };
   const object = isGone
-    ? await finishDeletion(operation, marked, old, cause)
+    ? await finishDeletion(operation, last, old, cause)
     : await storage.put(kind, marked, old, recordOf(operation, marked, cause, false));
   return object && { object, isGone };
 }
@@ -140,9 +142,12 @@ function mark({ deletion }: Kind, old: KubeObject, options: DeleteOptions, nowMs
   const requested =
     options.gracePeriodSeconds !== undefined && options.gracePeriodSeconds < 0 ? 1 : options.gracePeriodSeconds;
   if (metadata.deletionTimestamp === undefined) {
-    metadata.deletionGracePeriodSeconds = deletion?.gracePeriod?.(old, requested) ?? 0;
-    metadata.deletionTimestamp = timestamp(nowMs + metadata.deletionGracePeriodSeconds * 1000);
-    if (metadata.generation) metadata.generation++;
+    const seconds = deletion?.gracePeriod?.(old, requested) ?? 0;
+    metadata.deletionTimestamp = timestamp(nowMs + seconds * 1000);
+    if (!deletion?.setsOnlyTimestamp) {
+      metadata.deletionGracePeriodSeconds = seconds;
+      if (metadata.generation) metadata.generation++;
+    }
     deletion?.begin?.(object);
   } else if (requested !== undefined && requested < (metadata.deletionGracePeriodSeconds ?? 0)) {
     const askedAtMs = Date.parse(metadata.deletionTimestamp) - (metadata.deletionGracePeriodSeconds ?? 0) * 1000;

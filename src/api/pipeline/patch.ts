@@ -18,10 +18,10 @@ export interface Patch {
   readonly applyTo?: (document: unknown) => unknown;
 }
 
-export async function readPatch({ request }: Operation, kind: BodyKind): Promise<Patch> {
+export async function readPatch({ request, kind: served }: Operation, kind: BodyKind): Promise<Patch> {
   const type = mediaTypeOf(request);
   // A strategic patch needs the merge keys that only built-in kinds have.
-  const accepted = [JSON_PATCH, MERGE_PATCH, APPLY, ...(kind.schema ? [] : [STRATEGIC_PATCH])];
+  const accepted = [JSON_PATCH, MERGE_PATCH, APPLY, ...(served.schema ? [] : [STRATEGIC_PATCH])];
   if (!accepted.includes(type)) throw unsupportedMediaType(accepted);
   const options = writeOptions(request, type === APPLY);
   const body = await readBody(request);

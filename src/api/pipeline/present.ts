@@ -41,7 +41,7 @@ export function presentList(operation: Operation, { metadata, items }: Page): Ap
   const form = formOf(operation);
   switch (form.as) {
     case "Object":
-      return json({ kind: listKind, apiVersion: apiVersionOf(resource), metadata, items });
+      return json({ kind: listKind, apiVersion: apiVersionOf(resource), metadata, items: asItems(operation, items) });
     case "Metadata":
       return json({
         kind: "PartialObjectMetadataList",
@@ -52,6 +52,12 @@ export function presentList(operation: Operation, { metadata, items }: Page): Ap
     case "Table":
       return json(tableOf(operation, form.apiVersion, { metadata, items }));
   }
+}
+
+/** The list names the kind for its items, unless that is a custom one. A client in this process shares the stored objects. */
+function asItems({ kind, request }: Operation, items: readonly KubeObject[]): readonly unknown[] {
+  if (kind.openApi || request.sourceIp === undefined) return items;
+  return items.map((item) => ({ ...item, kind: undefined, apiVersion: undefined }));
 }
 
 export function presenterOfEvents(operation: Operation): {

@@ -64,17 +64,18 @@ function rescale(
     checkVersion(operation, sent, live);
     return Admission.around(operation, { type: "UPDATE", old }, async (admission) => {
       const scale = (await admission.mutate(SCALE, sent)) as Scale;
-      const at = new Field("spec.replicas");
-      at.nonNegative(scale.spec.replicas);
-      if (at.errors.length > 0) throw invalid(SCALE.resource, live.metadata.name, at.errors);
-      await admission.validate(scale);
-
       const change = replicasPath.reduceRight<unknown>(
         (value, field) => ({ [field]: value }),
         scale.spec.replicas ?? 0,
       );
       const next = tidy(kind, applyMergePatch(live, change)).value;
       next.metadata.managedFields = recordScale({ ...options, live, next, replicasPath, apply });
+
+      // A custom kind's own rules refuse a negative number, under the path that its definition gives.
+      const at = new Field("spec.replicas");
+      if (!kind.schema) at.nonNegative(scale.spec.replicas);
+      if (at.errors.length > 0) throw invalid(SCALE.resource, live.metadata.name, at.errors);
+      await admission.validate(scale);
       const stored = await commit(operation, await revise(operation, undefined, next, live, admission), live);
       return stored && json(scaleOf(stored, declared));
     });

@@ -48,6 +48,11 @@ export class Storage {
     return (await this.view(kind, [written]))[0];
   }
 
+  /** What `put` would resolve to, for a dry run. */
+  async preview(kind: Kind, object: KubeObject): Promise<KubeObject | undefined> {
+    return kind.storedAs ? (await this.view(kind, [await kind.storedAs.toStored(object, this.#context)]))[0] : object;
+  }
+
   /** Resolves to the revision of the removal, or to undefined if `old` is no longer what is stored. */
   remove(kind: Kind, old: KubeObject, record: DeletionRecord | undefined): Promise<number | undefined> {
     return this.#write(kind, old.metadata, undefined, old, record);

@@ -6,7 +6,7 @@ import { conflict, notFound } from "../../model/status.ts";
 import type { ApiResponse } from "../exchange.ts";
 import type { PartSubresource } from "../kind.ts";
 import { Admission } from "./admit.ts";
-import { decode, place, readBody, tidy } from "./body.ts";
+import { decode, dropRepeatedOwners, place, readBody, tidy } from "./body.ts";
 import { insert } from "./create.ts";
 import { finishDeletion, isReleased } from "./delete.ts";
 import { keyOfTarget, writeOptions, type Operation } from "./operation.ts";
@@ -30,7 +30,7 @@ export async function update(operation: Operation, part?: Part): Promise<ApiResp
       at.invalid(0, "must be specified for an update");
       throw invalid({ group: kind.resource.group, kind: kind.resource.plural }, old.metadata.name, at.errors);
     }
-    return withOwnership(operation, sent, old, options);
+    return withOwnership(operation, withFixedMetadata(sent, old, part), old, options);
   });
 }
 
@@ -40,12 +40,18 @@ export async function patch(operation: Operation, part?: Part): Promise<ApiRespo
   const { body, options, applyTo } = await readPatch(operation, kind);
   return modify(operation, part, !applyTo, (old) => {
     const value = applyTo && old ? applyTo(old) : applied(operation, body.value, old, options);
-    const object = decode(operation, kind, { ...body, value });
-    // Apply may leave the name to the path.
-    if (!applyTo) object.metadata.name ||= operation.name ?? "";
+    const object = withFixedMetadata(decode(operation, kind, { ...body, value }), old, part);
     place(object, operation);
-    return applyTo ? withOwnership(operation, object, old, options) : object;
+    const owned = applyTo ? withOwnership(operation, object, old, options) : object;
+    dropRepeatedOwners(owned, operation.request);
+    return owned;
   });
+}
+
+function withFixedMetadata(sent: KubeObject, old: KubeObject | undefined, part: Part): KubeObject {
+  if (!old || !part?.fixedMetadata) return sent;
+  const fixed = Object.fromEntries(part.fixedMetadata.map((name) => [name, old.metadata[name]]));
+  return { ...sent, metadata: { ...sent.metadata, ...fixed } };
 }
 
 function modify(
@@ -159,7 +165,7 @@ export async function commit(
   old: KubeObject,
 ): Promise<KubeObject | undefined> {
   if (changesOnlyTimes(old, object) && !operation.storage.isOutdated(operation.kind, old.metadata)) return old;
-  if (operation.dryRun) return object;
+  if (operation.dryRun) return operation.storage.preview(operation.kind, object);
   if (isReleased(operation.kind, object)) return finishDeletion(operation, object, old);
   return operation.storage.put(operation.kind, object, old);
 }

@@ -2,7 +2,7 @@ import { Field, invalid } from "../../model/field.ts";
 import { dnsLabel, dnsSubdomain, pathSegment, qualifiedKey } from "../../model/names.ts";
 import { parseApiVersion, type KubeObject, type Metadata } from "../../model/object.ts";
 import type { Kind } from "../kind.ts";
-import { validateAnnotations, validateLabels } from "../resources/metadata.ts";
+import { knownFinalizer, validateAnnotations, validateLabels } from "../resources/metadata.ts";
 import type { Operation } from "./operation.ts";
 
 /** Checks an object's metadata, which is the same for every kind, and then the given rules. Throws a 422. */
@@ -17,13 +17,29 @@ export async function validate(
   if (old) checkChanges(object.metadata, old.metadata, at);
   else checkName(object.metadata, operation.kind, at);
   checkContent(object.metadata, at);
+  checkAdditions(object.metadata, old?.metadata, operation.kind, at);
   await rules(root);
   if (root.errors.length > 0) throw invalid(operation.kind.resource, object.metadata.name ?? "", root.errors);
 }
 
-function checkName({ name, generateName, namespace }: Metadata, { nameRule = dnsSubdomain }: Kind, at: Field): void {
+/** Rules that do not hold up an update of an object that already breaks them. */
+function checkAdditions(
+  { generateName, finalizers }: Metadata,
+  old: Metadata | undefined,
+  kind: Kind,
+  at: Field,
+): void {
+  const { nameRule = dnsSubdomain } = kind;
   // A prefix may end in a hyphen, since a suffix follows it.
-  if (generateName) at.child("generateName").check(generateName, (prefix) => nameRule(prefix.replace(/(?<=.)-$/, "a")));
+  if (generateName && generateName !== old?.generateName)
+    at.child("generateName").check(generateName, (prefix) => nameRule(prefix.replace(/(?<=.)-$/, "a")));
+  if (kind.takesBareFinalizers) return;
+  at.child("finalizers").each(finalizers, (finalizer, item) => {
+    if (!old?.finalizers?.includes(finalizer)) item.check(finalizer, knownFinalizer);
+  });
+}
+
+function checkName({ name, namespace }: Metadata, { nameRule = dnsSubdomain }: Kind, at: Field): void {
   if (!name) at.child("name").required("name or generateName is required");
   else at.child("name").check(name, (text) => (nameRule(text).length > 0 ? nameRule(text) : pathSegment(text)));
   if (namespace) at.child("namespace").check(namespace, dnsLabel);

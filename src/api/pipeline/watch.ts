@@ -1,3 +1,4 @@
+import { timestamp } from "../../model/clock.ts";
 import { Field, invalid } from "../../model/field.ts";
 import type { KubeObject } from "../../model/object.ts";
 import { statusError, StatusError } from "../../model/status.ts";
@@ -116,12 +117,21 @@ async function eventsOf(
     const shown = object && viewed[position++];
     return shown && selection.matches(shown) ? shown : undefined;
   };
-  return transitions.flatMap(({ old, object, revision }) => {
+  return transitions.flatMap(({ old, object, revision, atMs }) => {
     const before = selected(old);
     const after = selected(object);
     if (after) return [{ type: before ? "MODIFIED" : "ADDED", object: show(after) }];
-    return before ? [{ type: "DELETED", object: show(atRevision(before, revision)) }] : [];
+    if (!before) return [];
+    const last = !object && kind.deletion?.gracePeriod ? withGraceOver(before, atMs) : before;
+    return [{ type: "DELETED", object: show(atRevision(last, revision)) }];
   });
+}
+
+/** An object that has a grace period leaves the store only once that is 0. The write that says so is its removal. */
+function withGraceOver(object: KubeObject, atMs: number): KubeObject {
+  if (object.metadata.deletionGracePeriodSeconds === 0) return object;
+  const metadata = { ...object.metadata, deletionTimestamp: timestamp(atMs), deletionGracePeriodSeconds: 0 };
+  return { ...object, metadata };
 }
 
 function* chunks<V>(items: readonly V[]): Generator<readonly V[]> {

@@ -7,8 +7,7 @@ import { appsKinds } from "./apps/index.ts";
 import { selfSubjectReviewKind, tokenReviewKind } from "./authentication/reviews.ts";
 import { authorizationKinds } from "./authorization/reviews.ts";
 import { certificateSigningRequestKind } from "./certificates/signing-request.ts";
-import { autoscalerV1Kind } from "./autoscaling/autoscaler-v1.ts";
-import { autoscalerKind } from "./autoscaling/autoscaler.ts";
+import { autoscalerKinds } from "./autoscaling/autoscaler-v1.ts";
 import { cronJobKind } from "./batch/cron-job.ts";
 import { jobKind } from "./batch/job.ts";
 import { leaseKind } from "./coordination/lease.ts";
@@ -39,8 +38,7 @@ import { warningIfUnreconciled } from "./unreconciled.ts";
 export const builtInKinds: Kind[] = [
   ...coreKinds,
   ...appsKinds,
-  autoscalerKind,
-  autoscalerV1Kind,
+  ...autoscalerKinds,
   cronJobKind,
   jobKind,
   podDisruptionBudgetKind,

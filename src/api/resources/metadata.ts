@@ -1,10 +1,16 @@
 // Rules for the parts that many kinds share: labels, annotations, selectors and conditions.
 import type { Field } from "../../model/field.ts";
-import type { Condition, LabelSelector } from "../../model/generated/meta-v1.ts";
+import type { Condition, LabelSelector, LabelSelectorRequirement } from "../../model/generated/meta-v1.ts";
 import { labelValue, qualifiedKey } from "../../model/names.ts";
 import type { Labels } from "../../model/selectors.ts";
+import { must } from "./rules.ts";
 
 const ANNOTATIONS_LIMIT_BYTES = 256 * 1024;
+
+export const knownFinalizer = must<string>(
+  (name) => name.includes("/") || ["kubernetes", "orphan", "foregroundDeletion"].includes(name),
+  "name is neither a standard finalizer name nor is it fully qualified",
+);
 
 export function validateLabels(labels: Labels | undefined, at: Field): void {
   for (const [key, value] of Object.entries(labels ?? {})) {
@@ -24,18 +30,24 @@ export function validateAnnotations(annotations: Labels | undefined, at: Field):
 
 export function validateLabelSelector(selector: LabelSelector | undefined, at: Field): void {
   validateLabels(selector?.matchLabels, at.child("matchLabels"));
-  at.child("matchExpressions").each(selector?.matchExpressions, ({ key, operator, values = [] }, term) => {
-    if (operator === "In" || operator === "NotIn") {
-      if (values.length === 0) term.child("values").required("must be specified when `operator` is 'In' or 'NotIn'");
-    } else if (operator === "Exists" || operator === "DoesNotExist") {
-      if (values.length > 0)
-        term.child("values").forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'");
-    } else {
-      term.child("operator").invalid(operator, "not a valid selector operator");
-    }
-    term.child("key").check(key, qualifiedKey);
-    term.child("values").each(values, (value, item) => item.check(value, labelValue));
+  at.child("matchExpressions").each(selector?.matchExpressions, (requirement, term) => {
+    if (!["In", "NotIn", "Exists", "DoesNotExist"].includes(requirement.operator))
+      term.child("operator").invalid(requirement.operator, "not a valid selector operator");
+    validateValueCount(requirement, term);
+    validateLabelTerms(requirement, term);
   });
+}
+
+export function validateValueCount({ operator, values = [] }: LabelSelectorRequirement, at: Field): void {
+  if ((operator === "In" || operator === "NotIn") && values.length === 0)
+    at.child("values").required("must be specified when `operator` is 'In' or 'NotIn'");
+  if ((operator === "Exists" || operator === "DoesNotExist") && values.length > 0)
+    at.child("values").forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'");
+}
+
+export function validateLabelTerms({ key, values }: LabelSelectorRequirement, at: Field): void {
+  at.child("key").check(key, qualifiedKey);
+  at.child("values").each(values, (value, item) => item.check(value, labelValue));
 }
 
 export function validateConditions(conditions: readonly Condition[] | undefined, at: Field): void {

@@ -9,7 +9,7 @@ import { fieldsOf, isSameWriter, refuseConflicts, release, toStored, withEntry, 
 import { difference, setOfPath, union, type FieldSet } from "./field-set.ts";
 import { mergeApplied, prune } from "./merge.ts";
 import { rootSchema } from "./shape.ts";
-import { emptyObject, ownable, recordUpdate, type Write } from "./update.ts";
+import { changesByOwner, emptyObject, ownable, recordUpdate, type Write } from "./update.ts";
 
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 const MAX_ANNOTATION_BYTES = 256 * 1024;
@@ -30,18 +30,19 @@ export function serverSideApply(write: Write & { readonly applied: unknown; read
 
   const claimed = difference(claimedPaths(ownable(applied, ignores), schema), METADATA);
   const others = entries.filter((entry) => entry !== previous);
-  const owned = [METADATA, claimed, ...others.map(fieldsOf)].reduce(union);
+  const owned = [applied.metadata ? METADATA : undefined, claimed, ...others.map(fieldsOf)].reduce(union);
   const merged = prune(mergeApplied(before, applied, schema), schema, fieldsOf(previous), owned) as KubeObject;
   const changes = compare(ownable(before, ignores), ownable(merged, ignores), schema) ?? {};
+  const changesFor = changesByOwner(write, merged, changes);
 
   const lastApplied = manager === "kubectl" ? live?.metadata.annotations?.[LAST_APPLIED] : undefined;
   if (!write.force) {
     const inherited = live && lastApplied ? unchangedSince(lastApplied, live, schema) : undefined;
-    refuseConflicts(others, writer, difference(changes.written, inherited));
+    refuseConflicts(others, writer, (owner) => difference(changesFor(owner).written, inherited));
   }
 
   const time = live && equal(live, merged) ? previous?.time : timestamp(nowMs);
-  const managedFields = toStored(withEntry(release(others, changes), writer, claimed, time));
+  const managedFields = toStored(withEntry(release(others, changesFor), writer, claimed, time));
   const result = clone({ ...merged, metadata: { ...merged.metadata, managedFields } });
   if (lastApplied) rewriteLastApplied(result, applied);
   return result;

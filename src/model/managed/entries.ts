@@ -9,6 +9,8 @@ export type Entries = readonly ManagedFieldsEntry[];
 /** An entry without its fields: who wrote, and how. */
 export type Writer = Pick<ManagedFieldsEntry, "manager" | "operation" | "apiVersion" | "subresource">;
 
+export type ChangesFor = (owner: Writer) => Changes;
+
 const MAX_UPDATERS = 10;
 
 export function fieldsOf(entry: ManagedFieldsEntry | undefined): FieldSet | undefined {
@@ -43,8 +45,9 @@ export function withEntry(entries: Entries, writer: Writer, fields: FieldSet | u
 }
 
 /** Takes the changed fields away from all who own them. */
-export function release(entries: Entries, { written, removed }: Changes): Entries {
+export function release(entries: Entries, changesFor: ChangesFor): Entries {
   return entries.flatMap((entry) => {
+    const { written, removed } = changesFor(entry);
     const fields = difference(difference(fieldsOf(entry), written), removed);
     if (!fields) return [];
     return fields === entry.fieldsV1 ? entry : { ...entry, fieldsV1: fields };
@@ -52,11 +55,12 @@ export function release(entries: Entries, { written, removed }: Changes): Entrie
 }
 
 /** Gives the written fields to an updater, in addition to those that it has. */
-export function recordChanges(entries: Entries, writer: Writer, changes: Changes, time?: string): Entries {
-  const released = release(entries, changes);
-  if (!changes.written) return released;
+export function recordChanges(entries: Entries, writer: Writer, changesFor: ChangesFor, time?: string): Entries {
+  const released = release(entries, changesFor);
+  const { written } = changesFor(writer);
+  if (!written) return released;
   const previous = released.find((entry) => isSameWriter(entry, writer));
-  return capUpdaters(withEntry(released, writer, union(fieldsOf(previous), changes.written), time));
+  return capUpdaters(withEntry(released, writer, union(fieldsOf(previous), written), time));
 }
 
 /** Folds the oldest updaters of each API version into one entry, until few enough are left. */
@@ -109,10 +113,14 @@ export function parseEntries(sent: Entries): Entries | undefined {
 }
 
 /** Throws the 409 for an apply that would change what other writers own. */
-export function refuseConflicts(entries: Entries, applier: Writer, written: FieldSet | undefined): void {
+export function refuseConflicts(
+  entries: Entries,
+  applier: Writer,
+  writtenFor: (owner: Writer) => FieldSet | undefined,
+): void {
   const conflicts = entries
     .filter((entry) => !isSameWriter(entry, applier))
-    .map((entry) => ({ owner: showWriter(entry), paths: pathsOf(intersection(fieldsOf(entry), written)) }))
+    .map((entry) => ({ owner: showWriter(entry), paths: pathsOf(intersection(fieldsOf(entry), writtenFor(entry))) }))
     .filter(({ paths }) => paths.length > 0)
     .sort((a, b) => (a.owner < b.owner ? -1 : 1));
   const causes = conflicts.flatMap(({ owner, paths }) =>

@@ -4,10 +4,25 @@ import { equal, getOwn, isJsonObject, setOwn, type JsonObject } from "../json.ts
 import { normalize } from "../normalize.ts";
 import type { KubeObject } from "../object.ts";
 import type { Schema } from "../schema.ts";
-import { compare } from "./compare.ts";
-import { parseEntries, recordChanges, refuseConflicts, release, toStored, withEntry, type Entries } from "./entries.ts";
-import { setOfPath } from "./field-set.ts";
+import { compare, type Changes } from "./compare.ts";
+import {
+  parseEntries,
+  recordChanges,
+  refuseConflicts,
+  release,
+  toStored,
+  withEntry,
+  type ChangesFor,
+  type Entries,
+  fieldsOf,
+} from "./entries.ts";
+import { intersection, setOfPath } from "./field-set.ts";
 import { rootSchema } from "./shape.ts";
+
+export interface OtherVersion {
+  readonly schema: Schema;
+  convert(object: KubeObject): KubeObject;
+}
 
 export interface Write {
   /** Undefined on creation. */
@@ -17,7 +32,19 @@ export interface Write {
   readonly subresource?: string;
   /** The top-level fields that this write cannot change, and so cannot come to own: `status`, on the main resource. */
   readonly ignores?: (topLevelField: string) => boolean;
+  /** Undefined for a version that has the same fields as the one written. */
+  readonly otherVersion?: (apiVersion: string) => OtherVersion | undefined;
   readonly nowMs: number;
+}
+
+/** A write's changes as each owner sees them, in the version that it wrote. */
+export function changesByOwner({ live, ignores, otherVersion }: Write, next: KubeObject, changes: Changes): ChangesFor {
+  return ({ apiVersion = "" }) => {
+    const other = live && otherVersion?.(apiVersion);
+    if (!other) return changes;
+    const view = (object: KubeObject): JsonObject => ownable(other.convert(object), ignores);
+    return compare(view(live), view(next), rootSchema(other.schema)) ?? {};
+  };
 }
 
 /** The managed fields after a write that is no apply. They share frozen values with `live`. */
@@ -29,7 +56,7 @@ export function recordUpdate(write: Write & { readonly next: KubeObject }): Mana
   const changes = compare(ownable(live ?? emptyObject(schema), ignores), ownable(next, ignores), rootSchema(schema));
   if (!changes) return toStored(entries);
   const writer = { manager, operation: "Update", apiVersion: next.apiVersion, subresource };
-  return toStored(recordChanges(entries, writer, changes, timestamp(nowMs)));
+  return toStored(recordChanges(entries, writer, changesByOwner(write, next, changes), timestamp(nowMs)));
 }
 
 /** A client may replace the entries, or clear them by sending one that is empty. Malformed ones are passed over. */
@@ -94,9 +121,19 @@ export function recordScale(write: ScaleWrite): ManagedFieldsEntry[] | undefined
   const writer = { manager, operation: apply ? "Apply" : "Update", apiVersion: live.apiVersion, subresource: "scale" };
   // A Scale leaves out a zero, so scaling to zero leaves the field without an owner.
   const changes = replicasOf(next) === 0 ? { removed: written } : { written };
-  if (!apply) return entries.length > 0 ? toStored(recordChanges(entries, writer, changes)) : undefined;
-  if (!force) refuseConflicts(entries, writer, written);
-  return toStored(withEntry(release(entries, { written }), writer, replicas));
+  // A Scale that has no owners is untracked, like any such object, until someone applies to it.
+  const isTracked = entries.some((entry) => intersection(fieldsOf(entry), replicas));
+  if (!apply) return toStored(isTracked ? recordChanges(entries, writer, () => changes) : entries);
+  const standIn = { ...writer, manager: "before-first-apply", operation: "Update" };
+  const owners = isTracked || !replicasOf(live) ? entries : withEntry(entries, standIn, replicas);
+  if (!force) refuseConflicts(owners, writer, () => written);
+  return toStored(
+    withEntry(
+      release(owners, () => ({ written })),
+      writer,
+      replicas,
+    ),
+  );
 }
 
 /**

@@ -58,10 +58,10 @@ describe("a JSON patch", () => {
   });
 });
 
-test("a merge patch merges objects, deletes by null and replaces all else", () => {
+test("a merge patch merges objects, deletes by null at any depth and replaces all else", () => {
   const patch = JSON.parse('{"a":{"b":null,"d":{"e":null}},"list":[{"x":null}],"__proto__":{"y":1}}');
   const result = applyMergePatch(freeze({ a: { b: 1, c: 2 }, list: [1] }), freeze(patch));
-  expect(JSON.stringify(result)).toBe('{"a":{"c":2,"d":{}},"list":[{"x":null}],"__proto__":{"y":1}}');
+  expect(JSON.stringify(result)).toBe('{"a":{"c":2,"d":{}},"list":[{}],"__proto__":{"y":1}}');
 });
 
 describe("a strategic merge patch", () => {

@@ -116,7 +116,8 @@ function mergeList(target: readonly unknown[], patch: readonly unknown[], schema
   }
   // A stored item may lack its key, where the key's zero value is left out.
   const key = schema.patchMergeKey;
-  const identifyStored: Identify = (item) => (key !== undefined && isJsonObject(item) ? getOwn(item, key) : item);
+  const identifyStored: Identify = (item) =>
+    key !== undefined && isJsonObject(item) ? (getOwn(item, key) ?? null) : item;
   const kept = key === undefined ? [...new Set(target)] : target.filter((item) => !deleted.has(identifyStored(item)));
   const merged = [...kept];
   const positions = firstPositions(kept.map(identifyStored));

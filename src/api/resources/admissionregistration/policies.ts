@@ -49,6 +49,7 @@ const policyKind: Kind<ValidatingAdmissionPolicy> = {
   resource: ValidatingAdmissionPolicy,
   categories: ["api-extensions"],
   needsResourceVersion: true,
+  takesBareFinalizers: true,
   generationOf: ({ spec }) => spec,
   defaults({ spec }) {
     spec.failurePolicy ??= "Fail";
@@ -84,6 +85,7 @@ const bindingKind: Kind<ValidatingAdmissionPolicyBinding> = {
   resource: ValidatingAdmissionPolicyBinding,
   categories: ["api-extensions"],
   needsResourceVersion: true,
+  takesBareFinalizers: true,
   generationOf: ({ spec }) => spec,
   defaults: ({ spec }) => defaultMatch(spec.matchResources),
   validate: async (...args) => (await import("./policy-validation.ts")).validateBinding(...args),

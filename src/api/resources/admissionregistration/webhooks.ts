@@ -58,6 +58,7 @@ function configurationKind(resource: Resource<MutatingWebhookConfiguration>): Ki
     resource,
     categories: ["api-extensions"],
     needsResourceVersion: true,
+    takesBareFinalizers: true,
     defaults({ webhooks = [] }) {
       for (const webhook of webhooks) {
         webhook.failurePolicy ??= "Fail";

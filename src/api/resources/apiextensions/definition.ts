@@ -5,7 +5,7 @@ import { CustomResourceDefinition } from "../../../model/generated/apiextensions
 import { stringFormat } from "../../custom/formats.ts";
 import { childrenOf, schemaOfVersion, type OpenApiSchema } from "../../custom/schema.ts";
 import { builtInsOf, serveCustomKinds } from "../../custom/serve.ts";
-import { statusSubresource, type Kind } from "../../kind.ts";
+import { ALL_METADATA, statusSubresource, type Kind } from "../../kind.ts";
 import { claimNames, settleNames } from "./names.ts";
 
 export const customResourceDefinitionKind: Kind<CustomResourceDefinition> = {
@@ -13,9 +13,12 @@ export const customResourceDefinitionKind: Kind<CustomResourceDefinition> = {
   shortNames: ["crd", "crds"],
   categories: ["api-extensions"],
   needsResourceVersion: true,
+  takesBareFinalizers: true,
   generationOf: ({ spec }) => spec,
 
-  defaults({ spec }) {
+  defaults(definition) {
+    const { spec, status } = definition;
+    if (!status?.storedVersions?.length) noteStorageVersion(definition);
     spec.names.singular ||= spec.names.kind.toLowerCase();
     if (spec.names.kind) spec.names.listKind ||= `${spec.names.kind}List`;
     spec.conversion ??= { strategy: "None" };
@@ -23,12 +26,7 @@ export const customResourceDefinitionKind: Kind<CustomResourceDefinition> = {
     if (service) service.port ??= 443;
   },
 
-  prepare(definition) {
-    const { storedVersions = [] } = definition.status ?? {};
-    const storage = definition.spec.versions.find((version) => version.storage)?.name;
-    if (storage !== undefined && !storedVersions.includes(storage))
-      definition.status = { ...definition.status, storedVersions: [...storedVersions, storage] };
-  },
+  prepare: noteStorageVersion,
 
   // The write that stores a definition also establishes it. Upstream takes a second write, and so does its profile.
   reserve: (definition, _old, { context, dryRun }) =>
@@ -52,10 +50,11 @@ export const customResourceDefinitionKind: Kind<CustomResourceDefinition> = {
           "a definition with the name of a built-in resource cannot be established",
         );
       (await import("./validation.ts")).validateStatus(definition, at);
-    }),
+    }, ALL_METADATA),
   },
 
   deletion: {
+    setsOnlyTimestamp: true,
     answersWithObject: true,
     begin(definition) {
       const { metadata, status } = definition;
@@ -79,6 +78,13 @@ export const customResourceDefinitionKind: Kind<CustomResourceDefinition> = {
     settleNames(context);
   },
 };
+
+function noteStorageVersion(definition: CustomResourceDefinition): void {
+  const { storedVersions = [] } = definition.status ?? {};
+  const storage = definition.spec.versions.find((version) => version.storage)?.name;
+  if (storage !== undefined && !storedVersions.includes(storage))
+    definition.status = { ...definition.status, storedVersions: [...storedVersions, storage] };
+}
 
 /** The string formats that a definition names and nothing checks. */
 function unknownFormatsOf(definition: CustomResourceDefinition | undefined): Set<string> {

@@ -21,6 +21,8 @@ const TYPES = ["array", "boolean", "integer", "number", "object", "string"];
 const UNSUPPORTED = ["id", "additionalItems", "patternProperties", "definitions", "dependencies", "$ref"] as const;
 /** The status subresource checks `status` by itself, so the root may not have rules that span its fields. */
 const NOT_BESIDE_STATUS = [
+  ...UNSUPPORTED,
+  "$schema",
   "allOf",
   "anyOf",
   "oneOf",
@@ -44,18 +46,25 @@ export async function validateSchema(schema: OpenApiSchema, hasStatus: boolean, 
     );
   if (schema.nullable) at.child("nullable").forbidden("nullable cannot be true at the root");
 
-  validateKeywords(schema, at, { isResource: true });
-  if (!canBeStructural(schema)) return;
+  const hasSoundKeywords = passes(at, () => validateKeywords(schema, at, { isResource: true }));
+  if (anyPart(schema, ({ $schema }) => $schema !== undefined)) return at.invalid("", "$schema is not supported");
+  if (anyPart(schema, cannotBeStructural)) return;
   if (!passes(at, () => validateStructure(schema, at))) return;
   validateDefaults(schema, at, true, false);
-  if (hasRules(schema)) (await import("./rules.ts")).validateSchemaRules(schema, at);
+  if (hasSoundKeywords && hasRules(schema)) (await import("./rules.ts")).validateSchemaRules(schema, at);
 }
 
-function canBeStructural(schema: OpenApiSchema): boolean {
-  if (UNSUPPORTED.some((keyword) => schema[keyword] !== undefined) || Array.isArray(schema.items)) return false;
-  if (schema["x-kubernetes-preserve-unknown-fields"] === false) return false;
+function cannotBeStructural(schema: OpenApiSchema): boolean {
+  if (UNSUPPORTED.some((keyword) => schema[keyword] !== undefined) || Array.isArray(schema.items)) return true;
+  return schema["x-kubernetes-preserve-unknown-fields"] === false;
+}
+
+function anyPart(schema: OpenApiSchema, holds: (part: OpenApiSchema) => boolean): boolean {
   const at = new Field();
-  return [...childrenOf(schema, at), ...junctorsOf(schema, at)].every((child) => canBeStructural(child.schema));
+  return (
+    holds(schema) ||
+    [...childrenOf(schema, at), ...junctorsOf(schema, at)].some((child) => anyPart(child.schema, holds))
+  );
 }
 
 interface Position {

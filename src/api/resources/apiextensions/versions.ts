@@ -85,6 +85,7 @@ function validateColumn({ name, type, format, jsonPath }: CustomResourceColumnDe
 const MOST_SELECTABLE_FIELDS = 8;
 
 function validateSelectableFields({ selectableFields = [], schema }: Version, list: Field): void {
+  if (selectableFields.length > 0 && !schema?.openAPIV3Schema) return list.invalid("", "may only be set with a schema");
   const unique = uniqueness();
   list.each(selectableFields, ({ jsonPath }, item) => {
     const at = item.child("jsonPath");

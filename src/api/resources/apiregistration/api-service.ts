@@ -4,7 +4,7 @@ import { APIService, type APIServiceSpec } from "../../../model/generated/apireg
 import { dns1035Label, dnsSubdomain, pathSegment, portNumber } from "../../../model/names.ts";
 import { startAggregation } from "../../aggregation/index.ts";
 import { apiServiceName, isAlwaysLocal, isRemote } from "../../aggregation/registry.ts";
-import { statusSubresource, type Kind } from "../../kind.ts";
+import { ALL_METADATA, statusSubresource, type Kind } from "../../kind.ts";
 import { ageColumn } from "../columns.ts";
 import { must, required, type Rule } from "../rules.ts";
 
@@ -43,6 +43,7 @@ export const apiServiceKind: Kind<APIService> = {
   categories: ["api-extensions"],
   nameRule: pathSegment,
   needsResourceVersion: true,
+  takesBareFinalizers: true,
 
   defaults({ spec: { service } }) {
     if (service) service.port ??= 443;
@@ -53,11 +54,12 @@ export const apiServiceKind: Kind<APIService> = {
       apiService.status = { conditions: withCondition(conditions, LOCAL, context.clock.nowMs()) };
     else if (!isRemote(old)) apiService.status = {};
   },
-  validate({ metadata: { name }, spec }, root) {
+  validate({ metadata, spec }, root) {
     const at = root.child("spec");
-    if (name !== apiServiceName(spec)) {
+    for (const field of ["name", "generateName"] as const) {
+      const name = metadata[field];
       const problem = `must be \`spec.version+"."+spec.group\`: "${apiServiceName(spec)}"`;
-      if (name) root.child("metadata", "name").invalid(name, problem);
+      if (name && name !== apiServiceName(spec)) root.child("metadata", field).invalid(name, problem);
     }
     if (spec.group) at.child("group").check(spec.group, dnsSubdomain);
     else if (spec.version !== "v1")
@@ -76,12 +78,14 @@ export const apiServiceKind: Kind<APIService> = {
     ageColumn,
   ],
   subresources: {
-    status: statusSubresource<APIService>(({ status }, at) =>
-      at
-        .child("status", "conditions")
-        .each(status?.conditions, (condition, field) =>
-          field.child("status").oneOf(condition.status, ["True", "False", "Unknown"]),
-        ),
+    status: statusSubresource<APIService>(
+      ({ status }, at) =>
+        at
+          .child("status", "conditions")
+          .each(status?.conditions, (condition, field) =>
+            field.child("status").oneOf(condition.status, ["True", "False", "Unknown"]),
+          ),
+      ALL_METADATA,
     ),
   },
   start: startAggregation,

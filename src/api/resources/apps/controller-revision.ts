@@ -16,8 +16,8 @@ export const controllerRevisionKind: Kind<ControllerRevision> = {
   resource: ControllerRevision,
 
   validate({ data, revision }, at, old) {
-    if (!isJsonObject(data)) at.child("data").required("must be a JSON object");
     if (old) at.child("data").immutable(data, old.data);
+    else if (!isJsonObject(data)) at.child("data").required("must be a JSON object");
     at.child("revision").nonNegative(revision);
   },
 

@@ -11,7 +11,9 @@ import {
   templateColumns,
   validateCollisionCount,
   validateCounts,
-  validateWorkload,
+  validateKeptPods,
+  validateSelection,
+  validateSelectorValue,
 } from "./workload.ts";
 
 /** Counts the changes of the template. Upstream's controller labels pods with it. */
@@ -47,6 +49,10 @@ export const daemonSetKind: Kind<DaemonSet> = {
       strategy.rollingUpdate = { maxUnavailable: 1, maxSurge: 0, ...strategy.rollingUpdate };
     defaultTemplate(spec.template);
   },
+  asWritten: (set) => ({
+    ...set,
+    metadata: { ...set.metadata, annotations: { [TEMPLATE_GENERATION]: "0", ...set.metadata.annotations } },
+  }),
   prepare(set, old) {
     prepareTemplate(set.spec.template);
     set.metadata.annotations = {
@@ -56,7 +62,9 @@ export const daemonSetKind: Kind<DaemonSet> = {
   },
   validate({ spec }, root, old) {
     const at = root.child("spec");
-    validateWorkload(spec, at, old?.spec);
+    validateSelection(spec, at);
+    validateSelectorValue(spec, at, old?.spec);
+    validateKeptPods(spec.template, at.child("template"));
     validateStrategy(spec.updateStrategy, at.child("updateStrategy"));
     nonNegativeFields(at, spec, "minReadySeconds", "revisionHistoryLimit");
   },

@@ -71,9 +71,10 @@ export const deploymentKind: Kind<Deployment> = {
     scale: workloadScale,
     status: {
       type: "part",
-      merge: ({ metadata: { annotations }, status }, old) => ({
+      fixedMetadata: ["labels"],
+      merge: ({ metadata, status }, old) => ({
         ...old,
-        metadata: { ...old.metadata, annotations },
+        metadata,
         status: { ...status, terminatingReplicas: undefined },
       }),
       validate({ status }, at, old) {

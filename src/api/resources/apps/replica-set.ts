@@ -1,5 +1,5 @@
 import { ReplicaSet } from "../../../model/generated/apps-v1.ts";
-import { statusSubresource, type Kind } from "../../kind.ts";
+import { withStatusOf, type Kind } from "../../kind.ts";
 import { defaultTemplate, hostNameWarnings, prepareTemplate, templateWarnings } from "../core/pod/template.ts";
 import {
   READINESS_BOUNDS,
@@ -15,11 +15,9 @@ export const replicaSetKind: Kind<ReplicaSet> = {
   shortNames: ["rs"],
   categories: ["all"],
 
-  defaults({ spec, status }) {
+  defaults({ spec }) {
     spec.replicas ??= 1;
     defaultTemplate(spec.template);
-    // Its feature gate is off by default upstream.
-    delete status?.terminatingReplicas;
   },
   prepare: ({ spec }) => prepareTemplate(spec.template),
   validate({ spec }, at, old) {
@@ -33,8 +31,13 @@ export const replicaSetKind: Kind<ReplicaSet> = {
   fields: { "status.replicas": ({ status }) => String(status?.replicas ?? 0) },
   subresources: {
     scale: workloadScale,
-    status: statusSubresource<ReplicaSet>(({ status }, at) =>
-      validateCounts(status, at.child("status"), [["fullyLabeledReplicas", "replicas"], ...READINESS_BOUNDS]),
-    ),
+    status: {
+      type: "part",
+      // Its feature gate is off by default upstream.
+      merge: (sent, old) =>
+        withStatusOf({ ...sent, status: { replicas: 0, ...sent.status, terminatingReplicas: undefined } }, old),
+      validate: ({ status }, at) =>
+        validateCounts(status, at.child("status"), [["fullyLabeledReplicas", "replicas"], ...READINESS_BOUNDS]),
+    },
   },
 };

@@ -7,7 +7,7 @@ import { statusSubresource, type Kind } from "../../kind.ts";
 import { ageColumn } from "../columns.ts";
 import { validateClaimSpec } from "../core/claim-spec.ts";
 import { defaultClaim } from "../core/persistent-volume-claim.ts";
-import { defaultTemplate, prepareTemplate, templateWarnings } from "../core/pod/template.ts";
+import { defaultTemplate, prepareTemplate, templateWarnings, validateTemplate } from "../core/pod/template.ts";
 import { must, optional } from "../rules.ts";
 import {
   READINESS_BOUNDS,
@@ -15,6 +15,7 @@ import {
   templateColumns,
   validateCollisionCount,
   validateCounts,
+  validateLongRunning,
   validateWorkload,
   workloadScale,
 } from "./workload.ts";
@@ -48,7 +49,8 @@ function validateStrategy({ updateStrategy = {} }: StatefulSetSpec, at: Field): 
 }
 
 function validateSpec(spec: StatefulSetSpec, at: Field, old: StatefulSetSpec | undefined): void {
-  validateWorkload({ ...spec, template: memberTemplate(spec) }, at, undefined);
+  validateWorkload({ ...spec, template: memberTemplate(spec) }, at, undefined, validateTemplate);
+  validateLongRunning(spec.template, at.child("template"));
   validateStrategy(spec, at.child("updateStrategy"));
   optional(at.child("podManagementPolicy"), spec.podManagementPolicy, managementPolicy);
 

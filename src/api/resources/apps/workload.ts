@@ -22,15 +22,23 @@ interface Workload extends KubeObject {
   status?: { replicas?: number; readyReplicas?: number };
 }
 
-/** Checks that the selector is there, and that it selects the template's pods. `at` is the spec. */
-export function validateSelection({ selector, template }: WorkloadSpec, at: Field): void {
-  const field = at.child("selector");
-  if (!selector) field.required();
-  else if (!passes(field, () => validateLabelSelector(selector, field)))
-    return field.invalid(selector, "invalid label selector");
+/** Checks that the selector selects the template's pods. Returns whether it is well formed. `at` is the spec. */
+export function validateSelection({ selector, template }: WorkloadSpec, at: Field): boolean {
+  const isWellFormed = passes(at, () => validateLabelSelector(selector, at.child("selector")));
+  if (isWellFormed) validateSelectedLabels({ selector, template }, at);
+  return isWellFormed;
+}
+
+export function validateSelectedLabels({ selector, template }: WorkloadSpec, at: Field): void {
   const labels = template?.metadata?.labels;
   if (!matchesSelector(selector, labels))
     at.child("template", "metadata", "labels").invalid(labels, "`selector` does not match template `labels`");
+}
+
+export function validateSelectorValue({ selector }: WorkloadSpec, at: Field, old: WorkloadSpec | undefined): void {
+  if (selector && !selector.matchLabels && !selector.matchExpressions)
+    at.child("selector").invalid(selector, "empty selector is invalid");
+  if (old) at.child("selector").immutable(selector, old.selector);
 }
 
 /** Pods that are replaced when they end must themselves keep running. `at` is the template. */
@@ -40,15 +48,23 @@ export function validateLongRunning({ spec }: PodTemplateSpec = {}, at: Field): 
     at.child("spec", "activeDeadlineSeconds").forbidden("is not supported for pods that are kept running");
 }
 
-export function validateWorkload(spec: WorkloadSpec, at: Field, old: WorkloadSpec | undefined): void {
+export function validateKeptPods(template: PodTemplateSpec | undefined, at: Field): void {
+  validateTemplate(template, at);
+  validateLongRunning(template, at);
+}
+
+export function validateWorkload(
+  spec: WorkloadSpec,
+  at: Field,
+  old: WorkloadSpec | undefined,
+  validatePods: typeof validateTemplate = validateKeptPods,
+): void {
   const { selector, template } = spec;
   at.child("replicas").nonNegative(spec.replicas);
-  validateSelection(spec, at);
-  if (selector && !selector.matchLabels && !selector.matchExpressions)
-    at.child("selector").invalid(selector, "empty selector is invalid");
-  if (old) at.child("selector").immutable(selector, old.selector);
-  validateTemplate(template, at.child("template"));
-  validateLongRunning(template, at.child("template"));
+  if (!selector) at.child("selector").required();
+  validateSelectorValue(spec, at, old);
+  if (!validateSelection(spec, at)) return at.child("selector").invalid(selector, "invalid label selector");
+  validatePods(template, at.child("template"));
 }
 
 /** No count in a status may be negative, and the first of each pair may not exceed the second. */
@@ -77,7 +93,7 @@ export function validateCollisionCount(
   at: Field,
   old: { collisionCount?: number } | undefined,
 ): void {
-  if ((status?.collisionCount ?? 0) < (old?.collisionCount ?? 0))
+  if (old?.collisionCount !== undefined && (status?.collisionCount ?? -Infinity) < old.collisionCount)
     at.child("collisionCount").invalid(status?.collisionCount ?? 0, "cannot be decremented");
 }
 

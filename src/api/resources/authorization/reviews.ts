@@ -7,11 +7,14 @@ import {
   SubjectAccessReview,
   type SubjectAccessReviewSpec,
 } from "../../../model/generated/authorization-v1.ts";
+import type { LabelSelectorRequirement } from "../../../model/generated/meta-v1.ts";
 import type { Resource } from "../../../model/object.ts";
 import { badRequest } from "../../../model/status.ts";
 import type { Access } from "../../auth/auth.ts";
 import { rulesOf } from "../../auth/rbac.ts";
 import type { Call, Kind } from "../../kind.ts";
+import { validateLabelTerms, validateValueCount } from "../metadata.ts";
+import { required } from "../rules.ts";
 
 /** The three access reviews differ only in whom they ask about, and in where they may ask. */
 function accessReviewKind(resource: Resource<SubjectAccessReview>): Kind<SubjectAccessReview> {
@@ -56,7 +59,17 @@ function validate({ metadata, spec }: SubjectAccessReview, root: Field, isSelf: 
     if (selector && !selector.rawSelector && !selector.requirements)
       field.child("requirements").required("a selector needs requirements or a rawSelector");
   }
-  if (metadata.name || metadata.labels || metadata.annotations)
+  validateRequirements(
+    resourceAttributes?.labelSelector?.requirements,
+    at.child("resourceAttributes", "labelSelector", "requirements"),
+    true,
+  );
+  validateRequirements(
+    resourceAttributes?.fieldSelector?.requirements,
+    at.child("resourceAttributes", "fieldSelector", "requirements"),
+    false,
+  );
+  if (Object.keys(metadata).some((name) => name !== "namespace" && name !== "managedFields"))
     root.child("metadata").invalid(metadata, "must be empty");
   if (!namespace) return;
   if (resourceAttributes && resourceAttributes.namespace !== namespace)
@@ -66,6 +79,19 @@ function validate({ metadata, spec }: SubjectAccessReview, root: Field, isSelf: 
     );
   if (nonResourceAttributes)
     at.child("nonResourceAttributes").invalid(nonResourceAttributes, "disallowed on this kind of request");
+}
+
+/** An operator that is not known is passed over, so that a newer client can ask. */
+function validateRequirements(
+  requirements: readonly LabelSelectorRequirement[] | undefined,
+  at: Field,
+  ofLabels: boolean,
+): void {
+  at.each(requirements, (requirement, item) => {
+    validateValueCount(requirement, item);
+    if (ofLabels) validateLabelTerms(requirement, item);
+    else required(item.child("key"), requirement.key);
+  });
 }
 
 function accessOf({ resourceAttributes, nonResourceAttributes }: SubjectAccessReviewSpec): Access {
@@ -95,7 +121,7 @@ const selfSubjectRulesReviewKind: Kind<SelfSubjectRulesReview> = {
         incomplete: false,
         evaluationError: problem,
       };
-      return { ...review, status };
+      return { ...review, metadata: {}, spec: {}, status };
     },
   },
 };

@@ -3,14 +3,22 @@ import { schemaOfKind } from "../../../model/definitions.ts";
 import { HorizontalPodAutoscaler as V1 } from "../../../model/generated/autoscaling-v1.ts";
 import {
   HorizontalPodAutoscaler as V2,
+  type HPAScalingRules,
   type MetricSpec,
   type MetricStatus,
 } from "../../../model/generated/autoscaling-v2.ts";
 import { clone, getOwn, isJsonObject, type JsonObject } from "../../../model/json.ts";
 import { normalize } from "../../../model/normalize.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
-import { validateCounts } from "../apps/workload.ts";
-import { autoscalerKind, cpuMetric, defaultAutoscaler, METRIC_SOURCES, validateAutoscaler } from "./autoscaler.ts";
+import {
+  autoscalerKind,
+  cpuMetric,
+  defaultAutoscaler,
+  dropTolerances,
+  METRIC_SOURCES,
+  validateAutoscaler,
+  validateReplicaCounts,
+} from "./autoscaler.ts";
 
 const PREFIX = "autoscaling.alpha.kubernetes.io/";
 const CARRIED = ["metrics", "behavior", "current-metrics", "conditions"];
@@ -44,12 +52,24 @@ function read(value: unknown, key: string | undefined): unknown {
   return isJsonObject(value) ? getOwn(value, key) : undefined;
 }
 
+/** In the order of the annotation. */
+const ALWAYS_WRITTEN: Readonly<Record<Source, readonly string[]>> = {
+  object: ["targetValue", "currentValue"],
+  pods: ["targetAverageValue", "currentAverageValue"],
+  resource: ["currentAverageValue"],
+  containerResource: ["currentAverageValue"],
+  external: ["currentValue"],
+};
+
 function flatten(metric: MetricSpec | MetricStatus, side: Side): JsonObject {
   const flat: JsonObject = { type: metric.type };
-  for (const source of METRIC_SOURCES.filter((name) => metric[name])) {
+  for (const source of (Object.keys(ALWAYS_WRITTEN) as Source[]).filter((name) => metric[name])) {
     const fields = Object.entries(fieldsOf(source, side));
     flat[source] = Object.fromEntries(
-      fields.map(([name, [outer, inner]]) => [name, read(read(metric[source], outer), inner)]),
+      fields.map(([name, [outer, inner]]) => [
+        name,
+        read(read(metric[source], outer), inner) ?? (ALWAYS_WRITTEN[source].includes(name) ? "0" : undefined),
+      ]),
     );
   }
   return flat;
@@ -84,6 +104,12 @@ function recase(value: unknown, change: "toUpperCase" | "toLowerCase"): unknown 
   );
 }
 
+function spelledOut(rules: HPAScalingRules | undefined): unknown {
+  return rules
+    ? { stabilizationWindowSeconds: null, selectPolicy: null, policies: null, tolerance: null, ...rules }
+    : null;
+}
+
 function fromV2({ metadata, spec: { metrics = [], behavior, ...spec }, status: given }: V2): V1 {
   const { currentMetrics = [], conditions, ...status } = given ?? {};
   const cpu = metrics.find(
@@ -91,9 +117,16 @@ function fromV2({ metadata, spec: { metrics = [], behavior, ...spec }, status: g
   );
   const carried = Object.entries({
     metrics: metrics.filter((metric) => metric !== cpu).map((metric) => flatten(metric, "target")),
-    behavior: recase(behavior, "toUpperCase"),
+    behavior:
+      behavior &&
+      recase({ scaleUp: spelledOut(behavior.scaleUp), scaleDown: spelledOut(behavior.scaleDown) }, "toUpperCase"),
     "current-metrics": currentMetrics.map((metric) => flatten(metric, "current")),
-    conditions,
+    conditions: conditions?.map(({ type, status: state, ...rest }) => ({
+      type,
+      status: state,
+      lastTransitionTime: null,
+      ...rest,
+    })),
   }).flatMap(([name, value]) =>
     value && Object.keys(value).length > 0 ? [[PREFIX + name, JSON.stringify(value)]] : [],
   );
@@ -142,10 +175,11 @@ function toV2({ metadata, spec: { targetCPUUtilizationPercentage: cpu, ...spec }
   // The annotations can hold anything, so the result passes the schema like any other body.
   const autoscaler = normalize(clone(draft), schemaOfKind(V2) ?? {}).value as V2;
   defaultAutoscaler(autoscaler);
+  dropTolerances(autoscaler);
   return autoscaler;
 }
 
-export const autoscalerV1Kind: Kind<V1> = {
+const autoscalerV1Kind: Kind<V1> = {
   resource: V1,
   shortNames: autoscalerKind.shortNames,
   categories: autoscalerKind.categories,
@@ -158,11 +192,25 @@ export const autoscalerV1Kind: Kind<V1> = {
   defaults({ spec }) {
     spec.minReplicas ??= 1;
   },
+  asWritten: (autoscaler) => fromV2(toV2(autoscaler)),
+  inOtherVersions: { "autoscaling/v2": toV2 },
+  prepare({ metadata }, old) {
+    // These hold parts of the status.
+    for (const key of [`${PREFIX}current-metrics`, `${PREFIX}conditions`]) {
+      const kept = old?.metadata.annotations?.[key];
+      if (kept === undefined) delete metadata.annotations?.[key];
+      else (metadata.annotations ??= {})[key] = kept;
+    }
+  },
   validate: (autoscaler, at) => validateAutoscaler(toV2(autoscaler), at),
 
   columns: autoscalerKind.columns?.map((column) => ({
     ...column,
     cell: (autoscaler, nowMs) => column.cell(toV2(autoscaler), nowMs),
   })),
-  subresources: { status: statusSubresource<V1>(({ status }, at) => validateCounts(status, at.child("status"))) },
+  subresources: { status: statusSubresource<V1>(validateReplicaCounts) },
 };
+
+const autoscalerV2Kind: Kind<V2> = { ...autoscalerKind, inOtherVersions: { "autoscaling/v1": fromV2 } };
+
+export const autoscalerKinds: Kind[] = [autoscalerV2Kind, autoscalerV1Kind];

@@ -9,12 +9,11 @@ import {
 } from "../../../model/generated/autoscaling-v2.ts";
 import { dnsLabel, pathSegment } from "../../../model/names.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
-import { validateCounts } from "../apps/workload.ts";
 import { count, NONE, UNSET } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
 import { positiveAmount } from "../core/claim-spec.ts";
 import { containerResourceName } from "../core/resource-lists.ts";
-import { between, optional, positive, required, setFields } from "../rules.ts";
+import { between, nonNegativeFields, optional, positive, required, setFields } from "../rules.ts";
 
 /** The field that describes each type of metric. */
 const SOURCES = {
@@ -41,8 +40,11 @@ export function defaultAutoscaler({ spec }: HorizontalPodAutoscaler): void {
     scaleUp: { stabilizationWindowSeconds: 0, selectPolicy: "Max", policies, ...scaleUp },
     scaleDown: { selectPolicy: "Max", policies: [doubling], ...scaleDown },
   };
-  // Its feature gate is off by default upstream.
-  for (const rules of Object.values(spec.behavior)) delete (rules as HPAScalingRules).tolerance;
+}
+
+/** Its feature gate is off by default upstream. */
+export function dropTolerances({ spec: { behavior } }: HorizontalPodAutoscaler): void {
+  for (const rules of [behavior?.scaleUp, behavior?.scaleDown]) delete rules?.tolerance;
 }
 
 function validateReference(reference: CrossVersionObjectReference, at: Field): void {
@@ -115,6 +117,13 @@ export function validateAutoscaler({ spec }: HorizontalPodAutoscaler, root: Fiel
     validateScalingRules(spec.behavior?.[name], at.child("behavior", name));
 }
 
+export function validateReplicaCounts(
+  { status }: { status?: { currentReplicas?: number; desiredReplicas?: number } },
+  at: Field,
+): void {
+  nonNegativeFields(at.child("status"), status, "currentReplicas", "desiredReplicas");
+}
+
 function metricCell(metric: MetricSpec, status: MetricStatus | undefined): string {
   const [name] = setFields(metric, METRIC_SOURCES);
   const source = name && metric[name];
@@ -138,6 +147,7 @@ export const autoscalerKind: Kind<HorizontalPodAutoscaler> = {
   categories: ["all"],
 
   defaults: defaultAutoscaler,
+  prepare: dropTolerances,
   validate: validateAutoscaler,
 
   columns: [
@@ -148,7 +158,5 @@ export const autoscalerKind: Kind<HorizontalPodAutoscaler> = {
     count("Replicas", ({ status }) => status?.currentReplicas),
     ageColumn,
   ],
-  subresources: {
-    status: statusSubresource<HorizontalPodAutoscaler>(({ status }, at) => validateCounts(status, at.child("status"))),
-  },
+  subresources: { status: statusSubresource<HorizontalPodAutoscaler>(validateReplicaCounts) },
 };

@@ -112,7 +112,11 @@ function validateIndexing(spec: JobSpec, at: Field): void {
   if (maxFailedIndexes !== undefined && backoffLimitPerIndex === undefined)
     at.child("backoffLimitPerIndex").required("when maxFailedIndexes is specified");
   if (completionMode !== "Indexed") {
-    for (const name of setFields(spec, ["backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"]))
+    const isKnown = completionMode === undefined || completionMode === "NonIndexed";
+    for (const name of setFields(
+      spec,
+      isKnown ? ["backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"] : ["successPolicy"],
+    ))
       at.child(name).invalid(spec[name], "requires indexed completion mode");
     return;
   }

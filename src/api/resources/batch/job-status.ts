@@ -1,8 +1,8 @@
-import { isConditionTrue } from "../../../model/conditions.ts";
 import type { Field } from "../../../model/field.ts";
 import type { Job } from "../../../model/generated/batch-v1.ts";
 import { equal } from "../../../model/json.ts";
 import { validateCounts } from "../apps/workload.ts";
+import { uniqueness } from "../rules.ts";
 import { countIndexes } from "./job-spec.ts";
 
 type Report = (field: string, problem: string, isMissing?: boolean) => void;
@@ -21,7 +21,7 @@ const OUTCOMES = [
 ] as const;
 
 function has({ status }: Job, type: string): boolean {
-  return isConditionTrue(status?.conditions, type);
+  return status?.conditions?.some((condition) => condition.type === type && condition.status === "True") ?? false;
 }
 
 function checkConditions(job: Job, old: Job, report: Report): void {
@@ -44,7 +44,7 @@ function checkEnding(job: Job, old: Job, report: Report): void {
   if (has(job, "Complete") && !completionTime) report("completionTime", "is required for Complete jobs", true);
   if (completionTime && !has(job, "Complete"))
     report("completionTime", "cannot be set without the Complete=True condition");
-  if (old.status?.completionTime && completionTime !== old.status.completionTime)
+  if (completionTime && old.status?.completionTime && completionTime !== old.status.completionTime)
     report("completionTime", "field is immutable");
   if (startTime && completionTime && completionTime < startTime)
     report("completionTime", "must not be before startTime");
@@ -55,6 +55,12 @@ function checkEnding(job: Job, old: Job, report: Report): void {
     if (status[name]) report(name, "must be 0 for a finished job");
   }
   if (!equal(uncountedTerminatedPods, {})) report("uncountedTerminatedPods", "must be empty for a finished job");
+}
+
+function checkStart(job: Job, old: Job, report: Report): void {
+  const isResuming = has(old, "Suspended") && !has(job, "Suspended");
+  if (old.status?.startTime && job.status?.startTime !== old.status.startTime && !job.spec.suspend && !isResuming)
+    report("startTime", "cannot be changed or removed while the job is not suspended", true);
 }
 
 function checkProgress({ spec, status = {} }: Job, old: Job, report: Report): void {
@@ -71,6 +77,26 @@ function checkProgress({ spec, status = {} }: Job, old: Job, report: Report): vo
     else if (countIndexes(indexes, spec.completions ?? 0) === undefined)
       report(name, "must be rising indexes below completions");
   }
+  if (status.failedIndexes !== undefined && spec.backoffLimitPerIndex === undefined)
+    report("failedIndexes", "may only be set with backoffLimitPerIndex");
+  if (overlap(status.completedIndexes, status.failedIndexes))
+    report("failedIndexes", "must not overlap completedIndexes");
+}
+
+function overlap(...lists: (string | undefined)[]): boolean {
+  const ranges = lists
+    .flatMap((list) => (list ? list.split(",") : []))
+    .map((range) => range.split("-").map(Number))
+    .toSorted(([a = 0], [b = 0]) => a - b);
+  return lists.every(Boolean) && ranges.some(([first = 0], index) => first <= (ranges[index - 1]?.at(-1) ?? -1));
+}
+
+function validateUncounted({ status }: Job, at: Field): void {
+  const unique = uniqueness();
+  for (const list of ["succeeded", "failed"] as const)
+    at.child(list).each(status?.uncountedTerminatedPods?.[list], (uid, item) =>
+      uid ? unique(item, uid) : item.invalid(uid, "must not be empty"),
+    );
 }
 
 export function validateJobStatus(job: Job, root: Field, old: Job): void {
@@ -79,5 +105,6 @@ export function validateJobStatus(job: Job, root: Field, old: Job): void {
   const report: Report = (name, problem, isMissing) =>
     isMissing ? at.child(name).required(problem) : at.child(name).invalid(values[name], problem);
   validateCounts(job.status, at);
-  for (const check of [checkConditions, checkEnding, checkProgress]) check(job, old, report);
+  validateUncounted(job, at.child("uncountedTerminatedPods"));
+  for (const check of [checkConditions, checkStart, checkEnding, checkProgress]) check(job, old, report);
 }

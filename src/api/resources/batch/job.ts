@@ -3,7 +3,7 @@ import type { Field } from "../../../model/field.ts";
 import { Job, type JobSpec } from "../../../model/generated/batch-v1.ts";
 import type { PodTemplateSpec } from "../../../model/generated/core-v1.ts";
 import { equal } from "../../../model/json.ts";
-import { dnsLabel } from "../../../model/names.ts";
+import { dnsLabel, labelValue } from "../../../model/names.ts";
 import { isBeingDeleted } from "../../../model/object.ts";
 import { matchesSelector } from "../../../model/selectors.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
@@ -106,16 +106,20 @@ export const jobKind: Kind<Job> = {
     spec.podReplacementPolicy ??= spec.podFailurePolicy ? "Failed" : "TerminatingOrFailed";
     defaultJobSpec(spec);
   },
+  asWritten: (job) => ({ ...job, metadata: { labels: job.spec.template.metadata?.labels, ...job.metadata } }),
   prepare(job, old) {
     const { metadata, spec } = job;
     prepareTemplate(spec.template);
+    // A name that is no label's value is reported for the template, and not again for labels that are all generated.
+    const takesLabels = spec.template.metadata?.labels !== undefined || labelValue(metadata.name).length === 0;
     if (!old && !spec.manualSelector) generateSelector(job);
-    if (spec.template.metadata?.labels) metadata.labels ??= { ...spec.template.metadata.labels };
+    if (takesLabels && spec.template.metadata?.labels) metadata.labels ??= { ...spec.template.metadata.labels };
   },
   validate(job, at, old) {
     validateJobSpec(job.spec, at.child("spec"));
+    if (!job.spec.selector) at.child("spec", "selector").required();
     validateSelection(job.spec, at.child("spec"));
-    if (!job.spec.manualSelector) validateGeneratedSelector(job, at);
+    if (job.spec.selector && !job.spec.manualSelector) validateGeneratedSelector(job, at);
     if (old) validateChange(job.spec, at.child("spec"), old);
     else validateNew(job, at);
   },

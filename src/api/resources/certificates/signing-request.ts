@@ -9,7 +9,7 @@ import {
 } from "../../../model/generated/certificates-v1.ts";
 import { clone, equal } from "../../../model/json.ts";
 import { messageOf } from "../../../model/log.ts";
-import { dnsSubdomain } from "../../../model/names.ts";
+import { dnsSubdomain, pathSegment } from "../../../model/names.ts";
 import { requestOf } from "../../../model/signers.ts";
 import { USAGES } from "../../../model/x509.ts";
 import type { Kind, PartSubresource } from "../../kind.ts";
@@ -23,7 +23,8 @@ const FINAL = [...VERDICTS, "Failed"];
 export const certificateSigningRequestKind: Kind<CertificateSigningRequest> = {
   resource: CertificateSigningRequest,
   shortNames: ["csr"],
-  nameRule: () => [],
+  nameRule: pathSegment,
+  unownedFields: ["spec"],
   prepare(csr, old, { request }) {
     const requester = {
       username: undefined,
@@ -58,7 +59,7 @@ export const certificateSigningRequestKind: Kind<CertificateSigningRequest> = {
 function part(writer: "approver" | "signer"): PartSubresource<CertificateSigningRequest> {
   return {
     type: "part",
-    merge({ metadata: { labels, annotations }, status = {} }, old, { context }) {
+    merge({ metadata, status = {} }, old, { context }) {
       const now = timestamp(context.clock.nowMs());
       const { conditions = [] } = status;
       const certificate = writer === "signer" ? status.certificate : old.status?.certificate;
@@ -73,7 +74,7 @@ function part(writer: "approver" | "signer"): PartSubresource<CertificateSigning
       });
       return {
         ...old,
-        metadata: { ...old.metadata, labels, annotations },
+        metadata,
         status: { conditions: stamped.length > 0 ? stamped : undefined, certificate },
       };
     },

@@ -5,6 +5,7 @@ import { optional, positive } from "../rules.ts";
 
 export const leaseKind: Kind<Lease> = {
   resource: Lease,
+  takesBareFinalizers: true,
   createsOnUpdate: true,
   needsResourceVersion: true,
 

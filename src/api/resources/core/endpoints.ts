@@ -34,6 +34,7 @@ export const endpointsKind: Kind<Endpoints> = {
   resource: Endpoints,
   shortNames: ["ep"],
   createsOnUpdate: true,
+  deprecation: "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
 
   defaults({ subsets = [] }) {
     for (const port of subsets.flatMap(({ ports = [] }) => ports)) port.protocol ??= "TCP";
@@ -42,7 +43,6 @@ export const endpointsKind: Kind<Endpoints> = {
     const addressRule = endpointAddressRule(metadata, context);
     at.child("subsets").each(subsets, (subset, item) => validateSubset(subset, item, addressRule));
   },
-  warnings: () => ["v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice"],
 
   columns: [
     { name: "Endpoints", cell: ({ subsets }) => (subsets ? abridged(subsets.flatMap(targetsOf), "") : NONE) },

@@ -60,6 +60,7 @@ export const eventKind: Kind<Event> = {
   shortNames: ["ev"],
   nameRule: pathSegment,
   createsOnUpdate: true,
+  takesBareFinalizers: true,
   validate: (event, at) => validateEvent(event, at, "reportingComponent"),
   deletion: eventDeletion,
   columns: eventColumns,

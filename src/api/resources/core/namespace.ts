@@ -4,10 +4,10 @@ import { dnsLabel, qualifiedKey } from "../../../model/names.ts";
 import { isBeingDeleted } from "../../../model/object.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
 import { ageColumn } from "../columns.ts";
+import { knownFinalizer } from "../metadata.ts";
 
 /** The namespace controller removes it once the namespace is empty. */
 const CONTENT_FINALIZER = "kubernetes";
-const STANDARD_FINALIZERS = [CONTENT_FINALIZER, "orphan", "foregroundDeletion"];
 
 function labelWithName({ metadata }: Namespace): void {
   if (metadata.name) metadata.labels = { ...metadata.labels, "kubernetes.io/metadata.name": metadata.name };
@@ -15,8 +15,7 @@ function labelWithName({ metadata }: Namespace): void {
 
 function validateFinalizer(finalizer: string, at: Field): void {
   at.check(finalizer, qualifiedKey);
-  if (!finalizer.includes("/") && !STANDARD_FINALIZERS.includes(finalizer))
-    at.invalid(finalizer, "name is neither a standard finalizer name nor is it fully qualified");
+  at.check(finalizer, knownFinalizer);
 }
 
 export const namespaceKind: Kind<Namespace> = {
@@ -44,6 +43,7 @@ export const namespaceKind: Kind<Namespace> = {
   },
 
   deletion: {
+    setsOnlyTimestamp: true,
     begin(namespace) {
       namespace.status = { ...namespace.status, phase: "Terminating" };
     },

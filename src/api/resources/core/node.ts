@@ -11,6 +11,7 @@ import { cidr, ipFamilyOf, optional, requiredChoice, uniqueness } from "../rules
 import { roundAmounts, validateAmount } from "./resource-lists.ts";
 
 export const TAINT_EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+const NOT_READY: Taint = { key: "node.kubernetes.io/not-ready", effect: "NoSchedule" };
 const ROLE_PREFIX = "node-role.kubernetes.io/";
 
 function validateTaints(taints: readonly Taint[] | undefined, at: Field): void {
@@ -81,9 +82,13 @@ export const nodeKind: Kind<Node> = {
     if (status?.capacity) status.allocatable ??= { ...status.capacity };
     roundAmounts(status?.capacity, status?.allocatable);
   },
-  prepare(node, old) {
+  prepare(node, old, { context }) {
     delete node.spec.configSource;
-    if (!old) delete node.status?.config;
+    if (old) return;
+    delete node.status?.config;
+    const { taints = [] } = node.spec;
+    const isTainted = taints.some(({ key, effect }) => key === NOT_READY.key && effect === NOT_READY.effect);
+    if (context.settings.profile === "upstream" && !isTainted) node.spec.taints = [...taints, NOT_READY];
   },
   validate(node, at, old) {
     // Upstream reports taints under metadata.

@@ -1,15 +1,24 @@
 import type { Field } from "../../../model/field.ts";
 import { PersistentVolumeClaim, type PersistentVolumeClaimSpec } from "../../../model/generated/core-v1.ts";
 import { equal } from "../../../model/json.ts";
+import { qualifiedKey } from "../../../model/names.ts";
 import { isBeingDeleted, type KubeObject } from "../../../model/object.ts";
 import { compareQuantities } from "../../../model/quantity.ts";
 import { CLASS_ANNOTATION } from "../../../model/storage.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
 import { UNSET, wide } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
+import { passes } from "../rules.ts";
 import { defaultClaimSpec, validateClaimSpec } from "./claim-spec.ts";
 import { roundAmounts, validateAmount } from "./resource-lists.ts";
 
+const RESIZE_STATES = [
+  "ControllerResizeInProgress",
+  "ControllerResizeInfeasible",
+  "NodeResizeInProgress",
+  "NodeResizeInfeasible",
+  "NodeResizePending",
+];
 const MODE_ABBREVIATIONS = {
   ReadWriteOnce: "RWO",
   ReadOnlyMany: "ROX",
@@ -55,7 +64,7 @@ export function defaultClaim(claim: PersistentVolumeClaim): void {
 
 /** Each of the two source fields fills in the other. The older one alone can name only a claim or a snapshot. */
 function alignSources(spec: PersistentVolumeClaimSpec): void {
-  delete spec.dataSourceRef?.namespace;
+  if (spec.dataSourceRef?.namespace) delete spec.dataSourceRef; // Its feature gate is off by default upstream.
   const type = `${spec.dataSource?.apiGroup ?? ""}/${spec.dataSource?.kind}`;
   const isKnown = type === "/PersistentVolumeClaim" || type === "snapshot.storage.k8s.io/VolumeSnapshot";
   if (!spec.dataSourceRef && !isKnown) delete spec.dataSource;
@@ -88,6 +97,25 @@ function validateChange({ metadata, spec }: PersistentVolumeClaim, root: Field, 
     root.child("metadata", "annotations", CLASS_ANNOTATION).immutable(named, oldNamed);
 }
 
+function validateAllocatedName(name: string, at: Field): void {
+  if (qualifiedKey(name).length > 0) at.check(name, qualifiedKey);
+  else if (!name.includes("/") || name.includes("kubernetes.io/")) at.oneOf(name, ["storage"]);
+}
+
+function validateStatus({ status = {} }: PersistentVolumeClaim, root: Field): void {
+  const at = root.child("status");
+  for (const [name, amount] of Object.entries(status.capacity ?? {}))
+    validateAmount("storage", amount, at.child("capacity").index(name));
+  const allocated = at.child("allocatedResources");
+  for (const [name, amount] of Object.entries(status.allocatedResources ?? {}))
+    if (passes(at, () => validateAllocatedName(name, allocated)))
+      validateAmount("storage", amount, allocated.index(name));
+  for (const [name, state] of Object.entries(status.allocatedResourceStatuses ?? {})) {
+    validateAllocatedName(name, at.child("allocatedResourceStatuses"));
+    at.child("allocatedResourceStatuses").oneOf(state, RESIZE_STATES);
+  }
+}
+
 export const persistentVolumeClaimKind: Kind<PersistentVolumeClaim> = {
   resource: PersistentVolumeClaim,
   shortNames: ["pvc"],
@@ -115,11 +143,6 @@ export const persistentVolumeClaimKind: Kind<PersistentVolumeClaim> = {
     wide("VolumeMode", ({ spec }) => spec.volumeMode ?? UNSET),
   ],
   subresources: {
-    status: statusSubresource<PersistentVolumeClaim>(({ status }, at) => {
-      for (const list of ["capacity", "allocatedResources"] as const) {
-        for (const [name, amount] of Object.entries(status?.[list] ?? {}))
-          validateAmount(name, amount, at.child("status", list).index(name));
-      }
-    }),
+    status: statusSubresource(validateStatus),
   },
 };

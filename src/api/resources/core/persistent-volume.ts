@@ -11,7 +11,7 @@ import { oneMemberOf, optional, required, withoutBacksteps } from "../rules.ts";
 import { positiveAmount, validateAccessModes, VOLUME_MODES } from "./claim-spec.ts";
 import { accessModesCell, classAnnotationWarnings, classCell, phaseCell } from "./persistent-volume-claim.ts";
 import { validateNodeSelector } from "./pod/placement.ts";
-import { driverName } from "./pod/volumes.ts";
+import { validateDriver } from "./pod/volumes.ts";
 import { roundAmounts } from "./resource-lists.ts";
 import { defaultSharedSources, SHARED_SOURCES, validateSharedSource } from "./volume-sources.ts";
 
@@ -29,7 +29,7 @@ export function validateSource(spec: PersistentVolumeSpec, at: Field): void {
     required(at.child("local", "path"), spec.local?.path, withoutBacksteps);
     if (!spec.nodeAffinity) at.child("nodeAffinity").required("Local volume requires node affinity");
   } else if (type === "csi") {
-    required(at.child("csi", "driver"), spec.csi?.driver, driverName);
+    validateDriver(spec.csi?.driver, at.child("csi", "driver"));
     required(at.child("csi", "volumeHandle"), spec.csi?.volumeHandle);
     for (const name of CSI_SECRETS) {
       const secret = spec.csi?.[name];

@@ -5,18 +5,12 @@ import {
   READINESS_BOUNDS,
   replicaColumns,
   validateCounts,
-  validateLongRunning,
-  validateSelection,
+  validateKeptPods,
+  validateSelectedLabels,
 } from "../apps/workload.ts";
 import { selectorCell, wide } from "../cells.ts";
 import { nonNegativeFields, required } from "../rules.ts";
-import {
-  defaultTemplate,
-  hostNameWarnings,
-  prepareTemplate,
-  templateWarnings,
-  validateTemplate,
-} from "./pod/template.ts";
+import { defaultTemplate, hostNameWarnings, prepareTemplate, templateWarnings } from "./pod/template.ts";
 
 export const replicationControllerKind: Kind<ReplicationController> = {
   resource: ReplicationController,
@@ -40,9 +34,8 @@ export const replicationControllerKind: Kind<ReplicationController> = {
     nonNegativeFields(at, spec, "replicas", "minReadySeconds");
     required(at.child("selector"), selector);
     if (!template) return at.child("template").required();
-    validateSelection({ selector: { matchLabels: selector }, template }, at);
-    validateTemplate(template, at.child("template"));
-    validateLongRunning(template, at.child("template"));
+    validateSelectedLabels({ selector: { matchLabels: selector }, template }, at);
+    validateKeptPods(template, at.child("template"));
   },
   warnings: (controller, old) => [
     ...hostNameWarnings(controller, old),

@@ -80,7 +80,7 @@ function validateScopes(
   at: Field,
   nameAt: Field = at,
 ): void {
-  const standard = Object.keys(hard).filter(isStandardAmount);
+  const standard = Object.keys(hard).filter((amount) => amount !== "storage" && isStandardAmount(amount));
   for (const scope of scopes) {
     const allowed = AMOUNTS_BY_SCOPE.get(scope);
     if (!allowed) nameAt.invalid(scope, "unsupported scope");

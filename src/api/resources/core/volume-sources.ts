@@ -2,6 +2,7 @@
 import type { Field } from "../../../model/field.ts";
 import type { PersistentVolumeSpec, Volume } from "../../../model/generated/core-v1.ts";
 import type { JsonObject } from "../../../model/json.ts";
+import { dnsLabel } from "../../../model/names.ts";
 import { between, must, optional, required, withoutBacksteps, type Rule } from "../rules.ts";
 
 type Sources = Omit<Volume, "name"> | PersistentVolumeSpec;
@@ -40,12 +41,20 @@ const SOURCES: Readonly<Record<SharedSource, SourceRules>> = {
     },
   },
   glusterfs: { required: ["endpoints", "path"] },
-  flocker: {},
+  flocker: { rules: { datasetName: must<string>((name) => !name.includes("/"), "must not contain '/'") } },
   rbd: { required: ["monitors", "image"], defaults: { pool: "rbd", user: "admin", keyring: "/etc/ceph/keyring" } },
   cinder: { required: ["volumeID"] },
   cephfs: { required: ["monitors"] },
-  quobyte: { required: ["registry", "volume"] },
-  fc: { rules: { lun: between(0, 255) } },
+  quobyte: {
+    required: ["registry", "volume"],
+    rules: {
+      registry: must<string>(
+        (list) => list === "" || list.split(",").every((one) => one.includes(":")),
+        "must be host:port pairs, separated by commas",
+      ),
+    },
+  },
+  fc: {},
   flexVolume: { required: ["driver"] },
   azureFile: { required: ["secretName", "shareName"] },
   vsphereVolume: { required: ["volumePath"] },
@@ -56,7 +65,7 @@ const SOURCES: Readonly<Record<SharedSource, SourceRules>> = {
     defaults: { cachingMode: "ReadWrite", kind: "Shared", fsType: "ext4", readOnly: false },
     choices: { cachingMode: ["None", "ReadOnly", "ReadWrite"], kind: ["Dedicated", "Managed", "Shared"] },
   },
-  storageos: { required: ["volumeName"] },
+  storageos: { required: ["volumeName"], rules: { volumeName: dnsLabel, volumeNamespace: dnsLabel } },
   scaleIO: {
     required: ["gateway", "system", "volumeName"],
     defaults: { storageMode: "ThinProvisioned", fsType: "xfs" },
@@ -86,9 +95,20 @@ export function validateSharedSource(sources: Sources, type: SharedSource, at: F
   for (const [name, supported] of Object.entries(choices)) field.child(name).oneOf(source[name], supported);
   for (const [name, rule] of Object.entries(rules)) optional(field.child(name), source[name] as never, rule);
 
-  const { fc, flocker } = sources;
+  const { azureDisk, fc, flocker, iscsi } = sources;
+  const start = azureDisk?.kind === "Managed" ? "/subscriptions/" : "https://";
+  if (type === "azureDisk" && azureDisk?.diskURI && !azureDisk.diskURI.startsWith(start))
+    field.child("diskURI").unsupported(azureDisk.diskURI, [`${start}...`]);
   if (type === "fc" && !fc?.targetWWNs && !fc?.wwids) field.child("targetWWNs").required("or wwids");
-  if (type === "fc" && fc?.targetWWNs && fc.lun === undefined) field.child("lun").required("with targetWWNs");
+  if (type === "fc" && fc?.targetWWNs) {
+    if (fc.wwids) field.child("targetWWNs").invalid(fc.targetWWNs, "may not be specified with wwids");
+    if (fc.lun === undefined) field.child("lun").required("with targetWWNs");
+    optional(field.child("lun"), fc.lun, between(0, 255));
+  }
   if (type === "flocker" && !flocker?.datasetName && !flocker?.datasetUUID)
     field.required("datasetName or datasetUUID");
+  if (type === "flocker" && flocker?.datasetName && flocker.datasetUUID)
+    field.invalid(flocker, "datasetName and datasetUUID can not be specified simultaneously");
+  if (type === "iscsi" && (iscsi?.chapAuthDiscovery || iscsi?.chapAuthSession) && !iscsi.secretRef)
+    field.child("secretRef").required("with CHAP");
 }

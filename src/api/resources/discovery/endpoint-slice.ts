@@ -6,7 +6,16 @@ import type { Kind } from "../../kind.ts";
 import { abridged, UNSET } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
 import { endpointAddressRule } from "../core/service/api-service.ts";
-import { domainName, ipFamilyOf, optional, PROTOCOLS, requiredChoice, uniqueness, type Rule } from "../rules.ts";
+import {
+  domainName,
+  ipFamilyOf,
+  optional,
+  PROTOCOLS,
+  required,
+  requiredChoice,
+  uniqueness,
+  type Rule,
+} from "../rules.ts";
 
 const LIMITS = { endpoints: 1000, addresses: 100, ports: 20_000, hints: 8 };
 
@@ -16,20 +25,29 @@ function eachWithin<T>(at: Field, items: readonly T[] = [], max: number, visit: 
   else at.each(items, visit);
 }
 
-function ruleForType(type: string, routable: Rule<string>): Rule<string> {
-  if (type === "FQDN")
-    return (name) => (/\../.test(name) ? domainName(name) : ["should be a domain with at least two segments"]);
-  if (type !== "IPv4" && type !== "IPv6") return () => [];
-  return (address) => (ipFamilyOf(address) === type ? routable(address) : [`must be an ${type} address`]);
+type AddressCheck = (address: string, at: Field, list: Field) => void;
+
+const qualifiedDomain: Rule<string> = (name) =>
+  /\../.test(name) ? domainName(name) : ["should be a domain with at least two segments"];
+
+function checkForType(type: string, routable: Rule<string>): AddressCheck {
+  if (type === "FQDN") return (name, at) => required(at, name, qualifiedDomain);
+  if (type !== "IPv4" && type !== "IPv6") return () => {};
+  return (address, at, list) => {
+    at.check(address, routable);
+    if ((ipFamilyOf(address) ?? type) !== type) list.invalid(address, `must be an ${type} address`);
+  };
 }
 
 function validateEndpoint(
   { addresses, nodeName, hostname, hints }: Endpoint,
   at: Field,
-  addressRule: Rule<string>,
+  checkAddress: AddressCheck,
 ): void {
   if (addresses.length === 0) at.child("addresses").required("must contain at least 1 address");
-  eachWithin(at.child("addresses"), addresses, LIMITS.addresses, (address, item) => item.check(address, addressRule));
+  eachWithin(at.child("addresses"), addresses, LIMITS.addresses, (address, item) =>
+    checkAddress(address, item, at.child("addresses")),
+  );
   optional(at.child("nodeName"), nodeName, dnsSubdomain);
   optional(at.child("hostname"), hostname, dnsLabel);
   for (const [list, rule] of [
@@ -63,15 +81,17 @@ export const endpointSliceKind: Kind<EndpointSlice> = {
       port.protocol ??= "TCP";
     }
   },
-  prepare({ endpoints }, old) {
-    if (!equal(endpoints, old?.endpoints)) for (const endpoint of endpoints) delete endpoint.deprecatedTopology;
+  prepare({ metadata, endpoints }, old) {
+    if (equal(endpoints, old?.endpoints)) return;
+    if (old) metadata.generation = (old.metadata.generation ?? 0) + 1;
+    for (const endpoint of endpoints) delete endpoint.deprecatedTopology;
   },
   validate({ metadata, addressType, endpoints, ports }, at, old, { context }) {
     requiredChoice(at.child("addressType"), addressType, ["FQDN", "IPv4", "IPv6"]);
     if (old) at.child("addressType").immutable(addressType, old.addressType);
-    const rule = ruleForType(addressType, endpointAddressRule(metadata, context));
+    const check = checkForType(addressType, endpointAddressRule(metadata, context));
     eachWithin(at.child("endpoints"), endpoints, LIMITS.endpoints, (endpoint, item) =>
-      validateEndpoint(endpoint, item, rule),
+      validateEndpoint(endpoint, item, check),
     );
     validatePorts(ports, at.child("ports"));
   },

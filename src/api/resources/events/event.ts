@@ -6,6 +6,7 @@ import { clone, equal } from "../../../model/json.ts";
 import { dnsSubdomain, pathSegment } from "../../../model/names.ts";
 import type { Kind } from "../../kind.ts";
 import { eventColumns, eventDeletion, referenceFields, validateEvent } from "../core/event.ts";
+import { optional } from "../rules.ts";
 
 function toCore(event: Event): CoreEvent {
   const { regarding = {}, note, reportingController = "", reportingInstance = "", ...rest } = event;
@@ -49,7 +50,8 @@ function validateSeries({ series }: CoreEvent, at: Field): void {
 }
 
 function validateNew(event: CoreEvent, at: Field): void {
-  at.child("metadata", "name").check(event.metadata.name, dnsSubdomain);
+  optional(at.child("metadata", "name"), event.metadata.name || undefined, dnsSubdomain);
+  optional(at.child("metadata", "generateName"), event.metadata.generateName?.replace(/-$/, "a"), dnsSubdomain);
   validateSeries(event, at);
   if (!event.eventTime) at.child("eventTime").required();
   if (event.type !== "Normal" && event.type !== "Warning")

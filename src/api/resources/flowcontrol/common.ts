@@ -1,6 +1,6 @@
 import type { Field } from "../../../model/field.ts";
 import type { FlowSchema, PriorityLevelConfiguration } from "../../../model/generated/flowcontrol-v1.ts";
-import { statusSubresource, type PartSubresource } from "../../kind.ts";
+import { ALL_METADATA, statusSubresource, type PartSubresource } from "../../kind.ts";
 import { required, uniqueness } from "../rules.ts";
 
 /** Each of the two kinds always has an object of each of these names. */
@@ -18,5 +18,5 @@ export function conditionsSubresource<T extends FlowSchema | PriorityLevelConfig
       unique(condition.child("type"), type);
       required(condition.child("type"), type);
     });
-  });
+  }, ALL_METADATA);
 }

@@ -1,17 +1,17 @@
 import { PodDisruptionBudget } from "../../../model/generated/policy-v1.ts";
 import { pathSegment } from "../../../model/names.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
-import { validateCounts } from "../apps/workload.ts";
 import { count } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
 import { validateConditions, validateLabelSelector } from "../metadata.ts";
-import { countOrShare, optional, setFields } from "../rules.ts";
+import { countOrShare, nonNegativeFields, optional, setFields } from "../rules.ts";
 
 export const podDisruptionBudgetKind: Kind<PodDisruptionBudget> = {
   resource: PodDisruptionBudget,
   shortNames: ["pdb"],
   nameRule: pathSegment,
   needsResourceVersion: true,
+  takesBareFinalizers: true,
 
   validate({ spec }, root) {
     const at = root.child("spec");
@@ -31,7 +31,14 @@ export const podDisruptionBudgetKind: Kind<PodDisruptionBudget> = {
   ],
   subresources: {
     status: statusSubresource<PodDisruptionBudget>(({ status }, at) => {
-      validateCounts(status, at.child("status"));
+      nonNegativeFields(
+        at.child("status"),
+        status,
+        "disruptionsAllowed",
+        "currentHealthy",
+        "desiredHealthy",
+        "expectedPods",
+      );
       validateConditions(status?.conditions, at.child("status", "conditions"));
     }),
   },

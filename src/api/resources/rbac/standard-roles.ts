@@ -214,7 +214,7 @@ export function standardClusterRoles(): Draft<ClusterRole>[] {
     { name: "admin", rules: adminRules() },
   ];
   roles.push({
-    metadata: standardMetadata("system:aggregated-metrics-reader", undefined, feeding("view")),
+    metadata: standardMetadata("underway:metrics-reader", undefined, feeding("view")),
     rules: [allow(READ, "metrics.k8s.io", "nodes pods")],
   });
   for (const { name, rules, next } of ladder) {

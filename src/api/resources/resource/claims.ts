@@ -12,12 +12,12 @@ import {
 } from "../../../model/generated/resource-v1.ts";
 import { equal } from "../../../model/json.ts";
 import { dnsLabel, dnsSubdomain } from "../../../model/names.ts";
-import { statusSubresource, type Call, type Kind } from "../../kind.ts";
+import { ALL_METADATA, withStatusOf, type Call, type Kind } from "../../kind.ts";
 import { ageColumn } from "../columns.ts";
 import { validateNodeSelector } from "../core/pod/placement.ts";
-import { driverName } from "../core/pod/volumes.ts";
+import { validateDriver } from "../core/pod/volumes.ts";
 import { validateAnnotations, validateConditions, validateLabels } from "../metadata.ts";
-import { cidr, positive, required, requiredAndValid, requiredFields, uniqueness } from "../rules.ts";
+import { cidr, positive, required, requiredFields, uniqueness } from "../rules.ts";
 import {
   compileSelectors,
   eachUpTo,
@@ -84,10 +84,9 @@ function eachNamed<T extends { name: string }>(
 function validateRequest({ exactly, firstAvailable }: DeviceRequest, at: Field): void {
   const rule = "exactly one of `exactly` or `firstAvailable` is required";
   if (exactly && firstAvailable?.length) at.invalid(null, `${rule}, but multiple fields are set`);
-  else if (exactly) validateWish(exactly, at.child("exactly"));
-  else if (firstAvailable?.length)
-    eachNamed(MAX_ALTERNATIVES, firstAvailable, at.child("firstAvailable"), validateWish);
-  else at.required(rule);
+  if (!exactly && !firstAvailable?.length) at.required(rule);
+  if (exactly) validateWish(exactly, at.child("exactly"));
+  eachNamed(MAX_ALTERNATIVES, firstAvailable, at.child("firstAvailable"), validateWish);
 }
 
 function requestNameRule({ devices }: ResourceClaimSpec): (name: string) => string[] {
@@ -154,7 +153,7 @@ function validateAllocation(
 ): void {
   eachUpTo(MAX_ITEMS, devices?.results, at.child("devices", "results"), (result, field) => {
     field.child("request").check(result.request, requestNameRule(spec));
-    requiredAndValid(field.child("driver"), result.driver, driverName);
+    validateDriver(result.driver, field.child("driver"));
     validatePoolName(result.pool, field.child("pool"));
     field.child("device").check(result.device, dnsLabel);
     validateAdminAccess(result.adminAccess, field, call);
@@ -201,6 +200,9 @@ function validateReports(
   at.each(reports, (report, field) => {
     const id = `${report.driver}/${report.pool}/${report.device}`;
     unique(field.child("deviceID"), id);
+    validateDriver(report.driver, field.child("driver"));
+    validatePoolName(report.pool, field.child("pool"));
+    field.child("device").check(report.device, dnsLabel);
     if (!isAllocated(report, allocation)) field.invalid(id, "must be an allocated device in the claim");
     validateConditions(report.conditions, field.child("conditions"));
     if (report.data !== undefined) validateObjectData(report.data, field.child("data"));
@@ -241,17 +243,14 @@ export const resourceClaimKind: Kind<ResourceClaim> = {
   subresources: {
     status: {
       type: "part",
+      fixedMetadata: ALL_METADATA,
       // What a driver reported of a device goes with that device's allocation.
-      merge(sent, old, call) {
+      merge(sent, old) {
         const { allocation, devices } = sent.status ?? {};
         const kept = devices?.filter(
           (device) => isAllocated(device, allocation) || !isAllocated(device, old.status?.allocation),
         );
-        return statusSubresource<ResourceClaim>().merge(
-          { ...sent, status: { ...sent.status, devices: kept } },
-          old,
-          call,
-        );
+        return withStatusOf({ ...sent, status: { ...sent.status, devices: kept } }, old);
       },
       validate: validateStatus,
     },

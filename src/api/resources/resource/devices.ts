@@ -10,8 +10,8 @@ import { dnsLabel, dnsSubdomain } from "../../../model/names.ts";
 import type { Kind } from "../../kind.ts";
 import { ageColumn } from "../columns.ts";
 import { validateNodeSelector } from "../core/pod/placement.ts";
-import { driverName } from "../core/pod/volumes.ts";
-import { must, optional, positive, requiredAndValid, setFields, uniqueness } from "../rules.ts";
+import { validateDriver } from "../core/pod/volumes.ts";
+import { must, optional, positive, setFields, uniqueness } from "../rules.ts";
 import {
   compileSelectors,
   eachUpTo,
@@ -95,7 +95,7 @@ export const resourceSliceKind: Kind<ResourceSlice> = {
   validate({ spec }, root, old) {
     const at = root.child("spec");
     const { pool } = spec;
-    requiredAndValid(at.child("driver"), spec.driver, driverName);
+    validateDriver(spec.driver, at.child("driver"));
     validatePoolName(pool.name, at.child("pool", "name"));
     at.child("pool", "resourceSliceCount").check(pool.resourceSliceCount, positive);
     at.child("pool", "generation").nonNegative(pool.generation);

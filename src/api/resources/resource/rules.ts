@@ -3,8 +3,8 @@ import type { Field } from "../../../model/field.ts";
 import type { DeviceSelector, OpaqueDeviceConfiguration } from "../../../model/generated/resource-v1.ts";
 import { isJsonObject } from "../../../model/json.ts";
 import { dnsSubdomain } from "../../../model/names.ts";
-import { driverName } from "../core/pod/volumes.ts";
-import { required, requiredAndValid } from "../rules.ts";
+import { validateDriver } from "../core/pod/volumes.ts";
+import { required } from "../rules.ts";
 
 export const MAX_ITEMS = 32;
 const MAX_TEXT_BYTES = 10 * 1024;
@@ -56,7 +56,7 @@ export function validateObjectData(data: unknown, at: Field): void {
 
 export function validateConfiguration({ opaque }: { opaque?: OpaqueDeviceConfiguration }, at: Field): void {
   if (!opaque) return at.child("opaque").required();
-  requiredAndValid(at.child("opaque", "driver"), opaque.driver, driverName);
+  validateDriver(opaque.driver, at.child("opaque", "driver"));
   validateObjectData(opaque.parameters, at.child("opaque", "parameters"));
 }
 
@@ -69,7 +69,7 @@ export function validatePoolName(name: string, at: Field): void {
 export function validateAttributeName(name: string, at: Field): void {
   const [first = "", second] = name.split("/");
   const identifier = second ?? first;
-  if (second !== undefined) required(at, first, driverName);
+  if (second !== undefined) validateDriver(first, at);
   if (identifier.length > MAX_ITEMS) at.tooLong(MAX_ITEMS);
   required(at, identifier, (text) => (/^[A-Za-z_]\w*$/.test(text) ? [] : ["must be a C identifier"]));
 }

@@ -13,7 +13,7 @@ import { isOwnDriver } from "../../../model/storage.ts";
 import type { Column, Kind } from "../../kind.ts";
 import { count, NONE, UNSET } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
-import { driverName } from "../core/pod/volumes.ts";
+import { validateDriver } from "../core/pod/volumes.ts";
 import { validateLabelSelector } from "../metadata.ts";
 import { between, optional, required, requiredAndValid, uniqueness } from "../rules.ts";
 
@@ -77,7 +77,7 @@ export const csiDriverKind: Kind<CSIDriver> = {
 };
 
 function validateNodeDriver({ name, nodeID, allocatable, topologyKeys }: CSINodeDriver, at: Field): void {
-  requiredAndValid(at.child("name"), name, driverName);
+  validateDriver(name, at.child("name"));
   required(at.child("nodeID"), nodeID);
   if (nodeID.length > MAX_NODE_ID_BYTES)
     at.child("nodeID").invalid(nodeID, `must be ${MAX_NODE_ID_BYTES} characters or less`);

@@ -2,12 +2,12 @@ import type { Field } from "../../../model/field.ts";
 import { VolumeAttachment, type VolumeAttachmentSource } from "../../../model/generated/storage-v1.ts";
 import { dnsSubdomain } from "../../../model/names.ts";
 import { isOwnDriver } from "../../../model/storage.ts";
-import type { Kind } from "../../kind.ts";
+import { ALL_METADATA, type Kind } from "../../kind.ts";
 import { ageColumn } from "../columns.ts";
 import { validateAccessModes } from "../core/claim-spec.ts";
 import { validateSource } from "../core/persistent-volume.ts";
-import { driverName } from "../core/pod/volumes.ts";
-import { requiredAndValid } from "../rules.ts";
+import { validateDriver } from "../core/pod/volumes.ts";
+import { optional, required } from "../rules.ts";
 import { bytesIn } from "./classes.ts";
 
 const MAX_METADATA_BYTES = 256 * 1024;
@@ -20,7 +20,7 @@ function validateAttached(
   const rule = "must specify exactly one of inlineVolumeSpec and persistentVolumeName";
   if (name === undefined && !inline) return at.required(rule);
   if (name !== undefined && inline) return at.forbidden(rule);
-  if (!inline) return requiredAndValid(at.child("persistentVolumeName"), name ?? "", dnsSubdomain);
+  if (!inline) return required(at.child("persistentVolumeName"), name);
   const field = at.child("inlineVolumeSpec");
   validateSource(inline, field);
   validateAccessModes(inline.accessModes, field.child("accessModes"));
@@ -37,9 +37,12 @@ export const volumeAttachmentKind: Kind<VolumeAttachment> = {
   validate({ spec }, root, old) {
     const at = root.child("spec");
     if (old) at.immutable(spec, old.spec);
-    requiredAndValid(at.child("attacher"), spec.attacher, driverName);
+    required(at.child("attacher"), spec.attacher);
     validateAttached(spec.source, at.child("source"));
     at.child("nodeName").check(spec.nodeName, dnsSubdomain);
+    if (old) return;
+    validateDriver(spec.attacher, at.child("attacher"));
+    optional(at.child("source", "persistentVolumeName"), spec.source.persistentVolumeName, dnsSubdomain);
   },
   deletion: { answersWithObject: true },
   columns: [
@@ -52,6 +55,7 @@ export const volumeAttachmentKind: Kind<VolumeAttachment> = {
   subresources: {
     status: {
       type: "part",
+      fixedMetadata: ALL_METADATA,
       merge({ status }, old) {
         for (const error of [status?.attachError, status?.detachError]) delete error?.errorCode; // Its feature gate is off.
         return { ...old, status };

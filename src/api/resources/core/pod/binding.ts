@@ -29,6 +29,8 @@ async function bind(binding: Binding, { context, namespace, dryRun }: Call): Pro
   required(at.child("name"), binding.target.name);
   if (at.errors.length > 0) throw invalid(bindings, name, at.errors);
 
+  if (!name) throw badRequest("a Binding needs the name of its pod");
+
   const assign = (pod: Pod): void => {
     const obstacle = obstacleTo(binding, pod);
     if (obstacle) throw conflict({ group: "", plural: "pods/binding" }, name, obstacle);

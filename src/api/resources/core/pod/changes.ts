@@ -5,11 +5,16 @@ import { equal } from "../../../../model/json.ts";
 import { isSidecar, qosClassOf } from "../../../../model/pod.ts";
 import { hasLabels } from "../../../../model/selectors.ts";
 import type { PartSubresource } from "../../../kind.ts";
+import { passes } from "../../rules.ts";
 import { dropGatedFields } from "./defaults.ts";
 import { REQUIRED } from "./placement.ts";
 import { MIRROR_ANNOTATION, validatePodSpec } from "./spec.ts";
 
 const LASTING_LISTS = ["containers", "initContainers"] as const;
+
+function listOfOtherLength(spec: PodSpec, old: PodSpec): string | undefined {
+  return LASTING_LISTS.find((list) => spec[list]?.length !== old[list]?.length);
+}
 
 function validateDeadline({ activeDeadlineSeconds: seconds }: PodSpec, at: Field, old: PodSpec): void {
   if (old.activeDeadlineSeconds === undefined) return;
@@ -54,7 +59,7 @@ function fixedPart(spec: PodSpec, isGated: boolean): PodSpec {
 }
 
 export function validateSpecChange(spec: PodSpec, at: Field, old: PodSpec): void {
-  const resized = LASTING_LISTS.find((list) => spec[list]?.length !== old[list]?.length);
+  const resized = listOfOtherLength(spec, old);
   if (resized) return at.child(resized).forbidden("pod updates may not add or remove containers");
   validateDeadline(spec, at.child("activeDeadlineSeconds"), old);
   if (!keepsTolerations(spec, old))
@@ -96,23 +101,28 @@ export const ephemeralContainers: PartSubresource<Pod> = {
   },
 };
 
-function validateResizedContainer(container: Container, at: Field, old: Container, spec: Field): void {
+function validateResizedContainer(container: Container, at: Field, old: Container): void {
   for (const list of ["requests", "limits"] as const) {
     if (Object.keys(old.resources?.[list] ?? {}).some((name) => container.resources?.[list]?.[name] === undefined))
       at.child("resources", list).forbidden(`resource ${list} cannot be removed`);
   }
+}
+
+function unresizablePart(spec: PodSpec): unknown {
   const fixed = ({ resources, ...rest }: Container): unknown => ({
     ...rest,
     resizePolicy: undefined,
     claims: resources?.claims,
     amounts: [resources?.requests, resources?.limits].map((list) => ({ ...list, cpu: undefined, memory: undefined })),
   });
-  if (!equal(fixed(container), fixed(old))) spec.forbidden("only cpu and memory resources are mutable");
+  return LASTING_LISTS.map((list) => spec[list]?.map(fixed));
 }
 
 export const resize: PartSubresource<Pod> = {
   type: "part",
   merge(sent, old) {
+    // Validation refuses this.
+    if (listOfOtherLength(sent.spec, old.spec)) return { ...old, spec: sent.spec };
     const spec = { ...old.spec };
     for (const list of LASTING_LISTS) {
       const containers = sent.spec[list]?.map((container, index) => {
@@ -125,7 +135,10 @@ export const resize: PartSubresource<Pod> = {
   },
   validate({ spec }, root, old) {
     const at = root.child("spec");
-    validatePodSpec(spec, at);
+    const isValid = passes(at, () => validatePodSpec(spec, at));
+    const resized = listOfOtherLength(spec, old.spec);
+    if (resized) at.child(resized).forbidden("containers may not be added or removed");
+    if (resized || !isValid) return;
     if (old.spec.resources) return at.forbidden("pods with pod-level resources cannot be resized");
     if (qosClassOf(spec) !== qosClassOf(old.spec))
       at.invalid(qosClassOf(spec), "Pod QOS Class may not change as a result of resizing");
@@ -133,14 +146,14 @@ export const resize: PartSubresource<Pod> = {
     if (old.status?.containerStatuses?.some(({ state, resources }) => state?.running && !resources))
       at.forbidden("Pod running on node without support for resize");
     for (const list of LASTING_LISTS) {
-      if (spec[list]?.length !== old.spec[list]?.length)
-        at.child(list).forbidden("containers may not be added or removed");
       at.child(list).each(spec[list], (container, item, index) => {
         const had = old.spec[list]?.[index] ?? container;
-        validateResizedContainer(container, item, had, at);
+        validateResizedContainer(container, item, had);
         if (list === "initContainers" && !isSidecar(had) && !equal(container.resources, had.resources))
           at.forbidden("resources for non-sidecar init containers are immutable");
       });
     }
+    if (!equal(unresizablePart(spec), unresizablePart(old.spec)))
+      at.forbidden("only cpu and memory resources are mutable");
   },
 };

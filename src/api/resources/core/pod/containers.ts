@@ -78,7 +78,6 @@ function validateCommon(container: Container, at: Field, pod: PodSpec, volumes: 
 }
 
 function validateInit(container: Container, at: Field, graceSeconds: number): void {
-  at.child("restartPolicy").oneOf(container.restartPolicy, ["Always"]);
   if (isSidecar(container)) return validateProbesAndHooks(container, at, graceSeconds);
   for (const name of setFields(container, ["lifecycle", ...PROBES]))
     at.child(name).forbidden("may not be set for init containers without restartPolicy=Always");
@@ -89,8 +88,7 @@ function validateEphemeral(container: EphemeralContainer, at: Field, pod: PodSpe
   if (target && ![...pod.containers, ...(pod.initContainers ?? [])].some(({ name }) => name === target))
     at.child("targetContainerName").notFound(target);
   const refuse = (field: Field): void => field.forbidden("cannot be set for an Ephemeral Container");
-  for (const name of setFields(container, ["ports", "resizePolicy", "restartPolicy", "lifecycle", ...PROBES]))
-    refuse(at.child(name));
+  for (const name of setFields(container, ["ports", "resizePolicy", "lifecycle", ...PROBES])) refuse(at.child(name));
   if (!equal(container.resources ?? {}, {})) refuse(at.child("resources"));
   at.child("volumeMounts").each(container.volumeMounts, (mount, item) => {
     for (const name of setFields(mount, ["subPath", "subPathExpr"])) refuse(item.child(name));
@@ -109,8 +107,6 @@ export function validateContainers(pod: PodSpec, at: Field, volumes: ReadonlyMap
   at.child("containers").each(pod.containers, (container, item) => {
     validate(container, item);
     validateProbesAndHooks(container, item, graceSeconds);
-    if (container.restartPolicy !== undefined)
-      item.child("restartPolicy").forbidden("may not be set for non-init containers");
     item.child("ports").each(container.ports, ({ hostPort, containerPort }, port) => {
       if (pod.hostNetwork && hostPort && hostPort !== containerPort)
         port.child("hostPort").invalid(hostPort, "must match `containerPort` when `hostNetwork` is true");

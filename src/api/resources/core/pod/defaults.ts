@@ -19,7 +19,8 @@ export const PROBES = ["livenessProbe", "readinessProbe", "startupProbe"] as con
 function isLatest(image: string = ""): boolean {
   const [, path, tag, digest] =
     /^(?:[\w.-]+(?::\d+)?\/)?([a-z0-9][a-z0-9._/-]*)(?::([\w.-]+))?(@.+)?$/.exec(image) ?? [];
-  return path !== undefined && (tag === "latest" || (!tag && !digest));
+  const isValid = path !== undefined && path.length <= 255 && !/^[\da-f]{64}$/.test(image);
+  return isValid && (tag === "latest" || (!tag && !digest));
 }
 
 function defaultHandler(handler: LifecycleHandler | undefined): void {
@@ -123,18 +124,28 @@ export function defaultPod({ spec, status }: Pod): void {
   if (status?.podIPs?.[0]) status.podIP = status.podIPs[0].ip;
 }
 
+function dropImageVolumes(spec: PodSpec): void {
+  const names = new Set(spec.volumes?.filter(({ image }) => image).map(({ name }) => name));
+  if (names.size === 0) return;
+  spec.volumes = spec.volumes?.filter(({ image }) => !image);
+  for (const container of allContainers(spec))
+    container.volumeMounts = container.volumeMounts?.filter(({ name }) => !names.has(name));
+}
+
 /** Removes the fields that are behind feature gates which upstream leaves off. */
 export function dropGatedFields(spec: PodSpec): void {
   delete spec.hostnameOverride;
   for (const container of allContainers(spec)) {
     delete container.restartPolicyRules;
+    if (container.restartPolicy !== "Always" || !spec.initContainers?.includes(container))
+      delete container.restartPolicy;
     for (const variable of container.env ?? []) delete variable.valueFrom?.fileKeyRef;
     if (container.lifecycle?.stopSignal === undefined) continue;
     delete container.lifecycle.stopSignal;
     if (Object.keys(container.lifecycle).length === 0) delete container.lifecycle;
   }
+  dropImageVolumes(spec);
   for (const volume of spec.volumes ?? []) {
-    delete volume.image;
     for (const source of volume.projected?.sources ?? []) {
       delete source.clusterTrustBundle;
       delete source.podCertificate;

@@ -44,10 +44,17 @@ export function validateFieldRef({ apiVersion, fieldPath }: ObjectFieldSelector,
   else path.invalid(fieldPath, `field label not supported: ${fieldPath}`);
 }
 
-export function validateResourceRef({ resource, divisor = "0" }: ResourceFieldSelector, at: Field): void {
-  const isKnown = RESOURCES.includes(resource) || /^(limits|requests)\.hugepages-/.test(resource);
-  if (!resource) return at.child("resource").required();
-  if (!isKnown) return at.child("resource").unsupported(resource, RESOURCES);
+function isReadable(resource: string): boolean {
+  return RESOURCES.includes(resource) || /^(limits|requests)\.hugepages-/.test(resource);
+}
+
+export function validateResourceName({ resource }: ResourceFieldSelector, at: Field): void {
+  if (!resource) at.child("resource").required();
+  else if (!isReadable(resource)) at.child("resource").unsupported(resource, RESOURCES);
+}
+
+export function validateDivisor({ resource, divisor = "0" }: ResourceFieldSelector, at: Field): void {
+  if (!isReadable(resource)) return;
   const divisors = resource.endsWith(".cpu") ? CPU_DIVISORS : BYTE_DIVISORS;
   if (divisor !== "0" && !divisors.includes(divisor))
     at.child("divisor").invalid(divisor, `must be one of ${divisors.join(", ")}`);
@@ -56,7 +63,10 @@ export function validateResourceRef({ resource, divisor = "0" }: ResourceFieldSe
 function validateValueFrom({ value, valueFrom: source }: EnvVar, at: Field): void {
   if (!source) return;
   if (source.fieldRef) validateFieldRef(source.fieldRef, at.child("fieldRef"), VARIABLE_FIELDS);
-  if (source.resourceFieldRef) validateResourceRef(source.resourceFieldRef, at.child("resourceFieldRef"));
+  if (source.resourceFieldRef) {
+    validateResourceName(source.resourceFieldRef, at.child("resourceFieldRef"));
+    validateDivisor(source.resourceFieldRef, at.child("resourceFieldRef"));
+  }
   for (const type of ["configMapKeyRef", "secretKeyRef"] as const) {
     const reference = source[type];
     if (!reference) continue;

@@ -1,5 +1,6 @@
 import type { Field } from "../../../../model/field.ts";
 import type { PodSecurityContext, PodSpec, SecurityContext } from "../../../../model/generated/core-v1.ts";
+import { dnsSubdomain } from "../../../../model/names.ts";
 import {
   between,
   INT32_MAX,
@@ -13,12 +14,46 @@ import {
   uniqueness,
 } from "../../rules.ts";
 
-const identifier = between(0, INT32_MAX);
+export const identifier = between(0, INT32_MAX);
 
 const sysctlName = must<string>(
   (name) => name.length <= 253 && name.split(/[./]/).every((part) => /^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$/.test(part)),
   "must be at most 253 characters of lower case words joined by '.' or '/'",
 );
+
+const WINDOWS_RULES = [
+  ["gmsaCredentialSpecName", dnsSubdomain],
+  [
+    "gmsaCredentialSpec",
+    must<string>((text) => text !== "" && text.length <= 65_536, "must have 1 to 65536 characters"),
+  ],
+  [
+    "runAsUserName",
+    must<string>(
+      (name) => /^([^\\/:*?"<>|\p{Cc}]{1,255}\\)?(?![. ]+$)[^"/\\:;|=,+*?<>@[\]\p{Cc}]{1,104}$/u.test(name),
+      "must be a Windows user's name, which may follow a domain and a backslash",
+    ),
+  ],
+] as const;
+
+/** A pod's containers are all Windows host processes, on the host's network, or none is. */
+function validateHostProcesses(spec: PodSpec, at: Field): void {
+  const ofPod = spec.securityContext?.windowsOptions?.hostProcess;
+  const choices = (["initContainers", "containers", "ephemeralContainers"] as const).flatMap((list) =>
+    (spec[list] ?? []).map(({ securityContext }, index) => {
+      const own = securityContext?.windowsOptions?.hostProcess;
+      if (own !== undefined && ofPod !== undefined && own !== ofPod)
+        at.child(list)
+          .index(index)
+          .child("securityContext", "windowsOptions", "hostProcess")
+          .invalid(own, "must be the same as the pod's");
+      return own ?? ofPod;
+    }),
+  );
+  if (!choices.includes(true)) return;
+  if (!choices.every(Boolean)) at.invalid("", "if one container is a hostProcess container, all must be");
+  if (!spec.hostNetwork) at.child("hostNetwork").invalid(false, "must be true for hostProcess containers");
+}
 
 function validateProfiles(context: SecurityContext | PodSecurityContext, at: Field): void {
   for (const name of ["seccompProfile", "appArmorProfile"] as const) {
@@ -38,6 +73,8 @@ function validateProfiles(context: SecurityContext | PodSecurityContext, at: Fie
 function validateShared(context: SecurityContext | PodSecurityContext, at: Field): void {
   for (const name of ["runAsUser", "runAsGroup"] as const) optional(at.child(name), context[name], identifier);
   validateProfiles(context, at);
+  for (const [name, rule] of WINDOWS_RULES)
+    optional(at.child("windowsOptions", name), context.windowsOptions?.[name], rule);
 }
 
 export function validateContainerSecurity(context: SecurityContext | undefined, at: Field, pod: PodSpec): void {
@@ -76,6 +113,7 @@ export function validatePodSecurity(spec: PodSpec, at: Field): void {
   field.child("supplementalGroupsPolicy").oneOf(context.supplementalGroupsPolicy, ["Merge", "Strict"]);
   field.child("seLinuxChangePolicy").oneOf(context.seLinuxChangePolicy, ["Recursive"]);
   validateSysctls(spec, field.child("sysctls"));
+  validateHostProcesses(spec, at);
   if (spec.shareProcessNamespace && spec.hostPID)
     field.child("shareProcessNamespace").invalid(true, "ShareProcessNamespace and HostPID cannot both be enabled");
   if (spec.hostUsers !== false) return;

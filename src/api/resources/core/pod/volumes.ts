@@ -25,18 +25,38 @@ import {
   type Rule,
 } from "../../rules.ts";
 import { validateClaimSpec } from "../claim-spec.ts";
-import { isSharedSource, SHARED_SOURCES, validateSharedSource } from "../volume-sources.ts";
-import { FILE_FIELDS, validateFieldRef, validateResourceRef } from "./environment.ts";
+import { isSharedSource, validateSharedSource } from "../volume-sources.ts";
+import { FILE_FIELDS, validateDivisor, validateFieldRef, validateResourceName } from "./environment.ts";
 
+/** Of several in one volume, the first in this order is taken to be the one meant. */
 export const VOLUME_TYPES = [
   "emptyDir",
-  ...SHARED_SOURCES,
+  "hostPath",
   "gitRepo",
+  "gcePersistentDisk",
+  "awsElasticBlockStore",
   "secret",
+  "nfs",
+  "iscsi",
+  "glusterfs",
+  "flocker",
   "persistentVolumeClaim",
+  "rbd",
+  "cinder",
+  "cephfs",
+  "quobyte",
   "downwardAPI",
+  "fc",
+  "flexVolume",
   "configMap",
+  "azureFile",
+  "vsphereVolume",
+  "photonPersistentDisk",
+  "portworxVolume",
+  "azureDisk",
+  "storageos",
   "projected",
+  "scaleIO",
   "csi",
   "ephemeral",
 ] as const;
@@ -52,8 +72,11 @@ const filePath: Rule<string> = (path) => [
   ...(/^\.\.[^/]/.test(path) ? ["must not start with '..'"] : []),
 ];
 
-export const driverName: Rule<string> = (name) =>
-  name.length > 63 ? ["must be no more than 63 characters"] : dnsSubdomain(name.toLowerCase());
+export function validateDriver(name: string = "", at: Field): void {
+  if (!name) at.required();
+  if (name.length > 63) at.tooLong(63);
+  at.check(name, (text) => dnsSubdomain(text.toLowerCase()));
+}
 
 function validateKeyFile({ key, path, mode }: KeyToPath, at: Field): void {
   required(at.child("key"), key);
@@ -68,8 +91,12 @@ function validateFieldFile({ path, mode, fieldRef, resourceFieldRef }: DownwardA
     validateFieldRef(fieldRef, at.child("fieldRef"), FILE_FIELDS);
     if (resourceFieldRef) at.invalid("resource", "fieldRef and resourceFieldRef can not be specified simultaneously");
   } else if (!resourceFieldRef) at.required("one of fieldRef and resourceFieldRef is required");
-  else if (!resourceFieldRef.containerName) at.child("resourceFieldRef", "containerName").required();
-  else validateResourceRef(resourceFieldRef, at.child("resourceFieldRef"));
+  else {
+    const field = at.child("resourceFieldRef");
+    if (resourceFieldRef.containerName) validateResourceName(resourceFieldRef, field);
+    else field.child("containerName").required();
+    validateDivisor(resourceFieldRef, field);
+  }
 }
 
 function validateProjected({ sources }: ProjectedVolumeSource, at: Field): void {
@@ -124,7 +151,7 @@ function validateSource(volume: Volume, at: Field): void {
     case "csi":
       if (volume.csi?.nodePublishSecretRef)
         required(field.child("nodePublishSecretRef", "name"), volume.csi.nodePublishSecretRef.name, dnsSubdomain);
-      return required(field.child("driver"), volume.csi?.driver, driverName);
+      return validateDriver(volume.csi?.driver, field.child("driver"));
     case "ephemeral":
       return validateClaimTemplate(volume.ephemeral?.volumeClaimTemplate, field.child("volumeClaimTemplate"));
     case "secret":

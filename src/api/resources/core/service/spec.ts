@@ -98,6 +98,8 @@ export function prepareService(service: Service, old: Service | undefined): void
   // With neither an address nor a selector, nothing ties a Service to the cluster's one family.
   const isUnbound = isHeadless(spec) && !spec.selector;
   spec.ipFamilyPolicy ??= isUnbound ? "RequireDualStack" : "SingleStack";
+  // Validation refuses this, as an address that the cluster cannot give.
+  if (!spec.ipFamilies && spec.clusterIPs?.[0]?.includes(":")) return;
   const [first = "IPv4", ...others] = spec.ipFamilies ?? [];
   if (isUnbound && others.length === 0 && spec.ipFamilyPolicy !== "SingleStack")
     others.push(first === "IPv4" ? "IPv6" : "IPv4");

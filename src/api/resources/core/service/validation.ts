@@ -9,6 +9,7 @@ import {
   ipAddress,
   ipFamilyOf,
   optional,
+  passes,
   PROTOCOLS,
   required,
   routableAddress,
@@ -38,38 +39,56 @@ function validatePorts(spec: ServiceSpec, at: Field): void {
   });
 }
 
-function validateFamilies(spec: ServiceSpec, at: Field): void {
-  const { ipFamilies = [], ipFamilyPolicy } = spec;
-  const policy = at.child("ipFamilyPolicy");
-  const isUnbound = isHeadless(spec) && !spec.selector;
+/** The addresses and their families must agree with each other. */
+function validateAddresses(spec: ServiceSpec, at: Field): void {
+  const { clusterIP, clusterIPs = [], ipFamilies = [] } = spec;
+  const list = at.child("clusterIPs");
+  if (clusterIPs[0] !== clusterIP) list.invalid(clusterIPs, "first value must match `clusterIP`");
   const unique = uniqueness();
   at.child("ipFamilies").each(ipFamilies, (family, item) => {
     item.oneOf(family, ["IPv4", "IPv6"]);
     unique(item, family);
-    if (family === "IPv6" && !isUnbound) item.invalid(family, "not configured on this cluster");
   });
-  policy.oneOf(ipFamilyPolicy, ["PreferDualStack", "RequireDualStack", "SingleStack"]);
-  if (ipFamilyPolicy === "RequireDualStack" && !isUnbound)
-    policy.invalid(ipFamilyPolicy, "this cluster is not configured for dual-stack services");
-  if (ipFamilyPolicy === "SingleStack" && ipFamilies.length > 1)
+  at.child("ipFamilyPolicy").oneOf(spec.ipFamilyPolicy, ["PreferDualStack", "RequireDualStack", "SingleStack"]);
+  const families = clusterIPs.map(ipFamilyOf);
+  if (
+    clusterIPs.length > 1 &&
+    (clusterIPs[0] === "None" || (!families.includes(undefined) && new Set(families).size < families.length))
+  )
+    list.invalid(clusterIPs, "may specify 'None' alone, or no more than one IP for each IP family");
+  list.each(clusterIPs, (address, item, index) => {
+    if (address !== "None" || index > 0) item.check(address, ipAddress);
+    const expected = ipFamilies[index];
+    if (families[index] && (expected === "IPv4" || expected === "IPv6") && expected !== families[index])
+      item.invalid(address, `expected an ${expected} value as indicated by \`ipFamilies[${index}]\``);
+  });
+}
+
+/** They must also be of the cluster's one family. */
+function validateFamilies(spec: ServiceSpec, at: Field): void {
+  const { clusterIPs = [], ipFamilies = [], ipFamilyPolicy } = spec;
+  const policy = at.child("ipFamilyPolicy");
+  if (ipFamilyPolicy === "SingleStack" && Math.max(ipFamilies.length, clusterIPs.length) > 1)
     policy.invalid(
       ipFamilyPolicy,
       "must be 'RequireDualStack' or 'PreferDualStack' when multiple IP families are specified",
     );
-}
-
-function validateAddress(spec: ServiceSpec, at: Field, old: ServiceSpec | undefined): void {
-  const { clusterIP, clusterIPs = [] } = spec;
-  const list = at.child("clusterIPs");
-  if (clusterIPs[0] !== clusterIP) list.invalid(clusterIPs, "first value must match `clusterIP`");
-  if (clusterIPs.length > 1) list.invalid(clusterIPs, "this cluster is not configured for dual-stack services");
-  list.each(clusterIPs, (address, item) => {
-    if (address !== "None") item.check(address, ipAddress);
-    else if (hasNodePorts(spec)) item.invalid(address, `may not be set to 'None' for ${spec.type} services`);
+  if (isHeadless(spec) && !spec.selector) return;
+  if (ipFamilyPolicy === "RequireDualStack")
+    policy.invalid(ipFamilyPolicy, "this cluster is not configured for dual-stack services");
+  at.child("ipFamilies").each(ipFamilies, (family, item) => {
+    if (family === "IPv6") item.invalid(family, "not configured on this cluster");
+  });
+  at.child("clusterIPs").each(clusterIPs, (address, item) => {
     if (ipFamilyOf(address) === "IPv6") item.invalid(clusterIPs, "IPv6 is not configured on this cluster");
   });
-  if (old?.clusterIP && clusterIP !== old.clusterIP) list.index(0).invalid(clusterIPs, "may not change once set");
-  validateFamilies(spec, at);
+}
+
+function validateAddressUse(spec: ServiceSpec, at: Field, old: ServiceSpec | undefined): void {
+  const first = at.child("clusterIPs").index(0);
+  if (isHeadless(spec) && hasNodePorts(spec))
+    first.invalid("None", `may not be set to 'None' for ${spec.type} services`);
+  if (old?.clusterIP && spec.clusterIP !== old.clusterIP) first.invalid(spec.clusterIPs, "may not change once set");
 }
 
 function validateExternalName(spec: ServiceSpec, at: Field): void {
@@ -122,10 +141,13 @@ function validateTraffic(spec: ServiceSpec, at: Field): void {
 
 export function validateService({ spec }: Service, root: Field, old: Service | undefined): void {
   const at = root.child("spec");
+  // The other rules wait until the Service has an address that it can use.
+  for (const stage of hasClusterAddress(spec) ? [validateAddresses, validateFamilies] : [])
+    if (!passes(at, () => stage(spec, at))) return;
   at.child("type").oneOf(spec.type, ["ClusterIP", "ExternalName", "LoadBalancer", "NodePort"]);
   validatePorts(spec, at.child("ports"));
   validateLabels(spec.selector, at.child("selector"));
-  if (hasClusterAddress(spec)) validateAddress(spec, at, old?.spec);
+  if (hasClusterAddress(spec)) validateAddressUse(spec, at, old?.spec);
   else validateExternalName(spec, at);
   validateLoadBalancer(spec, at, old?.spec);
   validateTraffic(spec, at);

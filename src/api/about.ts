@@ -1,7 +1,7 @@
 // What the server says about itself.
 import { KUBERNETES_VERSION } from "../model/version.ts";
 import type { Endpoint } from "./context.ts";
-import { json, text } from "./exchange.ts";
+import { json, text, type ApiRequest } from "./exchange.ts";
 
 export const version: Endpoint = ({ path }) => {
   if (path !== "/version" && path !== "/version/") return undefined;
@@ -21,7 +21,12 @@ export const version: Endpoint = ({ path }) => {
   });
 };
 
-/** The server listens only once it is ready, so to be reached at all is to be healthy, until it begins to stop. */
+/** The one request that a server answers while it cannot reach its store, since restarting it would not help. */
+export function isLivenessCheck({ path }: ApiRequest): boolean {
+  return path === "/livez" || path === "/livez/ping";
+}
+
+/** The server listens only once it is ready, so a request that gets this far finds it healthy, until it begins to stop. */
 export const health: Endpoint = ({ path }, { signal }) => {
   if (!/^\/(healthz|livez|readyz)(\/ping)?\/?$/.test(path)) return undefined;
   return signal.aborted ? text("shutting down", 503) : text("ok");

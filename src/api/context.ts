@@ -44,6 +44,8 @@ export interface ApiContext {
   readonly signal: AbortSignal;
   /** True until the seeds are stored and every kind has started. No request from outside comes before that. */
   readonly isStarting: boolean;
+  /** Whether other servers write to the same store. */
+  readonly isReplicated: boolean;
   /** Reaches nodes, pods and outside hosts alike. */
   readonly dial: Dial;
   readonly auth: Auth;
@@ -54,6 +56,8 @@ export interface ApiContext {
 
   /** The stored objects of a kind by `keyOf`, frozen. A write is here before it is acknowledged. */
   table<T extends KubeObject>(resource: Resource<T>): ReadonlyTable<T>;
+  /** Resolves once the tables hold every write that any server has acknowledged. Every request begins with it. */
+  catchUp(): Promise<void>;
   /** Stores a change to a copy of an object, past admission and validation. `edit` runs again after a conflict. */
   change<T extends KubeObject>(
     resource: Resource<T>,

@@ -3,10 +3,11 @@ import { Client } from "../client/client.ts";
 import { clone, equal } from "../model/json.ts";
 import { Namespace } from "../model/generated/core-v1.ts";
 import { keyOf, qualifiedName, type KubeObject, type ObjectKey, type Resource } from "../model/object.ts";
-import { notFound } from "../model/status.ts";
+import { isStatus, notFound } from "../model/status.ts";
 import { Table, type ReadonlyTable } from "../model/table.ts";
 import { WatchCache } from "../store/cache.ts";
 import type { Store } from "../store/store.ts";
+import { isLivenessCheck } from "./about.ts";
 import { serveAggregated } from "./aggregation/index.ts";
 import { audited } from "./audit.ts";
 import { AUTHENTICATED, MASTERS } from "./auth/identities.ts";
@@ -22,7 +23,7 @@ import { tryDelete } from "./pipeline/delete.ts";
 import { dispatch, noSuchPath } from "./pipeline/dispatch.ts";
 import { expireObjects } from "./pipeline/expiry.ts";
 import { target } from "./pipeline/operation.ts";
-import { Storage, untilWritten } from "./pipeline/storage.ts";
+import { asRefusal, collectionOf, Storage, untilWritten } from "./pipeline/storage.ts";
 import { builtInKinds } from "./resources/index.ts";
 import { accessOf, routeOf, type Route } from "./route.ts";
 import type { User } from "./user.ts";
@@ -62,6 +63,8 @@ export async function startApi({ store, ...parts }: ApiParts): Promise<Api> {
     get isStarting() {
       return isStarting;
     },
+    isReplicated: store.sharing !== undefined,
+    catchUp: async () => store.sharing?.catchUp().catch((error: unknown) => Promise.reject(asRefusal(error))),
     kinds,
     client: clientFor(SERVER, "kube-apiserver"),
     get auth() {
@@ -89,6 +92,8 @@ export async function startApi({ store, ...parts }: ApiParts): Promise<Api> {
   const auth = createAuth(context);
 
   async function handle(request: ApiRequest): Promise<ApiResponse> {
+    // This makes reads linearizable, and brings in any version that a client has had from another server.
+    if (store.sharing && !isLivenessCheck(request)) await context.catchUp();
     const route = routeOf(request);
     const access = accessOf(request, route);
     return audited(request, access, context, () => {
@@ -130,7 +135,10 @@ async function seed(context: ApiContext, kinds: readonly Kind[]): Promise<void> 
       .filter(({ metadata: { namespace, name = "" } }) => !context.table(resource).get(keyOf({ namespace, name })))
       .map((draft) => context.client.create(resource, draft)),
   );
-  await Promise.all(creations);
+  for (const result of await Promise.allSettled(creations)) {
+    // Another server that starts at the same time may be first.
+    if (result.status === "rejected" && !isStatus(result.reason, "AlreadyExists")) throw result.reason;
+  }
 }
 
 function change<T extends KubeObject>(
@@ -144,8 +152,11 @@ function change<T extends KubeObject>(
     const old = await storage.get(kind, key);
     if (!old) throw notFound(kind.resource, key.name);
     const draft = clone(old) as T;
+    const guards = kind.reserve && new Map([[collectionOf(kind), storage.cache.revision]]);
     edit(draft);
     const object = tidy(kind, draft).value;
-    return (dryRun || equal(object, old) ? object : await storage.put(kind, object, old)) as T | undefined;
+    return (dryRun || equal(object, old) ? object : await storage.put(kind, object, old, undefined, guards)) as
+      | T
+      | undefined;
   });
 }

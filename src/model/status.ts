@@ -89,6 +89,17 @@ export function forbidden(resource: Named, name: string | undefined, cause: stri
   return statusError("Forbidden", `${subject} is forbidden: ${cause}`, detailsOf(resource, name));
 }
 
+const STORE_UNAVAILABLE = "StoreUnavailable";
+
+/** This server cannot reach its store. Another server may. */
+export function storeUnavailable(message: string): StatusError {
+  return statusError("ServiceUnavailable", message, { causes: [{ reason: STORE_UNAVAILABLE, message }] });
+}
+
+export function isStoreUnavailable(error: unknown): boolean {
+  return isStatus(error, "ServiceUnavailable") && error.status.details?.causes?.[0]?.reason === STORE_UNAVAILABLE;
+}
+
 export function internalError(cause: string): StatusError {
   return statusError("InternalError", `Internal error occurred: ${cause}`, { causes: [{ message: cause }] });
 }

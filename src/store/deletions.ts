@@ -6,6 +6,12 @@ import type { KubeObject } from "../model/object.ts";
 /** A namespace keeps its newest records within both bounds, so that a busy one cannot push out another's. */
 export const RECORD_BOUNDS = { ageMs: 30 * 24 * 3600 * 1000, bytesPerNamespace: 8 * 2 ** 20 } as const;
 
+export interface DatedRecord {
+  /** Its age counts from here. */
+  readonly writtenMs: number;
+  readonly record: DeletionRecord;
+}
+
 /** Of an object larger than this, only the name, labels and owners are kept. */
 const LARGEST_STATE_BYTES = 64 * 1024;
 

@@ -15,7 +15,15 @@ export interface Write extends Location {
   readonly object: KubeObject | undefined;
   /** Stored in the same transaction, or not at all. See `mergeRecords` for a second record about the same object. */
   readonly record?: DeletionRecord;
+  readonly guards?: Guards;
 }
+
+/**
+ * For a write that was decided from other objects, such as which addresses are free. Under each name stands the revision
+ * that the decision saw. The write is Overtaken if another server has since written under the same name. A server
+ * keeps its own writes apart by itself, so a store with one server has nothing to check.
+ */
+export type Guards = ReadonlyMap<string, number>;
 
 export interface Change extends Location {
   readonly revision: number;
@@ -42,11 +50,14 @@ export interface RecordQuery {
  * `store.suite.ts` holds every implementation to these guarantees.
  */
 export interface Store {
+  /** Only of a store that other servers write to as well, whose followers can therefore be behind. */
+  readonly sharing?: Sharing;
   /** Gives all objects at one revision. The listener then gets each later change once, in order, in batches. */
   follow(listener: (changes: readonly Change[]) => void): Promise<Snapshot>;
   /**
    * Resolves to the write's revision only once the write would survive a power cut, and every follower has had it.
-   * Rejects with a RevisionConflict, having changed nothing, if the expected revision is not the stored one.
+   * Rejects with a RevisionConflict, having changed nothing, if the expected revision is not the stored one; every
+   * follower has then had the stored one. After any other failure the write may or may not have happened.
    */
   write(write: Write): Promise<number>;
   /** The records that are within `RECORD_BOUNDS`, newest first. */
@@ -55,10 +66,35 @@ export interface Store {
   close(): Promise<void>;
 }
 
+export interface Sharing {
+  /** Resolves once every follower has had each write that any server acknowledged before the call. */
+  catchUp(): Promise<void>;
+  /** Calls back when followers can no longer be kept current. Returns a function that ends the subscription. */
+  onOutage(listener: () => void): () => void;
+}
+
+/** Nothing was changed, and every follower has had the other server's write. See Guards. */
+export class Overtaken extends Error {
+  override readonly name = "Overtaken";
+}
+
+export class StoreUnavailable extends Error {
+  override readonly name = "StoreUnavailable";
+}
+
+export class ObjectTooLarge extends Error {
+  override readonly name = "ObjectTooLarge";
+}
+
 export class RevisionConflict extends Error {
   override readonly name = "RevisionConflict";
 }
 
 export function atRevision(object: KubeObject, revision: number): KubeObject {
   return { ...object, metadata: { ...object.metadata, resourceVersion: String(revision) } };
+}
+
+/** An object as it is stored: its version is kept beside it. */
+export function serialized(object: KubeObject): string {
+  return JSON.stringify({ ...object, metadata: { ...object.metadata, resourceVersion: undefined } });
 }

@@ -27,6 +27,8 @@ export interface AdmissionRequest {
   annotate(key: string, value: string): void;
   /** Runs once the request has been stored or has failed, for a plugin that holds something back meanwhile. */
   whenSettled(callback: (stored: boolean) => void): void;
+  /** For a plugin that has counted stored objects: if another server writes under this name first, the attempt starts again. */
+  guard(name: string): void;
 }
 
 /** Every `mutate` runs before the kind's own validation, and every `validate` after it. Either refuses by throwing. */

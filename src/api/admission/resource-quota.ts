@@ -39,6 +39,7 @@ export const resourceQuota: AdmissionPlugin = {
     if (charged.length === 0 || request.dryRun) return;
 
     holdsOf(context).add(hold);
+    request.guard(`quota/${qualifiedName(hold.resource)}`);
     for (const quota of charged) charge(quota, hold.resource, context);
     request.whenSettled((stored) => {
       holdsOf(context).delete(hold);

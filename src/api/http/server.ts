@@ -93,7 +93,15 @@ async function authenticate(
   context: ApiContext,
 ): Promise<User> {
   try {
-    return await context.auth.authenticate({ certificate: certificateOf(request), rawHeaders: request.rawHeaders });
+    const credentials = { certificate: certificateOf(request), rawHeaders: request.rawHeaders };
+    try {
+      return await context.auth.authenticate(credentials);
+    } catch (error) {
+      if (!context.isReplicated) throw error;
+      // A token may be for an account or a pod that another server has only just stored.
+      await context.catchUp();
+      return await context.auth.authenticate(credentials);
+    }
   } catch (error) {
     auditFailure(asked, accessOf(asked, routeOf(asked)), error, context);
     throw error;

@@ -4,11 +4,14 @@ import { admissionPlugins } from "../admission/index.ts";
 import { annotate } from "../audit.ts";
 import { tidy, type BodyKind } from "./body.ts";
 import type { Operation } from "./operation.ts";
+import { collectionOf } from "./storage.ts";
 
 const OPTIONS_KINDS = { CREATE: "CreateOptions", UPDATE: "UpdateOptions", DELETE: "DeleteOptions", CONNECT: undefined };
 
 /** One attempt's passage through the admission plugins. */
 export class Admission {
+  /** For the write that this attempt ends with. */
+  readonly guards = new Map<string, number>();
   readonly #operation: Operation;
   readonly #request: AdmissionRequest & { name: string };
   readonly #callbacks: ((stored: boolean) => void)[] = [];
@@ -38,6 +41,7 @@ export class Admission {
       warn: (message) => request.warn(message),
       annotate: (key, value) => annotate(request, key, value),
       whenSettled: (callback) => this.whenSettled(callback),
+      guard: (name) => this.guard(name),
     };
   }
 
@@ -60,6 +64,19 @@ export class Admission {
 
   whenSettled(callback: (stored: boolean) => void): void {
     this.#callbacks.push(callback);
+  }
+
+  guard(name: string): void {
+    if (!this.guards.has(name)) this.guards.set(name, this.#operation.storage.cache.revision);
+  }
+
+  /** Allocates what must be unique among the objects of a kind, and holds it until the write has settled. */
+  reserve(draft: KubeObject, old: KubeObject | undefined): void {
+    const { kind } = this.#operation;
+    const release = kind.reserve?.(draft, old, this.#operation);
+    if (!release) return;
+    this.whenSettled(release);
+    this.guard(collectionOf(kind));
   }
 
   /** Returns the object as the plugins leave it, with defaults for whatever they added. */

@@ -10,6 +10,7 @@ import { decode, place, readBody, tidy } from "./body.ts";
 import { writeOptions, type Operation } from "./operation.ts";
 import { withOwnership } from "./ownership.ts";
 import { present } from "./present.ts";
+import { untilWritten } from "./storage.ts";
 import { validate } from "./validate.ts";
 
 /** A generated name fits a DNS label: up to 58 characters of its prefix, and 5 more. */
@@ -25,7 +26,7 @@ export async function create(operation: Operation): Promise<ApiResponse> {
   const owned = withOwnership(operation, sent, undefined, options);
   if (kind.computed?.answer) return json(await answer(operation, owned), 201);
   for (let attempt = 1; ; attempt++) {
-    const { name, created } = await insert(operation, tidy(kind, owned).value);
+    const { name, created } = await untilWritten(() => insert(operation, tidy(kind, owned).value));
     if (created) return present(operation, created, 201);
     if (sent.metadata.name || attempt === NAME_ATTEMPTS) throw await nameTaken(operation, name);
   }
@@ -44,8 +45,7 @@ export async function insert(
     begin(draft, operation);
     name = draft.metadata.name;
     kind.prepare?.(draft, undefined, operation);
-    const release = kind.reserve?.(draft, undefined, operation);
-    if (release) admission.whenSettled(release);
+    admission.reserve(draft, undefined);
 
     const object = tidy(kind, draft).value;
     // A kind's rules may rely on a name. An empty one is refused with the rest of the metadata.
@@ -56,7 +56,7 @@ export async function insert(
     if (operation.dryRun) return (await storage.get(kind, object.metadata)) ? undefined : storage.preview(kind, object);
     if (object.metadata.resourceVersion)
       throw internalError("resourceVersion should not be set on objects to be created");
-    return storage.put(kind, object, undefined);
+    return storage.put(kind, object, undefined, undefined, admission.guards);
   });
   return { name, created };
 }

@@ -29,6 +29,7 @@ export function expireObjects(kind: Kind, afterMs: number, storage: Storage, { c
     for (const [key, dueAtMs] of due) {
       if (dueAtMs > clock.nowMs()) break;
       const object = table.get(key);
+      // With several servers each tries, and all but one lose the comparison.
       if (object)
         storage
           .remove(kind, object, undefined)

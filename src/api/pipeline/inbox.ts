@@ -8,7 +8,7 @@ import { collectionOf } from "./storage.ts";
 const MOST_PENDING = 10_000;
 const BOOKMARK_EVERY_MS = 60_000;
 
-/** Collects one watcher's changes until the watch ends: by its time-out, its client, its lag, or a change to its kind. */
+/** Collects one watcher's changes until the watch ends: by its time-out, its client, its lag, a change to its kind, or the store's outage. */
 export class Inbox {
   readonly #operation: Operation;
   readonly #selection: Selection;
@@ -31,6 +31,7 @@ export class Inbox {
     this.#selection = selection;
     this.#cancels = [
       storage.cache.subscribe(collectionOf(kind), (transition) => this.#receive(transition)),
+      storage.onOutage(close),
       context.kinds.subscribe((key) => key === kindKey(kind.resource) && close()),
       context.clock.after(timeoutMs, () => {
         this.#isBookmarkDue = wantsBookmarks;

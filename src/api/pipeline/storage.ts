@@ -1,8 +1,16 @@
 import type { DeletionRecord } from "../../model/deletion.ts";
 import { keyOf, qualifiedName, type KubeObject, type ObjectKey } from "../../model/object.ts";
-import { statusError } from "../../model/status.ts";
+import { statusError, storeUnavailable } from "../../model/status.ts";
 import type { WatchCache } from "../../store/cache.ts";
-import { RevisionConflict, type Store } from "../../store/store.ts";
+import {
+  ObjectTooLarge,
+  Overtaken,
+  RevisionConflict,
+  StoreUnavailable,
+  type Guards,
+  type Store,
+  type Write,
+} from "../../store/store.ts";
 import type { ApiContext } from "../context.ts";
 import type { Kind } from "../kind.ts";
 
@@ -16,6 +24,11 @@ export class Storage {
     this.#store = store;
     this.cache = cache;
     this.#context = context;
+  }
+
+  /** Calls back when the cache can no longer be kept current. Returns a function that ends the subscription. */
+  onOutage(listener: () => void): () => void {
+    return this.#store.sharing?.onOutage(listener) ?? (() => {});
   }
 
   async get(kind: Kind, key: ObjectKey): Promise<KubeObject | undefined> {
@@ -39,9 +52,10 @@ export class Storage {
     object: KubeObject,
     old: KubeObject | undefined,
     record?: DeletionRecord,
+    guards?: Guards,
   ): Promise<KubeObject | undefined> {
     const stored = kind.storedAs ? await kind.storedAs.toStored(object, this.#context) : object;
-    const revision = await this.#write(kind, object.metadata, stored, old, record);
+    const revision = await this.#write(kind, object.metadata, stored, old, { record, guards });
     if (revision === undefined) return undefined;
     // The answer is what a later read gives, which for a converted object need not be what was sent.
     const written = { ...stored, metadata: { ...stored.metadata, resourceVersion: String(revision) } };
@@ -55,7 +69,7 @@ export class Storage {
 
   /** Resolves to the revision of the removal, or to undefined if `old` is no longer what is stored. */
   remove(kind: Kind, old: KubeObject, record: DeletionRecord | undefined): Promise<number | undefined> {
-    return this.#write(kind, old.metadata, undefined, old, record);
+    return this.#write(kind, old.metadata, undefined, old, { record });
   }
 
   async #write(
@@ -63,7 +77,7 @@ export class Storage {
     key: ObjectKey,
     object: KubeObject | undefined,
     old: KubeObject | undefined,
-    record: DeletionRecord | undefined,
+    extras: Pick<Write, "record" | "guards">,
   ): Promise<number | undefined> {
     const expectedRevision = Number(old?.metadata.resourceVersion ?? 0);
     try {
@@ -72,13 +86,19 @@ export class Storage {
         key: keyOf(key),
         expectedRevision,
         object,
-        record,
+        ...extras,
       });
     } catch (error) {
       if (error instanceof RevisionConflict) return undefined;
-      throw error;
+      throw asRefusal(error);
     }
   }
+}
+
+/** A failure of the store as the API reports it. */
+export function asRefusal(error: unknown): unknown {
+  if (error instanceof ObjectTooLarge) return statusError("RequestEntityTooLarge", error.message);
+  return error instanceof StoreUnavailable ? storeUnavailable(error.message) : error;
 }
 
 export function collectionOf(kind: Kind): string {
@@ -91,8 +111,12 @@ const MOST_ATTEMPTS = 1000;
 /** Repeats a read, change and write until it does not lose to another writer, which it reports by returning undefined. */
 export async function untilWritten<V>(attempt: () => Promise<V | undefined>): Promise<V> {
   for (let attempts = 0; attempts < MOST_ATTEMPTS; attempts++) {
-    const result = await attempt();
-    if (result !== undefined) return result;
+    try {
+      const result = await attempt();
+      if (result !== undefined) return result;
+    } catch (error) {
+      if (!(error instanceof Overtaken)) throw error;
+    }
   }
   throw statusError("TooManyRequests", "the object is being changed by too many writers at once", {
     retryAfterSeconds: 1,

@@ -3,6 +3,7 @@ import { equal } from "../../model/json.ts";
 import { changesOnlyTimes } from "../../model/managed/index.ts";
 import type { KubeObject } from "../../model/object.ts";
 import { conflict, notFound } from "../../model/status.ts";
+import type { Guards } from "../../store/store.ts";
 import type { ApiResponse } from "../exchange.ts";
 import type { PartSubresource } from "../kind.ts";
 import { Admission } from "./admit.ts";
@@ -89,7 +90,7 @@ function replace(operation: Operation, part: Part, sent: KubeObject, old: KubeOb
   return Admission.around(operation, { type: "UPDATE", old }, async (admission) => {
     const object = await revise(operation, part, await admission.mutate(operation.kind, sent), old, admission);
     await admission.validate(object);
-    return commit(operation, object, old);
+    return commit(operation, object, old, admission.guards);
   });
 }
 
@@ -132,8 +133,7 @@ export async function revise(
   } else {
     if (kind.subresources?.["status"]) draft = tidy(kind, { ...sent, status: (old as typeof draft).status }).value;
     kind.prepare?.(draft, old, operation);
-    const release = kind.reserve?.(draft, old, operation);
-    if (release) admission.whenSettled(release);
+    admission.reserve(draft, old);
   }
 
   const object = tidy(kind, draft).value;
@@ -163,9 +163,10 @@ export async function commit(
   operation: Operation,
   object: KubeObject,
   old: KubeObject,
+  guards?: Guards,
 ): Promise<KubeObject | undefined> {
   if (changesOnlyTimes(old, object) && !operation.storage.isOutdated(operation.kind, old.metadata)) return old;
   if (operation.dryRun) return operation.storage.preview(operation.kind, object);
   if (isReleased(operation.kind, object)) return finishDeletion(operation, object, old);
-  return operation.storage.put(operation.kind, object, old);
+  return operation.storage.put(operation.kind, object, old, undefined, guards);
 }

@@ -1,11 +1,11 @@
 import type { DeletionRecord } from "../../model/deletion.ts";
-import { mergeRecords, RECORD_BOUNDS } from "../deletions.ts";
+import { mergeRecords, RECORD_BOUNDS, type DatedRecord } from "../deletions.ts";
 import type { RecordQuery } from "../store.ts";
 import type { Database, Statement } from "./database.ts";
 
 /** The table of deletion records. Its writes happen inside the store's transaction. */
 export class RecordTable {
-  readonly #sql: Readonly<Record<"find" | "put" | "query" | "size" | "dropOld" | "dropExcess", Statement>>;
+  readonly #sql: Readonly<Record<"find" | "put" | "query" | "all" | "size" | "dropOld" | "dropExcess", Statement>>;
 
   constructor(database: Database) {
     this.#sql = {
@@ -14,6 +14,7 @@ export class RecordTable {
       query: database.prepare(`SELECT json FROM deletions
         WHERE namespace = ? AND written_ms >= ? AND resource = coalesce(?, resource) AND name = coalesce(?, name)
         ORDER BY revision DESC`),
+      all: database.prepare("SELECT written_ms, json FROM deletions ORDER BY revision"),
       size: database.prepare("SELECT sum(bytes) AS bytes FROM deletions WHERE namespace = ?"),
       dropOld: database.prepare("DELETE FROM deletions WHERE written_ms < ?"),
       dropExcess: database.prepare(`DELETE FROM deletions WHERE revision IN (
@@ -38,6 +39,11 @@ export class RecordTable {
       if (this.#sql.size.get(namespace).bytes > bytesPerNamespace)
         this.#sql.dropExcess.run(namespace, bytesPerNamespace * 0.9);
     }
+  }
+
+  all(): DatedRecord[] {
+    const rows: { written_ms: number; json: string }[] = this.#sql.all.all();
+    return rows.map((row) => ({ writtenMs: row.written_ms, record: JSON.parse(row.json) }));
   }
 
   query({ namespace, resource, name }: RecordQuery, nowMs: number): DeletionRecord[] {

@@ -1,9 +1,11 @@
 import type { Clock } from "../../model/clock.ts";
 import type { DeletionRecord } from "../../model/deletion.ts";
 import { messageOf, type Log } from "../../model/log.ts";
+import type { DatedRecord } from "../deletions.ts";
 import {
   atRevision,
   RevisionConflict,
+  serialized,
   type Change,
   type RecordQuery,
   type Snapshot,
@@ -25,7 +27,7 @@ interface Pending {
   reject(error: unknown): void;
 }
 
-export function openSqliteStore(path: string, environment: { clock: Clock; log: Log }): Store {
+export function openSqliteStore(path: string, environment: { clock: Clock; log: Log }): SqliteStore {
   return new SqliteStore(openDatabase(path), environment.clock, environment.log);
 }
 
@@ -33,7 +35,7 @@ export function openSqliteStore(path: string, environment: { clock: Clock; log: 
  * The file holds only the current objects and the deletion records. History lives in the watch cache, so after a
  * restart watchers list again. All writes of one turn of the event loop share a transaction, and so one sync.
  */
-class SqliteStore implements Store {
+export class SqliteStore implements Store {
   readonly #database: Database;
   readonly #clock: Clock;
   readonly #log: Log;
@@ -81,6 +83,11 @@ class SqliteStore implements Store {
 
   async deletionRecords(query: RecordQuery): Promise<DeletionRecord[]> {
     return this.#records.query(query, this.#clock.nowMs());
+  }
+
+  /** Those of every namespace, oldest first. */
+  allRecords(): DatedRecord[] {
+    return this.#records.all();
   }
 
   async close(): Promise<void> {
@@ -142,7 +149,7 @@ class SqliteStore implements Store {
   /** Compares and swaps one row. Returns the size written or removed, or undefined if the comparison fails. */
   #swap({ collection, key, expectedRevision, object }: Write, revision: number): number | undefined {
     if (!object) return this.#sql.remove.all(collection, key, expectedRevision)[0]?.bytes;
-    const json = JSON.stringify({ ...object, metadata: { ...object.metadata, resourceVersion: undefined } });
+    const json = serialized(object);
     const { changes } =
       expectedRevision === 0
         ? this.#sql.insert.run(collection, key, revision, json)

@@ -4,6 +4,7 @@ import { ClusterRole, type PolicyRule, Role } from "../../../model/generated/rba
 import { equal } from "../../../model/json.ts";
 import { pathSegment } from "../../../model/names.ts";
 import { keyOf } from "../../../model/object.ts";
+import { isStatus } from "../../../model/status.ts";
 import { shortfalls } from "../../auth/rules.ts";
 import type { ApiContext } from "../../context.ts";
 import type { Kind } from "../../kind.ts";
@@ -85,6 +86,12 @@ async function publishAuthenticationConfig(context: ApiContext): Promise<void> {
     "requestheader-extra-headers-prefix": '["X-Remote-Extra-"]',
   };
   const stored = context.table(ConfigMap).get(keyOf(AUTHENTICATION_CONFIG));
-  if (!stored) await context.client.create(ConfigMap, { metadata: { ...AUTHENTICATION_CONFIG }, data });
-  else if (!equal(stored.data, data)) await context.change(ConfigMap, stored.metadata, (map) => void (map.data = data));
+  try {
+    if (!stored) await context.client.create(ConfigMap, { metadata: { ...AUTHENTICATION_CONFIG }, data });
+    else if (!equal(stored.data, data))
+      await context.change(ConfigMap, stored.metadata, (map) => void (map.data = data));
+  } catch (error) {
+    // Another server that starts at the same time has stored the same.
+    if (!isStatus(error, "AlreadyExists")) throw error;
+  }
 }

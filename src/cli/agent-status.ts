@@ -1,8 +1,9 @@
 // `status` in an agent's directory.
 import { Client } from "../client/client.ts";
 import { httpTransport } from "../client/http.ts";
+import { readKubeconfig } from "../client/kubeconfig.ts";
 import type { ClusterDir } from "../cluster/directory.ts";
-import { identityKey, type Membership, readMembership } from "../cluster/machine/membership.ts";
+import { type Guest, identityKey, type Membership, readGuest, readMembership } from "../cluster/machine/membership.ts";
 import { nodeObstacle } from "../cluster/readiness.ts";
 import { AGENT } from "../cluster/settings.ts";
 import { stateOf } from "../cluster/supervisor.ts";
@@ -17,7 +18,7 @@ const ANSWER_MS = 5000;
 
 export async function agentStatus(dir: ClusterDir, output: "text" | "json"): Promise<void> {
   const { state, process: own } = stateOf(dir, AGENT);
-  const membership = readMembership(dir);
+  const membership = readMembership(dir) ?? readGuest(dir);
   const starting = state === "starting" ? "the agent is starting" : undefined;
   const problem = state === "stopped" ? undefined : ((membership && (await problemOf(dir, membership))) ?? starting);
   const report = {
@@ -27,7 +28,8 @@ export async function agentStatus(dir: ClusterDir, output: "text" | "json"): Pro
     node: membership?.name,
     api: membership?.server,
     podCidr: membership?.podCidr,
-    certificateExpires: membership && timestamp(expiryMs(membership.clientCert)),
+    certificateExpires:
+      membership && "clientCert" in membership ? timestamp(expiryMs(membership.clientCert)) : undefined,
     components: [{ name: AGENT, state, pid: own?.pid }],
   };
   if (report.state !== "ready") process.exitCode = 1;
@@ -43,11 +45,13 @@ export async function agentStatus(dir: ClusterDir, output: "text" | "json"): Pro
   printTable(Object.entries(rows).flatMap(([name, value]) => (value ? [[name, String(value)]] : [])));
 }
 
-async function problemOf(
-  dir: ClusterDir,
-  { name, server, caCert, clientCert }: Membership,
-): Promise<string | undefined> {
-  const client = new Client(httpTransport({ server, caCert, cert: clientCert, key: identityKey(dir) }));
+async function problemOf(dir: ClusterDir, node: Membership | Guest): Promise<string | undefined> {
+  const { name } = node;
+  const access =
+    "kubeconfig" in node
+      ? await readKubeconfig(node.kubeconfig)
+      : { ...node, cert: node.clientCert, key: identityKey(dir) };
+  const client = new Client(httpTransport(access));
   try {
     const selection = { fieldSelector: `metadata.name=${name}`, signal: AbortSignal.timeout(ANSWER_MS) };
     return nodeObstacle(name, (await client.list(Node, selection)).items[0]);

@@ -1,5 +1,5 @@
 // Declares the commands. Each one's code is in a file of its own, loaded only when it runs.
-import { Command, CommanderError, Option } from "commander";
+import { Argument, Command, CommanderError, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { ClusterDir, DEFAULT_DIR } from "../cluster/directory.ts";
 import { MOST_FAKE_NODES, MOST_LOCAL_NODES } from "../cluster/settings.ts";
@@ -114,7 +114,19 @@ onCluster(program, "agent", "run this machine as a node", async () => (await imp
   .addOption(new Option("--server <url>", "the server to join").env("UNDERWAY_SERVER").argParser(httpsUrl))
   .addOption(new Option("--token <token>", "from `token create`; not needed once joined").env("UNDERWAY_TOKEN"))
   .option("--name <name>", "the node's name, for good (default: the host's name)")
-  .option("--address <address>", "where the server and other nodes reach this one", address);
+  .option("--address <address>", "where the server and other nodes reach this one", address)
+  .addOption(
+    new Option("--kubeconfig <file>", "join another control plane with these credentials").conflicts([
+      "server",
+      "token",
+    ]),
+  )
+  .option("--pod-cidr <range>", "with --kubeconfig: this node's pods, if its Node names no range", range(16, 28))
+  .option("--cluster-cidr <range>", "with --kubeconfig: the pods of all nodes", range(8, 28));
+
+onCluster(program, "unit", "print a systemd unit", async () => (await import("./unit.ts")).unit)
+  .addArgument(new Argument("<role>").choices(["server", "agent"]))
+  .argument("[options...]", "those of the server or the agent, after --");
 
 const token = program.command("token").description("let machines join a server");
 onCluster(token, "create", "print a new token", async () => (await import("./token.ts")).create).addOption(

@@ -29,14 +29,20 @@ export interface Placement {
   listen(https: Http2SecureServer): Promise<unknown>;
 }
 
-function apiSettings({ dir, settings, credentials }: Daemon): ApiSettings {
+/** Certificates are read at each use, since the daemon may renew them. */
+function apiSettings(daemon: Daemon): ApiSettings {
+  const { dir, settings, credentials } = daemon;
   return {
     profile: settings.profile,
     serviceCidr: settings.serviceCidr,
     advertise: { address: serverAddress(settings), port: settings.machine ? settings.apiPort : FABRIC_API_PORT },
     caCert: credentials.ca.cert,
-    agentClient: credentialOf(credentials, "agent-client"),
-    frontProxy: { ...credentialOf(credentials, "front-proxy"), caCert: credentials.frontProxyCa.cert },
+    get agentClient() {
+      return credentialOf(daemon.credentials, "agent-client");
+    },
+    get frontProxy() {
+      return { ...credentialOf(daemon.credentials, "front-proxy"), caCert: credentials.frontProxyCa.cert };
+    },
     serviceAccountKey: credentials.serviceAccountKey,
     auditLogPath: dir.log("audit"),
   };

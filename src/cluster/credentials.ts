@@ -51,6 +51,11 @@ export function renewed(old: Credentials | undefined, settings: ClusterSettings,
   return { ca, frontProxyCa, serviceAccountKey: old?.serviceAccountKey ?? generateKey(), issued };
 }
 
+/** When `renewed` will next replace a certificate. */
+export function nextRenewalMs({ issued }: Credentials): number {
+  return Math.min(...Object.values(issued).map(({ cert }) => expiryMs(cert))) - RENEW_WITHIN_DAYS * DAY_MS;
+}
+
 function serverIdentity(settings: ClusterSettings): Identity {
   const service = "kubernetes.default.svc";
   return {

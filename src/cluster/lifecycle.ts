@@ -19,7 +19,7 @@ import {
   withFakeNodes,
   withNodeCount,
 } from "./settings.ts";
-import { CONTAINER_GRACE_MS, removeDirectories, removeFiles, stopCluster } from "./stop.ts";
+import { CONTAINER_GRACE_MS, dismiss, removeDirectories, removeFiles, stopCluster } from "./stop.ts";
 import { supervisorOf } from "./supervisor.ts";
 
 type Say = (line: string) => void;
@@ -94,7 +94,9 @@ export async function destroy(dir: ClusterDir, say: Say): Promise<void> {
   requireRoot();
   dir.requireCluster();
   await exclusively(dir, say, async () => {
-    if (!readSettings(dir).fabricCidr) throw new Error(`${dir.settings} is not a cluster's, so nothing was deleted.`);
+    const { fabricCidr, machine } = readSettings(dir);
+    if (!fabricCidr) throw new Error(`${dir.settings} is not a cluster's, so nothing was deleted.`);
+    if (machine) await dismiss(dir, machine.role);
     await stopCluster(dir, 0, say);
     await removeFiles(dir);
     removeDirectories(dir.path, dir.path === DEFAULT_DIR ? dirname(dir.path) : dir.path);

@@ -6,9 +6,9 @@ import { hasCode } from "../linux/libc.ts";
 import { mountsUnder } from "../linux/mount.ts";
 import { type ClusterDir, SETTINGS_FILE } from "./directory.ts";
 import { closeEgress } from "./egress.ts";
-import { releaseHost } from "./machine/footprint.ts";
+import { releaseHost, unmountNode } from "./machine/footprint.ts";
 import { ended, inspect, isAlive, isDeafToTerm, type ProcessFacts, send } from "./processes.ts";
-import { componentNames, readSettings, SERVER } from "./settings.ts";
+import { AGENT, componentNames, readSettings, SERVER } from "./settings.ts";
 import { stateOf, supervisorOf } from "./supervisor.ts";
 
 export const CONTAINER_GRACE_MS = 10_000;
@@ -32,6 +32,14 @@ export async function stopCluster(dir: ClusterDir, graceMs: number, say: (line: 
   rmSync(dir.run, { recursive: true, force: true });
 }
 
+/** Tells a server or an agent in the foreground to stop, which systemd does not take for a failure to recover from. */
+export async function dismiss(dir: ClusterDir, name: string): Promise<void> {
+  const component = stateOf(dir, name).process;
+  if (!component) return;
+  send(component, "SIGTERM");
+  await ended([component], EXIT_MS);
+}
+
 /** Stops a component, and then, with nothing left to restart them, its containers. */
 export async function stopComponent(
   dir: ClusterDir,
@@ -50,6 +58,7 @@ export async function stopComponent(
   const own = cgroup.child(name);
   const processes = (): ProcessFacts[] => own.processes().flatMap((pid) => inspect(pid) ?? []);
   await stopContainers(processes(), graceMs, say);
+  if (name === AGENT) await unmountNode(dir);
   await flushVolumes(processes(), graceMs, say);
   await own.remove();
 }

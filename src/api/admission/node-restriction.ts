@@ -2,6 +2,7 @@ import type { TokenRequest } from "../../model/generated/authentication-v1.ts";
 import { Lease } from "../../model/generated/coordination-v1.ts";
 import { Node, PersistentVolumeClaim, Pod, ServiceAccount } from "../../model/generated/core-v1.ts";
 import { CSINode } from "../../model/generated/storage-v1.ts";
+import { NODE_IDENTITY } from "../../model/joining.ts";
 import { equal, getOwn } from "../../model/json.ts";
 import { keyOf } from "../../model/object.ts";
 import { podInputs } from "../../model/pod.ts";
@@ -11,7 +12,7 @@ import { nodeNameOf } from "../auth/identities.ts";
 import { ISSUER } from "../auth/tokens.ts";
 import type { ApiContext } from "../context.ts";
 import type { AdmissionPlugin, AdmissionRequest } from "./admission.ts";
-import { isAbout, refusal, writes } from "./requests.ts";
+import { creates, isAbout, refusal, writes } from "./requests.ts";
 import { isMirrorPod } from "./service-account.ts";
 
 /** A node writes only its own Node, Lease and pods, and gets tokens only for those pods. */
@@ -26,7 +27,7 @@ export const nodeRestriction: AdmissionPlugin = {
 
 function problemWith(request: AdmissionRequest, node: string, context: ApiContext): string | undefined {
   if (isAbout(request, Pod)) return podProblem(request, node, context);
-  if (isAbout(request, Node)) return nodeProblem(request, node);
+  if (isAbout(request, Node)) return nodeProblem(request, node) ?? rangeProblem(request, context);
   if (isAbout(request, ServiceAccount) && request.subresource === "token") return tokenProblem(request, node, context);
   if (isAbout(request, Lease) || isAbout(request, CSINode))
     return request.name === node ? undefined : `can only access the ${request.resource.kind} with its own name`;
@@ -93,6 +94,15 @@ function nodeProblem(request: AdmissionRequest, node: string): string | undefine
   return reserved.length > 0
     ? `is not allowed to ${old ? "modify" : "set"} the following labels: ${reserved.join(", ")}`
     : undefined;
+}
+
+/** A machine whose Node was deleted registers again with the range that it had, which may have gone to another. */
+function rangeProblem(request: AdmissionRequest, context: ApiContext): string | undefined {
+  if (!creates(request, Node) || !request.object.metadata.annotations?.[NODE_IDENTITY]) return undefined;
+  const range = request.object.spec?.podCIDR;
+  const isOther = ({ metadata, spec }: Node): boolean => metadata.name !== request.name && spec.podCIDR === range;
+  const other = range && context.table(Node).all().find(isOther);
+  return other ? `cannot have the pod range ${range}, which is now that of ${other.metadata.name}` : undefined;
 }
 
 function changedKeys(a: Labels = {}, b: Labels = {}): string[] {

@@ -4,7 +4,13 @@ import { request, type IncomingHttpHeaders, type IncomingMessage, type OutgoingH
 import { isIPv6, type Socket } from "node:net";
 import type { Duplex, Readable, Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { connect, createSecureContext, type ConnectionOptions, type PeerCertificate } from "node:tls";
+import {
+  connect,
+  createSecureContext,
+  type SecureContext,
+  type ConnectionOptions,
+  type PeerCertificate,
+} from "node:tls";
 import { messageOf } from "../../model/log.ts";
 import { responseHead, splice } from "../../client/sockets.ts";
 import { statusError, StatusError, type StatusReason } from "../../model/status.ts";
@@ -25,7 +31,14 @@ export interface Outgoing {
   readonly body?: Readable;
 }
 
-const agentTls = perServer(({ settings }) => createSecureContext({ ca: settings.caCert, ...settings.agentClient }));
+const secureContexts = new WeakMap<object, SecureContext>();
+
+/** Made once for each certificate that the server has. */
+function agentTls({ settings: { caCert, agentClient } }: ApiContext): SecureContext {
+  const secure = secureContexts.get(agentClient) ?? createSecureContext({ ca: caCert, ...agentClient });
+  secureContexts.set(agentClient, secure);
+  return secure;
+}
 
 function tlsOptionsOf(backend: Backend, context: ApiContext): ConnectionOptions {
   // As upstream does, the proxy encrypts for a pod without knowing who would sign its certificate.

@@ -2,9 +2,11 @@
 import { hostname } from "node:os";
 import { Client } from "../../client/client.ts";
 import { httpTransport } from "../../client/http.ts";
+import { readKubeconfig } from "../../client/kubeconfig.ts";
 import { keyIdOfCertificate, keyIdOfKey, MACHINE, NODE_IDENTITY } from "../../model/joining.ts";
 import { messageOf } from "../../model/log.ts";
 import { Table } from "../../model/table.ts";
+import { expiryMs } from "../../model/x509.ts";
 import { startAgent } from "../../node/agent.ts";
 import type { NodeSettings } from "../../node/settings.ts";
 import type { ClusterDir } from "../directory.ts";
@@ -15,32 +17,35 @@ import { ownAddress, requireFreePort, requireOutside } from "./addresses.ts";
 import { type Applicant, keepCertificates } from "./certificates.ts";
 import { claimHost, requireUnclaimedHost } from "./footprint.ts";
 import { type Foreground, runInForeground, type Say } from "./foreground.ts";
+import type { GuestWishes } from "./guest.ts";
 import { join, readFacts } from "./join.ts";
-import { identityKey, type Membership, readMembership, writeMembership } from "./membership.ts";
+import { identityKey, type Membership, readGuest, readMembership, writeMembership } from "./membership.ts";
 import { parseToken } from "./token.ts";
 
-export interface AgentWishes {
+export interface AgentWishes extends Partial<GuestWishes> {
   readonly server?: string;
   readonly token?: string;
   readonly name?: string;
   readonly address?: string;
 }
 
+/** One way of being a node. */
+interface Way {
+  readonly server: string;
+  run(applicant: Applicant, address: string, foreground: Foreground): Promise<void>;
+}
+
+const AFRESH = '"underway delete" lets it join afresh';
+
 /** Resolves to the node's name once it has registered. */
 export async function runAgent(dir: ClusterDir, wishes: AgentWishes, say: Say): Promise<string> {
   requirePrerequisites(dir);
-  const joined = readMembership(dir);
-  const server = wishes.server ?? joined?.server;
-  const name = joined?.name ?? wishes.name ?? hostname().toLowerCase();
-  if (wishes.name && wishes.name !== name) {
-    throw new Error(`This machine joined as ${name}, and keeps that name; "underway delete" lets it join afresh.`);
-  }
-  if (!server || !(joined || wishes.token))
-    throw new Error("This machine has not joined yet; give --server and --token.");
-  const token = wishes.token ? parseToken(wishes.token) : undefined;
-  if (joined && token && token.caKeyId !== keyIdOfCertificate(joined.caCert)) {
-    throw new Error('This machine belongs to another cluster than the token; "underway delete" lets it join afresh.');
-  }
+  const [joined, guest] = [readMembership(dir), readGuest(dir)];
+  const name = (joined ?? guest)?.name ?? wishes.name ?? hostname().toLowerCase();
+  if (wishes.name && wishes.name !== name) throw new Error(`This machine joined as ${name}, for good; ${AFRESH}.`);
+  const kubeconfig = wishes.kubeconfig ?? guest?.kubeconfig;
+  if (kubeconfig && (joined || wishes.token)) throw new Error(`This machine belongs to another cluster; ${AFRESH}.`);
+  const way = kubeconfig ? await asGuest({ ...wishes, kubeconfig }) : asMember(joined, wishes);
   let address = "";
   await runInForeground(
     dir,
@@ -48,20 +53,47 @@ export async function runAgent(dir: ClusterDir, wishes: AgentWishes, say: Say): 
       role: AGENT,
       settings(stored) {
         const fixed = wishes.address ?? stored?.machine?.address;
-        address = fixed ?? ownAddress("--address", new URL(server).hostname);
+        address = fixed ?? ownAddress("--address", new URL(way.server).hostname);
         requireUnclaimedHost(dir);
         requireFreePort(address, AGENT_PORT, "stop the other agent or kubelet on this machine");
         return { ...newSettings(), nodes: [], machine: { role: AGENT, address: fixed } };
       },
-      async start(foreground) {
-        const applicant = { name, key: identityKey(dir), machine: `the host ${hostname()} at ${address}` };
-        const membership = joined ? { ...joined, server } : token && (await join(server, token, applicant, foreground));
-        if (membership) await runMember(membership, applicant, address, foreground);
-      },
+      start: (foreground) =>
+        way.run({ name, key: identityKey(dir), machine: `the host ${hostname()} at ${address}` }, address, foreground),
     },
     say,
   );
   return name;
+}
+
+async function asGuest(wishes: GuestWishes): Promise<Way> {
+  const { runGuest } = await import("./guest.ts");
+  return { server: (await readKubeconfig(wishes.kubeconfig)).server, run: (...args) => runGuest(wishes, ...args) };
+}
+
+function asMember(joined: Membership | undefined, wishes: AgentWishes): Way {
+  if (wishes.podCidr || wishes.clusterCidr)
+    throw new Error("The server hands out the ranges; they go with --kubeconfig only.");
+  const server = wishes.server ?? joined?.server;
+  const token = wishes.token ? parseToken(wishes.token) : undefined;
+  if (!server || !(joined ?? token)) throw new Error("This machine has not joined yet; give --server and --token.");
+  if (joined && token && token.caKeyId !== keyIdOfCertificate(joined.caCert)) {
+    throw new Error(`This machine belongs to another cluster than the token; ${AFRESH}.`);
+  }
+  return {
+    server,
+    async run(applicant, address, foreground) {
+      let membership = joined && { ...joined, server };
+      // An expired certificate needs the token only if the Node was deleted meanwhile, so a stale one is no obstacle.
+      if (token && (!joined || expiryMs(joined.clientCert) < foreground.clock.nowMs())) {
+        membership = await join(server, token, applicant, foreground).catch((error: unknown) => {
+          if (!membership) throw error;
+          return membership;
+        });
+      }
+      if (membership) await runMember(membership, applicant, address, foreground);
+    },
+  };
 }
 
 async function runMember(

@@ -42,13 +42,17 @@ export function claimHost(dir: ClusterDir): void {
   writeRecord(claimFile(dir), { claim: claimOf(dir) });
 }
 
+/** Its mounts are in the machine's own namespace, so they do not go with its processes. */
+export async function unmountNode(dir: ClusterDir): Promise<void> {
+  if (!existsSync(dir.node(AGENT))) return;
+  const top = realpathSync(dir.node(AGENT));
+  for (const { target } of await mountsUnder(top)) if (target !== top) await unmount(target, { lazy: true });
+}
+
 /** For a directory whose processes have all ended. */
 export async function releaseHost(dir: ClusterDir): Promise<void> {
   if (!holdsHost(dir)) return;
-  if (existsSync(dir.node(AGENT))) {
-    const top = realpathSync(dir.node(AGENT));
-    for (const { target } of await mountsUnder(top)) if (target !== top) await unmount(target, { lazy: true });
-  }
+  await unmountNode(dir);
   const links = nodeLinks();
   withNetlink(undefined, (netlink) => {
     // The kernel would remove the pods' links too, but in its own time.

@@ -25,6 +25,19 @@ export interface Membership extends Certificates, ClusterFacts {
   readonly podCidr: string;
 }
 
+/** Stored in place of a membership by a node of another control plane. */
+export interface Guest extends ClusterFacts, Pick<Membership, "name" | "server" | "podCidr"> {
+  readonly kubeconfig: string;
+}
+
+export function readGuest(dir: ClusterDir): Guest | undefined {
+  return readRecord<Guest>(join(dir.path, "guest.json"));
+}
+
+export function writeGuest(dir: ClusterDir, guest: Guest): void {
+  writeRecord(join(dir.path, "guest.json"), guest);
+}
+
 const membershipFile = (dir: ClusterDir): string => join(dir.path, "membership.json");
 
 export function readMembership(dir: ClusterDir): Membership | undefined {

@@ -17,6 +17,7 @@ import { requireRoot } from "../prerequisites.ts";
 import { type ClusterSettings, newSettings, readSettings } from "../settings.ts";
 import { ownAddress, requireFreePort, requireOutside } from "./addresses.ts";
 import { runInForeground, type Say } from "./foreground.ts";
+import { keepOwnCertificates } from "./own-certificates.ts";
 
 const EVERY_ADDRESS = "0.0.0.0";
 
@@ -46,13 +47,14 @@ export async function runServer(dir: ClusterDir, wishes: ServerWishes, say: Say)
       async start(foreground) {
         const { settings } = foreground;
         if (!existsSync(dir.credentials)) storeAccess(dir, settings, undefined);
-        const { client } = await startControlPlane(
-          { ...foreground, credentials: readCredentials(dir) },
-          {
-            dial: dialFrom(undefined),
-            listen: (https) => once(https.listen(settings.apiPort, EVERY_ADDRESS), "listening"),
+        const daemon = { ...foreground, credentials: readCredentials(dir) };
+        const { client } = await startControlPlane(daemon, {
+          dial: dialFrom(undefined),
+          listen(https) {
+            void keepOwnCertificates(daemon, https);
+            return once(https.listen(settings.apiPort, EVERY_ADDRESS), "listening");
           },
-        );
+        });
         await prepareForJoining(client, settings);
       },
     },

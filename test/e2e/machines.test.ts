@@ -211,6 +211,7 @@ test("a machine takes the place of a deleted node, and the old one is shut out",
   await eventually(async () =>
     (await pods()).map(({ status }) => `${status.phase} ${status.hostIP}`).toSorted(),
   ).toEqual([one, spare].map(({ address }) => `Running ${address}`));
+  expect((await server.get("node", "two")).metadata.annotations["underway.dev/machine"]).toContain(spare.address);
   two.spawn([process.execPath, UNDERWAY, "agent"]);
   await eventually(async () => (await two.status()).problem).toBe("the server no longer knows this machine as two");
 });

@@ -15,7 +15,7 @@ import { messageOf } from "../../model/log.ts";
 import { responseHead, splice } from "../../client/sockets.ts";
 import { statusError, StatusError, type StatusReason } from "../../model/status.ts";
 import type { Upgrade } from "../../client/websocket.ts";
-import { perServer, type ApiContext } from "../context.ts";
+import type { ApiContext } from "../context.ts";
 import type { Connection } from "../exchange.ts";
 import type { Call } from "../kind.ts";
 import type { Backend } from "./backend.ts";

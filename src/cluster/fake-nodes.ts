@@ -1,5 +1,4 @@
 // The one process of all fake nodes. It runs in the fabric, and each node has a certificate and a connection of its own.
-import { setMaxListeners } from "node:events";
 import { Client } from "../client/client.ts";
 import { httpTransport } from "../client/http.ts";
 import { issueCertificate } from "../model/x509.ts";
@@ -10,8 +9,7 @@ import { FABRIC_API_PORT, serverAddress } from "./settings.ts";
 const DAY_MS = 86_400_000;
 const STARTED_AT_ONCE = 8;
 
-await runDaemon(async ({ settings, credentials: { ca }, clock, log, signal }) => {
-  setMaxListeners(0, signal);
+await runDaemon(async ({ settings, credentials: { ca }, clock, log }) => {
   const server = `https://${serverAddress(settings)}:${FABRIC_API_PORT}`;
   // These are never stored, and end with the process.
   const validity = { notBeforeMs: clock.nowMs() - DAY_MS, notAfterMs: clock.nowMs() + 730 * DAY_MS };
@@ -19,6 +17,8 @@ await runDaemon(async ({ settings, credentials: { ca }, clock, log, signal }) =>
     const user = { commonName: `system:node:${fakeNodeName(number)}`, organizations: ["system:nodes"] };
     const credential = issueCertificate(ca, user, ["client auth"], validity);
     const client = new Client(httpTransport({ server, caCert: ca.cert, ...credential, userAgent: "kubelet" }));
+    // It never aborts. One signal for all nodes would search their thousands of listeners at each use.
+    const { signal } = new AbortController();
     return startFakeNode(number, { client, clock, log, signal, profile: settings.profile });
   };
   let started = 0;

@@ -11,6 +11,7 @@ import { type ClusterSettings, componentNames } from "./settings.ts";
 import { hasExited, stateOf } from "./supervisor.ts";
 
 const START_DEADLINE_MS = 120_000;
+const MORE_PER_NODE_MS = 500;
 const SAY_AFTER_MS = 3000;
 const ANSWER_MS = 5000;
 
@@ -71,6 +72,7 @@ export async function untilReady(
 ): Promise<void> {
   const client = adminClient(dir, settings);
   const expected = { ...settings, nodes: soundNodes(dir, settings) };
+  const limitMs = START_DEADLINE_MS + MORE_PER_NODE_MS * (settings.nodes.length - 1 + settings.fakeNodes);
   const beganMs = performance.now();
   let said: string | undefined;
   try {
@@ -81,7 +83,7 @@ export async function untilReady(
       const waitingOn = await obstacle(dir, expected, client);
       if (!waitingOn) return;
       const waitedMs = performance.now() - beganMs;
-      if (waitedMs > START_DEADLINE_MS) throw new Error(`Gave up after ${START_DEADLINE_MS / 1000} s: ${waitingOn}.`);
+      if (waitedMs > limitMs) throw new Error(`Gave up after ${limitMs / 1000} s: ${waitingOn}.`);
       if (waitedMs > SAY_AFTER_MS && waitingOn !== said) say(`Waiting: ${(said = waitingOn)}`);
       await delay(waitedMs > SAY_AFTER_MS ? 100 : 15);
     }

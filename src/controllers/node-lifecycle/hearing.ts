@@ -86,7 +86,7 @@ export class Hearing {
     if (!hadLapsed) return;
     const drop = (): void => {
       if (this.#lapses.get(name) === lapse) this.#lapses.delete(name);
-      this.#publish();
+      this.#reconsider();
     };
     // Nodes come back one by one, and the last must not be taken for lost because the first are back.
     if (wasHeld) clock.after(GRACE_MS[profile], drop);
@@ -97,7 +97,7 @@ export class Hearing {
     this.#counts.get(name)?.cancel();
     this.#counts.delete(name);
     this.#silences.set(name, undefined);
-    if (this.#lapses.delete(name)) this.#publish();
+    if (this.#lapses.delete(name)) this.#reconsider();
   }
 
   #begin(name: string, sinceMs: number): void {
@@ -117,7 +117,7 @@ export class Hearing {
       if (clock.nowMs() - dueAtMs > STALL_MS) return this.#begin(name, count.sinceMs);
       if (quietMs === 0) {
         this.#lapses.set(name, { name, sinceMs: count.sinceMs });
-        this.#publish();
+        this.#reconsider();
       }
       const graceMs = this.#leaseOf(name) ? GRACE_MS[profile] : FIRST_GRACE_MS;
       if (!count.isSilent && quietMs + stepMs >= graceMs) void this.#confirm(name, count, graceMs);
@@ -139,6 +139,11 @@ export class Hearing {
     count.isSilent = true;
     this.#publish();
     this.#listen(name, count, quietMs, STEP_MS);
+  }
+
+  /** On a busy server many nodes are overdue and none is silent, and that must cost nothing. */
+  #reconsider(): void {
+    if (this.#silences.size > 0) this.#publish();
   }
 
   /** Fake nodes and real ones are counted apart, so that neither hides or feigns an outage of the other. */

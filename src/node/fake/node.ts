@@ -31,7 +31,7 @@ export async function startFakeNode(number: number, parts: Omit<LoopEnvironment,
   const environment = { ...parts, informers: new Informers(parts), host: name };
   const registered = await registerNode(description, environment);
   if (!registered) return;
-  void keepLease(registered, { ...parts, periodMs: RENEW_EVERY_MS });
+  void keepLease(registered, { ...parts, periodMs: RENEW_EVERY_MS, isPatient: true });
   const own = followOwnNode(name, environment).table;
   const pods = new Informer(Pod, environment, { fieldSelector: `spec.nodeName=${name}` }).table;
   keepNodeStatus(description, own, environment);

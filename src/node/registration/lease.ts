@@ -11,6 +11,7 @@ const LEASE_SECONDS = 40;
 export const RENEW_EVERY_MS = { default: 5000, upstream: 10_000 };
 const FIRST_TIMEOUT_MS = 4000;
 const LONGEST_TIMEOUT_MS = 10_000;
+const PATIENT_TIMEOUT_MS = 120_000;
 const OUTAGE_MS = 10_000;
 const LONGEST_RETRY_MS = 1000;
 
@@ -21,6 +22,8 @@ interface Heart {
   readonly log: Log;
   readonly signal: AbortSignal;
   readonly periodMs: number;
+  /** For a node whose link cannot fail. Giving up on a server that is only slow would add to its load. */
+  readonly isPatient?: boolean;
   /** Called when the Lease is renewed after an outage. */
   onReturn?(): void;
 }
@@ -31,7 +34,9 @@ export async function keepLease(node: Node, heart: Heart): Promise<void> {
   let renewedAtMs = clock.nowMs();
   for (let failures = 0; !signal.aborted;) {
     const timeout = new AbortController();
-    const timeoutMs = backOffMs(failures + 1, FIRST_TIMEOUT_MS, LONGEST_TIMEOUT_MS);
+    const timeoutMs = heart.isPatient
+      ? PATIENT_TIMEOUT_MS
+      : backOffMs(failures + 1, FIRST_TIMEOUT_MS, LONGEST_TIMEOUT_MS);
     const cancel = clock.after(timeoutMs, () => timeout.abort(new Error("the API did not answer in time")));
     try {
       await renew(node, heart, timeout.signal);

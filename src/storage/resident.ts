@@ -16,14 +16,12 @@ const POLL_MS = 20;
 const MOST_QUOTED_CHARACTERS = 500;
 
 /** It names itself in the lock file, so the starter may die at any moment. */
-const WRAPPER = `echo $$ >&${LOCK_FD}; [ -z "$LISTEN_FDS" ] || export LISTEN_PID=$$; exec "$@"`;
+const WRAPPER = `echo $$ >&${LOCK_FD}; exec "$@"`;
 
 export interface Start {
   /** It must stay in the foreground, and its children in its process group. */
   readonly command: readonly string[];
   readonly isReady: () => boolean | Promise<boolean>;
-  /** A listening socket, handed over as systemd would. */
-  readonly listener?: number;
   readonly networkNamespace?: string;
 }
 
@@ -61,7 +59,7 @@ export class Resident {
   }
 
   /** Resolves to its process id once it is ready. If it ends first, rejects with its last words. */
-  async start({ command, isReady, listener, networkNamespace }: Start, signal: AbortSignal): Promise<number> {
+  async start({ command, isReady, networkNamespace }: Start, signal: AbortSignal): Promise<number> {
     const lock = this.#takeLock();
     if (lock === undefined) throw new Error(`${this.#name} is running already`);
     const opened = [lock];
@@ -70,9 +68,9 @@ export class Resident {
       for (const file of [this.#lock, this.#log]) writeFileSync(file, "", { mode: 0o600 });
       const log = openSync(this.#log, "a");
       opened.push(log);
-      const stdio: (number | "ignore")[] = ["ignore", log, log, listener ?? "ignore"];
+      const stdio: (number | "ignore")[] = ["ignore", log, log];
       while (stdio.length < LOCK_FD) stdio.push("ignore");
-      const env = { PATH: process.env.PATH, LISTEN_FDS: listener === undefined ? undefined : "1" };
+      const env = { PATH: process.env.PATH };
       const options = { cwd: "/", detached: true, env, stdio: [...stdio, lock] };
       child = inNamespace("net", networkNamespace, () => spawn("sh", ["-c", WRAPPER, "sh", ...command], options));
     } finally {

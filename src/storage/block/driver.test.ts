@@ -82,7 +82,7 @@ test("an export that crashes comes back, and staging again replaces the dead mou
   const { node, staging, exporter, files } = await staged("crash");
   await writeSynced(join(files, "kept"), "data");
   const first = exporter.pid();
-  process.kill(first, "SIGKILL");
+  process.kill(-first, "SIGKILL");
   await expect.poll(() => exporter.pid() ?? first, { timeout: 30_000 }).not.toBe(first);
   await node.stage(staging, signal);
   expect(readFileSync(join(files, "kept"), "utf8")).toBe("data");
@@ -92,7 +92,7 @@ test("an export that crashes comes back, and staging again replaces the dead mou
 test("unstaging from a frozen server ends, and frees the writer that hangs", async () => {
   const { node, staging, exporter, files } = await staged("frozen");
   writeFileSync(join(files, "unsynced"), "data");
-  process.kill(exporter.pid(), "SIGSTOP");
+  process.kill(-exporter.pid(), "SIGSTOP");
   const writer = writeSynced(join(files, "hung"), "data").catch((error) => error.code);
   await node.unstage(staging, signal);
   expect(await writer).toBe("EXIT");

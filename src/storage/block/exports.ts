@@ -1,5 +1,5 @@
 // One nbdkit for each attached volume, which admits only the holder of that attachment's key.
-import { closeSync, existsSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { hasCode } from "../../linux/libc.ts";
@@ -14,6 +14,8 @@ import { readState, userOf } from "./state.ts";
 export const IMAGE = "disk.img";
 /** From NBD's own port up to the ports that outgoing connections and NodePorts take. */
 const PORTS = { first: 10_809, last: 29_999 } as const;
+/** nbdkit 1.32 ends with its parent, asked or not, so it is given one that stays. */
+const UNDER_SHELL = ["sh", "-c", '"$@"; exit', "underway-export"];
 const RESTART_PAUSE_MS = 1000;
 const RESTART_TIMEOUT_MS = 60_000;
 
@@ -66,11 +68,17 @@ export class Exports {
       return;
     }
     this.#ports.set(handle, grant.port);
-    if (!server.isRunning()) {
+    if (!server.pid()) {
+      await server.end(signal);
       writeFileSync(join(dir, "keys"), `${userOf(epoch)}:${grant.key}\n`, { mode: 0o600 });
       await this.#start(server, dir, grant.port, signal);
     }
-    this.#watch(handle, () => server.whenEnded(() => this.#mendSoon(handle)));
+    const restart = (): void => {
+      const facts = { volume: handle, node: grant.nodeName };
+      this.#environment.log.warn("a block volume's export has ended; replace the pods that use it", facts);
+      this.#mendSoon(handle);
+    };
+    this.#watch(handle, () => server.whenEnded(restart));
   }
 
   async #start(server: Resident, dir: string, port: number, signal: AbortSignal): Promise<void> {
@@ -78,17 +86,13 @@ export class Exports {
     requireProgram("nbdkit");
     const ready = join(dir, "nbdkit.pid");
     rmSync(ready, { force: true });
+    const serverPid = (): number => (existsSync(ready) ? Number(readFileSync(ready, "utf8")) : 0);
     const options = ["--foreground", "--log=stderr", "--threads=4", `--pidfile=${ready}`];
     const tls = ["--tls=require", `--tls-psk=${join(dir, "keys")}`];
-    const command = ["nbdkit", ...options, ...tls, "file", `file=${join(dir, IMAGE)}`];
-    const { fd } = openListener(networkNamespace, address, port);
-    try {
-      const start = { command, listener: fd, networkNamespace, isReady: () => existsSync(ready) };
-      const pid = await server.start(start, signal);
-      await adopt?.(pid);
-    } finally {
-      closeSync(fd);
-    }
+    const place = [`--ipaddr=${address}`, `--port=${port}`];
+    const command = [...UNDER_SHELL, "nbdkit", ...options, ...place, ...tls, "file", `file=${join(dir, IMAGE)}`];
+    const pid = await server.start({ command, networkNamespace, isReady: () => serverPid() > 0 }, signal);
+    for (const each of [pid, serverPid()]) await adopt?.(each);
   }
 
   async #mend(handle: string): Promise<void> {

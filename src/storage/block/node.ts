@@ -39,6 +39,9 @@ pivot_root . old
 cd /
 umount --lazy /old
 shift
+# Its log gets a line for each failed request, so it is given a limit.
+trap '' XFSZ
+ulimit -f 2048
 exec "$@"`;
 
 export function blockNode({ clock }: NodeEnvironment): NodeDriver {

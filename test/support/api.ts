@@ -23,11 +23,19 @@ const printingLog = {
 
 async function dial(host, port, signal) {
   const socket = connect({ host, port });
-  await once(socket, "connect", { signal });
+  await once(socket, "connect", { signal }).catch((error) => {
+    socket.destroy();
+    throw error;
+  });
   return socket;
 }
 
-export async function startTestApi({ clock = systemClock, profile = "default", log = printingLog } = {}) {
+export async function startTestApi({
+  clock = systemClock,
+  profile = "default",
+  log = printingLog,
+  serviceCidr = "172.30.0.0/16",
+} = {}) {
   const dir = mkdtempSync(join(tmpdir(), "underway-api-"));
   const stopped = new AbortController();
   const { signal } = stopped;
@@ -46,7 +54,7 @@ export async function startTestApi({ clock = systemClock, profile = "default", l
   const store = openSqliteStore(join(dir, "store.db"), { clock, log });
   const settings = {
     profile,
-    serviceCidr: "172.30.0.0/16",
+    serviceCidr,
     advertise: { address: "10.255.0.1", port: 6443 },
     caCert: authority.cert,
     agentClient: issue("system:apiserver", "system:masters"),

@@ -36,9 +36,9 @@ const withoutNulls = (object) => JSON.parse(JSON.stringify(object, (_key, value)
 
 async function until(what, holds) {
   const deadlineMs = Date.now() + 60_000;
-  while (!(await holds())) {
+  for (let pauseMs = 20; !(await holds()); pauseMs = Math.min(pauseMs * 2, 500)) {
     if (Date.now() > deadlineMs) throw new Error(`Gave up waiting until ${what}.`);
-    await pause(20);
+    await pause(pauseMs);
   }
 }
 
@@ -150,6 +150,8 @@ class Scenario {
       body.status?.conditions?.some((found) => found.type === type && found.reason !== "Installing");
     if (accepted && type)
       await until(`${this.path} has ${type}`, async () => Object.values(await this.read()).every(isSettled));
+    if (accepted && this.object.kind === "ValidatingAdmissionPolicy")
+      await until(`${this.path} is checked`, async () => (await this.read()).underway.body.status?.observedGeneration);
     return accepted;
   }
 

@@ -7,8 +7,10 @@ import {
   type MetricSpec,
   type MetricStatus,
 } from "../../../model/generated/autoscaling-v2.ts";
-import { clone, getOwn, isJsonObject, type JsonObject } from "../../../model/json.ts";
+import { clone, equal, getOwn, isJsonObject, type JsonObject } from "../../../model/json.ts";
 import { normalize } from "../../../model/normalize.ts";
+import { keyOf } from "../../../model/object.ts";
+import type { ApiContext } from "../../context.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
 import {
   autoscalerKind,
@@ -179,13 +181,22 @@ function toV2({ metadata, spec: { targetCPUUtilizationPercentage: cpu, ...spec }
   return autoscaler;
 }
 
+/** This version cannot say all that a status can, so one that a write leaves alone stays as it is stored. */
+function toStored(autoscaler: V1, context: ApiContext): V2 {
+  const converted = toV2(autoscaler);
+  const stored = context.table(V2).get(keyOf(autoscaler.metadata));
+  return stored && equal(toV2(fromV2(stored)).status, converted.status)
+    ? { ...converted, status: stored.status }
+    : converted;
+}
+
 const autoscalerV1Kind: Kind<V1> = {
   resource: V1,
   shortNames: autoscalerKind.shortNames,
   categories: autoscalerKind.categories,
   storedAs: {
     resource: V2,
-    toStored: toV2,
+    toStored,
     fromStored: (stored) => stored.map((autoscaler) => fromV2(autoscaler as V2)),
   },
 

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { startTestApi } from "../../../test/support/api.ts";
 import { ManualClock } from "../../model/clock.ts";
-import { Namespace, Node, Pod, ServiceAccount } from "../../model/generated/core-v1.ts";
+import { Namespace, Node, Pod, Secret, ServiceAccount } from "../../model/generated/core-v1.ts";
 import { ClusterRole, RoleBinding } from "../../model/generated/rbac-v1.ts";
 import { createAuthority, issueCertificate } from "../../model/x509.ts";
 import { clusterRoleKind } from "../resources/rbac/roles.ts";
@@ -99,4 +99,29 @@ test("admin includes view before any controller has run, and a start restores a 
   expect(may({ verb: "get", path: "/apis/apps" })).toBe(false);
   await clusterRoleKind.start(context);
   expect(may({ verb: "get", path: "/apis/apps" })).toBe(true);
+});
+
+test("a bootstrap token counts until it expires, and only if its Secret is meant for signing in", async () => {
+  const clock = new ManualClock();
+  const { client, context } = await start({ clock });
+  const store = async (id, fields) => {
+    const usual = { "token-id": id, "token-secret": "0123456789abcdef", "usage-bootstrap-authentication": "true" };
+    const metadata = { namespace: "kube-system", name: `bootstrap-token-${id}` };
+    await client.create(Secret, {
+      metadata,
+      type: "bootstrap.kubernetes.io/token",
+      stringData: { ...usual, ...fields },
+    });
+    return () => reviewToken(`${id}.0123456789abcdef`, context).user;
+  };
+  const brief = await store("aaaaaa", { expiration: new Date(clock.nowMs() + MINUTE).toISOString() });
+  expect(brief()).toEqual({
+    name: "system:bootstrap:aaaaaa",
+    groups: ["system:bootstrappers", "system:authenticated"],
+  });
+  clock.advance(MINUTE);
+  expect(brief()).toBeUndefined();
+  expect((await store("bbbbbb", { expiration: "soon" }))()).toBeUndefined();
+  expect((await store("cccccc", { "usage-bootstrap-authentication": "false" }))()).toBeUndefined();
+  expect((await store("dddddd", { "auth-extra-groups": "system:masters" }))()).toBeUndefined();
 });

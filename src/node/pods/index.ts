@@ -41,7 +41,7 @@ export async function startPods(parts: Parts, environment: LoopEnvironment): Pro
   const performer = new Performer({ ...environment, ...parts, roster });
   await performer.removeLeftovers();
 
-  const inputTables = followInputs(roster.subjects, environment);
+  const inputTables = followInputs(roster.present, environment);
   const placement = { allocatable: node.allocatable, hostIPs: [node.address] };
   const facts: Facts = {
     node,

@@ -12,6 +12,7 @@ import type { PodRecord } from "./facts.ts";
 export class Roster {
   readonly #records = new Table<PodRecord>();
   readonly #subjects = new Table<Pod>();
+  readonly #present = new Table<Pod>();
   readonly #dir: string;
   readonly #assigned: Informer<Pod>;
   /** From when the API was last missed until its next list has been taken in. */
@@ -43,6 +44,11 @@ export class Roster {
   /** By `keyOf`: the API's pod, or else the node's own copy. */
   get subjects(): ReadonlyTable<Pod> {
     return this.#subjects;
+  }
+
+  /** The subjects without those that the API is known to have dropped, for which it gives the node nothing more. */
+  get present(): ReadonlyTable<Pod> {
+    return this.#present;
   }
 
   add(record: PodRecord): void {
@@ -82,6 +88,7 @@ export class Roster {
     if (record && isGone && !record.hasVanished) {
       this.#records.set(key, { ...record, hasVanished: true, isStray: this.#isCatchingUp });
     }
+    this.#present.set(key, pod ?? (this.#records.get(key)?.hasVanished ? undefined : record?.pod));
     this.#subjects.set(key, pod ?? record?.pod);
   }
 

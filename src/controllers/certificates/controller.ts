@@ -55,6 +55,7 @@ export function certificateSigner(authority: Credential): Controller<Certificate
 export const certificateCleaner: Controller<CertificateSigningRequest> = {
   name: "certificate-cleaner",
   resource: CertificateSigningRequest,
+  waitCondition: "ExpiryWaiting",
   decide(csr, { nowMs }) {
     const { conditions, certificate } = csr.status ?? {};
     const answer =

@@ -9,6 +9,7 @@ import { DISRUPTION_TARGET, DISRUPTION_TIMEOUT_MS } from "../disruption.ts";
 export const staleDisruptionCleaner: Controller<Pod> = {
   name: "stale-disruption-cleaner",
   resource: Pod,
+  waitCondition: "DisruptionWaiting",
   selects: (pod) => isPodActive(pod) && isConditionTrue(pod.status?.conditions, DISRUPTION_TARGET),
 
   decide(pod, { nowMs }) {

@@ -11,6 +11,7 @@ import { isTracked, untrack } from "./pods.ts";
 export const jobFinalizerSweeper: Controller<Pod> = {
   name: "job-finalizer-sweeper",
   resource: Pod,
+  waitCondition: "JobTrackingWaiting",
   selects: isTracked,
 
   decide(pod, world) {
@@ -30,6 +31,7 @@ function needsItsPods(job: Job): boolean {
 export const finishedJobCollector: Controller<Job> = {
   name: "ttl-after-finished-controller",
   resource: Job,
+  waitCondition: "ExpiryWaiting",
   selects: (job) => job.spec.ttlSecondsAfterFinished !== undefined && !isBeingDeleted(job),
 
   decide(job, { nowMs }) {

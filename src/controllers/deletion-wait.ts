@@ -1,6 +1,5 @@
-import { findCondition } from "../model/conditions.ts";
 import { isBeingDeleted } from "../model/object.ts";
-import { statusOf } from "../reconcile/publish.ts";
+import { conditionIn } from "../reconcile/publish.ts";
 import { awaiting, type Wait, WAITING } from "../reconcile/wait.ts";
 import { nameOf, type Served } from "./kinds.ts";
 import { by, first } from "./lists.ts";
@@ -17,10 +16,7 @@ export function waitUntilGone(remaining: readonly Served[]): Wait | undefined {
   if (!chosen) return undefined;
   const { resource, object } = chosen;
   const { finalizers = [] } = object.metadata;
-  const conditions = statusOf(object)?.conditions;
-  const own = Array.isArray(conditions)
-    ? (findCondition(conditions, DELETION_WAITING) ?? findCondition(conditions, WAITING))
-    : undefined;
+  const own = conditionIn(object, DELETION_WAITING) ?? conditionIn(object, WAITING);
 
   const isHeld = isBeingDeleted(object) && finalizers.length > 0;
   const others = remaining.length > 1 ? ` (and ${remaining.length - 1} more)` : "";

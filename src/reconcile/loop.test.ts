@@ -6,6 +6,7 @@ import { findCondition } from "../model/conditions.ts";
 import { ConfigMap, Event, Namespace, Secret, Service } from "../model/generated/core-v1.ts";
 import { silentLog } from "../model/log.ts";
 import { controlledBy } from "../model/object.ts";
+import { Table } from "../model/table.ts";
 import { create, together } from "./actions.ts";
 import { runController } from "./loop.ts";
 import { awaiting, PUBLISH_WAIT_AFTER_MS } from "./wait.ts";
@@ -13,7 +14,7 @@ import { awaiting, PUBLISH_WAIT_AFTER_MS } from "./wait.ts";
 const namespace = "default";
 
 /** Runs `decide` about objects named "subject": by default Services, which have conditions. */
-async function setUp(decide, resource = Service) {
+async function setUp(decide, resource = Service, more = {}) {
   const clock = new ManualClock();
   const { client, loopEnvironment, stop } = await startTestApi({ clock, log: silentLog });
   onTestFinished(stop);
@@ -27,6 +28,7 @@ async function setUp(decide, resource = Service) {
       decisions.push(decision);
       return decision;
     },
+    ...more,
   };
   runController(controller, loopEnvironment);
   const spec = resource === Service && { spec: { ports: [{ port: 80 }] } };
@@ -34,13 +36,13 @@ async function setUp(decide, resource = Service) {
   const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 5 });
   await add("subject");
   await until(() => expect(decisions.length).toBeGreaterThan(0));
-  const waiting = async () =>
-    findCondition((await client.get(resource, { namespace, name: "subject" })).status?.conditions, "Waiting");
+  const waiting = async (type = "Waiting") =>
+    findCondition((await client.get(resource, { namespace, name: "subject" })).status?.conditions, type);
   /** Lets the loop do all that it can do without time passing, by sending it through several commits. */
   async function settle() {
     for (let n = 0; n < 10; n++) await client.create(Namespace, { metadata: { generateName: "n" } });
   }
-  return { client, clock, decisions, add, until, waiting, settle };
+  return { client, clock, decisions, add, until, waiting, settle, loopEnvironment };
 }
 
 function needsInput(_, world) {
@@ -62,6 +64,52 @@ test("a wait becomes a condition once it has lasted, and is withdrawn as soon as
 
   await client.create(Secret, { metadata: { namespace, name: "input" } });
   await until(async () => expect(await waiting()).toBeUndefined());
+});
+
+test.for([undefined, "OwnWaiting"])(
+  "a wait is withdrawn from an object that is no longer selected (%s)",
+  async (type) => {
+    const selects = ({ metadata }) => metadata.name === "subject" && !metadata.labels?.done;
+    const { client, clock, until, waiting, settle } = await setUp(needsInput, Service, {
+      selects,
+      waitCondition: type,
+    });
+    await settle();
+    clock.advance(PUBLISH_WAIT_AFTER_MS);
+    await until(async () => expect(await waiting(type)).toBeDefined());
+    await client.patch(Service, { namespace, name: "subject" }, { metadata: { labels: { done: "yes" } } });
+    await until(async () => expect(await waiting(type)).toBeUndefined());
+  },
+);
+
+test.for([{ ready: true }, [null], "fine"].map((conditions) => ({ conditions })))(
+  "the wait of a custom object whose conditions are $conditions is an Event",
+  async (status) => {
+    const resource = { group: "example.com", version: "v1", kind: "Widget", plural: "widgets", namespaced: true };
+    const { client, clock, until, settle, loopEnvironment } = await setUp(() => ({}));
+    const subjects = new Table();
+    const metadata = { namespace, name: "odd", uid: "odd" };
+    subjects.set("default/odd", { apiVersion: "example.com/v1", kind: "Widget", metadata, status });
+    const decide = () => ({ wait: { reason: "Held", message: "held", on: [] } });
+    runController({ name: "test", resource, subjects, waitCondition: "OwnWaiting", decide }, loopEnvironment);
+    await settle();
+    clock.advance(PUBLISH_WAIT_AFTER_MS);
+    await until(async () => expect((await client.list(Event)).items).not.toEqual([]));
+    expect((await client.list(Event)).items).toMatchObject([{ reason: "Held" }]);
+  },
+);
+
+test("the Event of a failure is recorded at the first try", async () => {
+  const { client, until } = await setUp((_, { failure }) => {
+    const failureEvent = { type: "Warning", reason: "FailedCreate", message: failure?.message };
+    return {
+      actions: [create(Secret, { metadata: { namespace: "absent", name: "child" } })],
+      wait: failure && { reason: "Refused", message: "refused", on: [], failureEvent },
+    };
+  });
+  await until(async () =>
+    expect((await client.list(Event)).items).toMatchObject([{ message: 'namespaces "absent" not found' }]),
+  );
 });
 
 test("the wait of a kind that has no conditions is an Event", async () => {
@@ -137,6 +185,23 @@ test("a wait that falls due between two tries is published then", async () => {
     clock.advance(400);
   }
   await until(async () => expect((await waiting())?.reason).toBe("ActionFailed"));
+});
+
+test("a status that cannot be written has one next try, however often its subject was woken", async () => {
+  const { client, clock, decisions, settle } = await setUp((_, world) => {
+    world.list(Secret, namespace);
+    return { status: { loadBalancer: { ingress: [{ ip: "no address" }] } } };
+  });
+  // A quarter of the time between tries.
+  const tick = async () => (await settle(), clock.advance(7500));
+  for (const name of ["a", "b", "c"]) {
+    await tick();
+    await client.create(Secret, { metadata: { namespace, name } });
+  }
+  await tick();
+  const woken = decisions.length;
+  for (let n = 0; n < 4; n++) await tick();
+  expect(decisions).toHaveLength(woken + 1);
 });
 
 test("a subject is decided again at its deadline", async () => {

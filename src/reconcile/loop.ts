@@ -1,7 +1,6 @@
 import type { Client } from "../client/client.ts";
 import type { Informers } from "../client/informers.ts";
 import { backOffMs, timestamp, type Clock } from "../model/clock.ts";
-import { findCondition } from "../model/conditions.ts";
 import { messageOf, type Log } from "../model/log.ts";
 import type { KubeObject } from "../model/object.ts";
 import type { Profile } from "../model/profile.ts";
@@ -12,7 +11,7 @@ import { Dependencies, type Read } from "./dependencies.ts";
 import { EventRecorder } from "./events.ts";
 import { ActionFailed, Executor } from "./executor.ts";
 import { LiveWorld, NOT_LOADED } from "./live-world.ts";
-import { hasConditions, isCurrent, statusOf, withWait, type Status } from "./publish.ts";
+import { hasConditions, isCurrent, shownWait, statusOf, withWait, type Status } from "./publish.ts";
 import { WorkQueue } from "./queue.ts";
 import { PUBLISH_WAIT_AFTER_MS, WAITING, type Wait } from "./wait.ts";
 import type { Failure } from "./world.ts";
@@ -56,6 +55,8 @@ interface Memory {
   publishedWait?: string;
   /** The latest status write: the version that it was based on, and the one that it made, unless it is in flight. */
   statusWrite?: { readonly from: string; to?: string; wasOutrun?: boolean };
+  /** Cancels the next try of a status write that failed. */
+  cancelStatusRetry?: () => void;
 }
 
 /**
@@ -110,7 +111,18 @@ class Loop<T extends KubeObject, Step> {
 
   #subject(key: string): T | undefined {
     const subject = this.#subjects.get(key);
-    return subject && (this.#controller.selects?.(subject) ?? true) ? subject : undefined;
+    return subject && (this.#selects(subject) || this.#showsOwnWait(key, subject)) ? subject : undefined;
+  }
+
+  #selects(subject: T): boolean {
+    return this.#controller.selects?.(subject) ?? true;
+  }
+
+  /** An object that is no longer selected stays a subject until its wait is withdrawn. */
+  #showsOwnWait(key: string, subject: T): boolean {
+    const { resource, waitCondition = WAITING } = this.#controller;
+    const shown = shownWait(subject, resource, waitCondition);
+    return !!shown && (waitCondition !== WAITING || shown.message === this.#memories.get(key)?.publishedWait);
   }
 
   async #pass(key: string): Promise<void> {
@@ -137,6 +149,7 @@ class Loop<T extends KubeObject, Step> {
       };
       decision = this.#decide(key, subject, reads, failure) ?? {};
       decision = { ...decision, wait: decision.wait ?? waitForRetry(failure) };
+      if (decision.wait?.failureEvent) this.#events.record(subject, decision.wait.failureEvent);
     }
 
     const publishAtMs = await this.#publish(key, subject, decision, memory);
@@ -164,7 +177,7 @@ class Loop<T extends KubeObject, Step> {
     const { informers, clock, profile } = this.#environment;
     const world = new LiveWorld(informers, clock.nowMs(), profile, failure);
     try {
-      const decision = this.#controller.decide(subject, world);
+      const decision = this.#selects(subject) ? this.#controller.decide(subject, world) : {};
       for (const awaited of decision.wait?.on ?? []) world.await(awaited, !this.#controller.subjects);
       return decision;
     } catch (error) {
@@ -194,7 +207,7 @@ class Loop<T extends KubeObject, Step> {
     // Several controllers may decide about one kind. One that shares the condition withdraws only a wait of its own.
     const ownsCondition =
       waitCondition !== undefined || decision.status !== undefined || memory.publishedWait !== undefined;
-    const isShown = ownsCondition && findCondition(statusOf(subject)?.conditions, type) !== undefined;
+    const isShown = ownsCondition && shownWait(subject, resource, type) !== undefined;
 
     memory.waitingSinceMs = decision.wait && (memory.waitingSinceMs ?? nowMs);
     const publishAtMs =
@@ -239,7 +252,9 @@ class Loop<T extends KubeObject, Step> {
       if (isStatus(error, "NotFound") || signal.aborted) return;
       if (isStatus(error, "Conflict")) return void (write.wasOutrun && this.#queue.add(key));
       log.warn("a status could not be written", { controller: name, subject: key, error: messageOf(error) });
-      clock.after(isStatus(error, "Invalid", "Forbidden") ? LONGEST_RETRY_MS : 1000, () => this.#queue.add(key));
+      const delayMs = isStatus(error, "Invalid", "Forbidden") ? LONGEST_RETRY_MS : 1000;
+      memory.cancelStatusRetry?.();
+      memory.cancelStatusRetry = clock.after(delayMs, () => this.#queue.add(key));
     }
   }
 

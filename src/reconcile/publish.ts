@@ -26,6 +26,19 @@ export function hasConditions(resource: Resource): boolean {
   return schema !== undefined && resolveSchema(schema).properties?.["conditions"] !== undefined;
 }
 
+/** A condition of an object of any kind. The status of a custom one may have any shape. */
+export function conditionIn(object: KubeObject, type: string): AnyCondition | undefined {
+  const conditions: unknown = statusOf(object)?.conditions;
+  if (!Array.isArray(conditions)) return undefined;
+  return (conditions as (AnyCondition | null)[]).find((condition) => condition?.type === type) ?? undefined;
+}
+
+/** The condition in which the loop has shown a wait. */
+export function shownWait(subject: KubeObject, resource: Resource, type: string): AnyCondition | undefined {
+  const shown = conditionIn(subject, type);
+  return shown && hasConditions(resource) ? shown : undefined;
+}
+
 /** The status with the wait as a condition, or without that condition if there is no wait. */
 export function withWait(
   status: Status | undefined,

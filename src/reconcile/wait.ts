@@ -1,4 +1,5 @@
-import { apiVersionOf, type ObjectKey, type Reference, type Resource } from "../model/object.ts";
+import type { ObjectKey, Resource } from "../model/object.ts";
+import type { Notice } from "./controller.ts";
 
 /** Why an object has not reached its spec. */
 export interface Wait {
@@ -10,6 +11,8 @@ export interface Wait {
   readonly on: readonly Awaited[];
   /** When the wait ends by itself, in a retry, a time-out or a forced step. The subject is decided again then. */
   readonly deadlineMs?: number;
+  /** In a wait that answers `world.failure`: an Event to record for that failure. */
+  readonly failureEvent?: Notice;
 }
 
 export interface Awaited extends ObjectKey {
@@ -18,10 +21,6 @@ export interface Awaited extends ObjectKey {
 
 export function awaiting(resource: Resource, { namespace, name }: ObjectKey): Awaited {
   return { resource, namespace, name };
-}
-
-export function referenceToAwaited({ resource, namespace, name }: Awaited): Reference {
-  return { apiVersion: apiVersionOf(resource), kind: resource.kind, namespace, name };
 }
 
 /** The condition that says what an object waits for. An object that waits for nothing does not have it. */

@@ -12,7 +12,7 @@ import { by, first, groupBy } from "../lists.ts";
 import { endedAtMs, waitToReplace } from "../workloads/failures.ts";
 import type { Plan } from "../workloads/plans.ts";
 import { createPod, deletePods, isTerminating, MOST_PODS_AT_ONCE } from "../workloads/pods.ts";
-import { reportRefusal, waitAfterRefusal } from "../workloads/refusal.ts";
+import { waitAfterRefusal } from "../workloads/refusal.ts";
 import { mostExpendableFirst } from "../workloads/scale-down.ts";
 import { waitForPods } from "../workloads/waits.ts";
 import { type Progress, tallyAfter } from "./ledger.ts";
@@ -56,7 +56,7 @@ export function keepWorkers(job: Job, pods: readonly Pod[], progress: Progress, 
   const { drafts, wait } = vacanciesOf(job, pods, [...active, ...stopping], count, progress, world.nowMs);
   const awaited = [...active.filter((pod) => !isPodReady(pod)), ...(wanted > active.length ? stopping : [])];
   return {
-    actions: drafts.length > 0 ? [...reportRefusal(job), together(drafts.map(createPod))] : [],
+    actions: drafts.length > 0 ? [together(drafts.map(createPod))] : [],
     wait: waitAfterRefusal(job, world) ?? wait ?? waitForPods(awaited) ?? waitForParallelism(job),
   };
 }

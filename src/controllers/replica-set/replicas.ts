@@ -7,8 +7,8 @@ import type { LabelSelector } from "../../model/generated/meta-v1.ts";
 import { isBeingDeleted, referenceTo } from "../../model/object.ts";
 import { isPodActive } from "../../model/pod.ts";
 import { hasLabels } from "../../model/selectors.ts";
-import { event, together } from "../../reconcile/actions.ts";
-import type { Action, Decision } from "../../reconcile/controller.ts";
+import { together } from "../../reconcile/actions.ts";
+import type { Decision } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
 import { backOffAfterFailures } from "../workloads/failures.ts";
 import { claim } from "../workloads/ownership.ts";
@@ -64,13 +64,7 @@ function scaleUp(owner: Replicated, pods: readonly Pod[], missing: number, world
   if (wait) return { wait, actions: pruning };
   const creation = createPod(podFromTemplate(owner, owner.spec.template));
   const creations = together(Array.from({ length: Math.min(missing, MOST_PODS_AT_ONCE) }, () => creation));
-  return { actions: [...reportOfLastTry(owner), ...pruning, creations], wait: waitAfterRefusal(owner, world) };
-}
-
-/** The decision that learns of a failure carries out no actions, so the Event is recorded with the next try. */
-function reportOfLastTry(owner: Replicated): Action[] {
-  const { reason, message } = findCondition(owner.status?.conditions, REPLICA_FAILURE) ?? {};
-  return reason === "FailedCreate" ? [event({ type: "Warning", reason, message: `Error creating: ${message}` })] : [];
+  return { actions: [...pruning, creations], wait: waitAfterRefusal(owner, world) };
 }
 
 /** A status is written only after its decision's actions have succeeded, so one without a failure clears the last. */

@@ -6,7 +6,7 @@ import type { Wait } from "../../reconcile/wait.ts";
 import type { World } from "../../reconcile/world.ts";
 import { earliest } from "../lists.ts";
 import { MOST_PODS_AT_ONCE } from "./pods.ts";
-import { reportRefusal, waitAfterRefusal } from "./refusal.ts";
+import { waitAfterRefusal } from "./refusal.ts";
 
 /** The part of a decision that concerns some of a workload's pods. */
 export interface Plan {
@@ -29,7 +29,7 @@ export function combine(owner: KubeObject, plans: readonly Plan[], world: World)
     actions: [
       together(others),
       ...steps.filter((step) => step.type === "event"),
-      ...(creations.length > 0 ? [...reportRefusal(owner), together(creations)] : []),
+      ...(creations.length > 0 ? [together(creations)] : []),
     ],
     wait: world.failure ? waitAfterRefusal(owner, world) : waits[0] && { ...waits[0], deadlineMs },
   };

@@ -85,10 +85,15 @@ export function nested(type: number, ...attributes: readonly Buffer[]): Buffer {
   return attribute(type | NLA_F_NESTED, Buffer.concat(attributes));
 }
 
-export function parseAttributes(bytes: Buffer = Buffer.alloc(0)): Map<number, Buffer> {
-  const attributes = new Map<number, Buffer>();
+export function parseAttributes(bytes?: Buffer): Map<number, Buffer> {
+  return new Map(listAttributes(bytes));
+}
+
+/** For a list, in which one type repeats. */
+export function listAttributes(bytes: Buffer = Buffer.alloc(0)): [type: number, value: Buffer][] {
+  const attributes: [number, Buffer][] = [];
   for (let at = 0; at + 4 <= bytes.length; at += Math.max(4, aligned(bytes.readUInt16LE(at))))
-    attributes.set(bytes.readUInt16LE(at + 2) & NLA_TYPE_MASK, bytes.subarray(at + 4, at + bytes.readUInt16LE(at)));
+    attributes.push([bytes.readUInt16LE(at + 2) & NLA_TYPE_MASK, bytes.subarray(at + 4, at + bytes.readUInt16LE(at))]);
   return attributes;
 }
 

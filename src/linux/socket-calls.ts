@@ -14,6 +14,7 @@ const setsockopt = libc<[fd: number, level: number, name: number, value: Buffer,
   "int setsockopt(int, int, int, const void *, unsigned int)",
 );
 
+export const bind = libc<[fd: number, address: Buffer, length: number]>("int bind(int, const void *, unsigned int)");
 export const connect = libc<[fd: number, address: Buffer, length: number]>(
   "int connect(int, const void *, unsigned int)",
 );

@@ -7,7 +7,7 @@ import { isIP, isIPv6, Socket, type Server } from "node:net";
 import type { Dial } from "../model/dial.ts";
 import { hasCode, libc, SystemError, whenReady } from "./libc.ts";
 import { run, RunError } from "./run.ts";
-import { connect, enableOption, Family, openSocket, SocketType } from "./socket-calls.ts";
+import { bind, connect, enableOption, Family, openSocket, SocketType } from "./socket-calls.ts";
 
 export { connectPackets } from "./packets.ts";
 
@@ -19,7 +19,6 @@ const LOOKUP_TIMEOUT_MS = 15_000;
 /** How long one of a name's addresses gets to answer while there are others to try. */
 const ATTEMPT_TIMEOUT_MS = 5000;
 
-const bind = libc<[fd: number, address: Buffer, length: number]>("int bind(int, const void *, unsigned int)");
 const listen = libc<[fd: number, backlog: number]>("int listen(int, int)");
 const getsockname = libc<[fd: number, address: Buffer, length: Buffer]>("int getsockname(int, void *, void *)");
 const getsockopt = libc<[fd: number, level: number, name: number, value: Buffer, length: Buffer]>(

@@ -20,9 +20,15 @@ export function formatIPv4(address: number): string {
 
 /** Throws if the text is not an IPv4 range such as `10.128.0.0/14`. */
 export function parseCidr(text: string): Cidr {
+  const range = tryParseCidr(text);
+  if (!range) throw new Error(`${JSON.stringify(text)} is not an IPv4 range such as 10.128.0.0/14`);
+  return range;
+}
+
+export function tryParseCidr(text: string): Cidr | undefined {
   const [, host = "", bits] = /^(.+)\/(\d|[12]\d|3[0-2])$/.exec(text) ?? [];
   const address = parseIPv4(host);
-  if (address === undefined) throw new Error(`${JSON.stringify(text)} is not an IPv4 range such as 10.128.0.0/14`);
+  if (address === undefined) return undefined;
   const size = 2 ** (32 - Number(bits));
   return { network: address - (address % size), prefixLength: Number(bits), size };
 }

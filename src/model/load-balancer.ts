@@ -4,10 +4,13 @@ import { isJsonObject } from "./json.ts";
 
 export const LOOPBACK = "127.0.0.1";
 
-/** On a Node it holds a PublishedReport. On a Service it holds its PublishedPorts, if any differs from the Service's own. */
+/** On a Node it holds a PublishedReport. On a Service, its PublishedPorts, unless they are its own on the loopback. */
 export const PUBLISHED_PORTS = "underway.dev/published-ports";
 
-/** From a Service's port to the port on the machine's loopback, as in `{"80": 41234}`. */
+/** On a Node, the address at which it publishes, if not its machine's loopback. */
+export const PUBLISHED_AT = "underway.dev/published-at";
+
+/** From a Service's port to the published one, as in `{"80": 41234}`. */
 export type PublishedPorts = Readonly<Record<string, number>>;
 
 /** By the Service's uid. */

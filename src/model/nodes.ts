@@ -78,3 +78,7 @@ export function isSoleWriter(pod: Pod): boolean {
     isStatefulMember(pod) || !!pod.spec.volumes?.some((volume) => volume.persistentVolumeClaim ?? volume.ephemeral)
   );
 }
+
+export function internalAddressOf({ status }: Node): string | undefined {
+  return status?.addresses?.find(({ type, address }) => type === "InternalIP" && !address.includes(":"))?.address;
+}

@@ -77,6 +77,7 @@ export async function startAgent(options: AgentOptions): Promise<void> {
     { settings, node, ownNode, runtime, images, volumes, storage, network, pressures },
     environment,
   );
+  network.follow(pods.subjects);
   watchPressure({ settings, gauge, pods, runtime, images, volumes }, environment);
 
   const cgroup = openCgroup(settings.cgroup, dir);

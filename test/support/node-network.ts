@@ -83,6 +83,11 @@ export async function nodeNetwork({ podCidr = "10.128.0.0/24", resolvConf = "", 
   writeFileSync(`${dir}/resolv.conf`, resolvConf);
   connect(machine, node);
   const tables = tablesOf();
+  const byKind = new Map([
+    ["Service", tables.services],
+    ["EndpointSlice", tables.slices],
+  ]);
+  const tableOf = (kind) => byKind.get(kind) ?? byKind.set(kind, new Table()).get(kind);
   const errors = [];
   let agent = new AbortController();
   onTestFinished(async () => {
@@ -99,7 +104,7 @@ export async function nodeNetwork({ podCidr = "10.128.0.0/24", resolvConf = "", 
     errors,
     network: undefined,
     /** Starts the network as a new agent would. Without `hearsFromApi`, its informers never load. */
-    async restart({ hearsFromApi = true } = {}) {
+    async restart({ hearsFromApi = true, isMachine = false } = {}) {
       agent.abort();
       agent = new AbortController();
       const informer = (table) => ({
@@ -111,22 +116,23 @@ export async function nodeNetwork({ podCidr = "10.128.0.0/24", resolvConf = "", 
       const ranges = { podCidr, clusterCidr: "10.128.0.0/14", serviceCidr: "172.30.0.0/16" };
       lab.network = await startNetwork({
         settings: { name: "node-1", dir, address: NODE, dnsAddress: DNS, clusterDomain: "cluster.local", ...ranges },
-        client,
+        client: client ?? { list: () => new Promise(() => {}) },
         informers: client
           ? new Informers({ client, clock: systemClock, signal: agent.signal })
-          : { of: ({ kind }) => informer(kind === "Service" ? tables.services : tables.slices) },
+          : { of: ({ kind }) => informer(tableOf(kind)) },
         clock: systemClock,
         log: { info() {}, warn: (...said) => errors.push(said), error: (...said) => errors.push(said) },
         signal: agent.signal,
-        hostNetworkNamespace: hearsFromApi ? machine : undefined,
+        hostNetworkNamespace: hearsFromApi && !isMachine ? machine : undefined,
         nodeNetworkNamespace: node,
         resolvConfPath: `${dir}/resolv.conf`,
       });
+      lab.network.follow(tableOf("Pod"));
     },
     put(...objects) {
-      for (const each of objects)
-        tables[each.kind === "Service" ? "services" : "slices"].set(keyOf(each.metadata), each);
+      for (const each of objects) tableOf(each.kind).set(keyOf(each.metadata), each);
     },
+    remove: ({ kind, metadata }) => tableOf(kind).set(keyOf(metadata), undefined),
     removeService: (name) => tables.services.set(`shop/${name}`, undefined),
     /** A pod that answers on port 8080. */
     async pod(name, hostPorts = []) {

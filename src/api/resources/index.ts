@@ -22,6 +22,7 @@ import { priorityLevelKind } from "./flowcontrol/priority-level.ts";
 import { ipAddressKind, serviceCidrKind } from "./networking/addresses.ts";
 import { ingressClassKind, ingressKind } from "./networking/ingress.ts";
 import { networkPolicyKind } from "./networking/network-policy.ts";
+import { podAddressKind } from "./networking/pod-address.ts";
 import { nodeMetricsKind, podMetricsKind } from "./metrics/index.ts";
 import { runtimeClassKind } from "./node/runtime-class.ts";
 import { podDisruptionBudgetKind } from "./policy/pod-disruption-budget.ts";
@@ -65,6 +66,7 @@ export const builtInKinds: Kind[] = [
   ingressKind,
   ingressClassKind,
   networkPolicyKind,
+  podAddressKind,
   ipAddressKind,
   serviceCidrKind,
   storageClassKind,

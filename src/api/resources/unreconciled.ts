@@ -9,7 +9,6 @@ const CONSEQUENCES: Readonly<Record<string, string>> = {
   DeviceClass: "no device is allocated",
   FlowSchema: "no request is queued or limited",
   Ingress: "it routes nothing unless you run an ingress controller",
-  NetworkPolicy: "no traffic is blocked",
   PriorityLevelConfiguration: "no request is queued or limited",
   ResourceClaim: "no device is allocated",
   ResourceClaimTemplate: "no claim is made from it",

@@ -2,7 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { hasCode } from "../../linux/libc.ts";
 import { writeSysctls } from "../../linux/namespaces.ts";
-import { macOf, withNetlink } from "../../linux/netlink.ts";
+import { macOf, withNetlink, type Netlink } from "../../linux/netlink.ts";
 import { addressIn, parseCidr } from "../../model/ip.ts";
 import type { NodeSettings } from "../settings.ts";
 
@@ -10,29 +10,38 @@ export const BRIDGE = "underway-pods";
 const POD_LINK = "eth0";
 const DEFAULT_ROUTE = "0.0.0.0/0";
 const USUAL_MTU = 1500;
+const LARGEST_MTU = 9000;
+/** Pods leave room for it even on a lone node, which may be joined while they run. */
+const VXLAN_HEADER_BYTES = 50;
+const POD_PORT = /^pod[0-9a-f]{12}$/;
 
 export interface Bridge {
   readonly namespacePath: string | undefined;
   readonly gateway: string;
+  readonly podCidr: string;
   readonly prefixLength: number;
+  /** The pods'. */
   readonly mtu: number;
-  /** Whether packets that only cross the bridge pass through the IP rules, which takes the br_netfilter module. */
-  readonly filtersBridgedTraffic: boolean;
 }
 
-/** Makes the bridge, or takes over the one that an earlier agent left, with its pods. */
+/** Makes the bridge, or takes over the one that an earlier agent left, with its pods. Puts back whatever is missing. */
 export function ensureBridge(namespacePath: string | undefined, settings: NodeSettings): Bridge {
   const range = parseCidr(settings.podCidr);
   const gateway = addressIn(range, 1);
   const mtu = withNetlink(namespacePath, (netlink) => {
-    if (!netlink.link(BRIDGE)) netlink.addBridge(BRIDGE, { mac: macOf(gateway) });
+    const existing = netlink.link(BRIDGE);
+    if (!existing) netlink.addBridge(BRIDGE, { mac: macOf(gateway) });
+    else if (!existing.up) netlink.setUp(BRIDGE);
+    reconnectPorts(netlink);
     netlink.setUp("lo");
     netlink.addAddress(BRIDGE, `${gateway}/${range.prefixLength}`);
     netlink.addAddress(BRIDGE, `${settings.dnsAddress}/32`);
     // The node's own connections need a route before they reach the rules that translate them.
     netlink.addRoute({ destination: settings.serviceCidr, link: BRIDGE, source: gateway });
+    // Packets for the pods of a node that this one has not heard of must not leave by the default route.
+    netlink.addRoute({ destination: settings.clusterCidr, link: BRIDGE, source: gateway });
     const uplink = netlink.addresses().find(({ address }) => address === settings.address);
-    return Math.min((uplink && netlink.link(uplink.link)?.mtu) ?? USUAL_MTU, 9000);
+    return Math.min((uplink && netlink.link(uplink.link)?.mtu) ?? USUAL_MTU, LARGEST_MTU) - VXLAN_HEADER_BYTES;
   });
   writeSysctls("net", namespacePath, {
     "net.ipv4.ip_forward": "1",
@@ -41,17 +50,30 @@ export function ensureBridge(namespacePath: string | undefined, settings: NodeSe
     "net.ipv4.conf.all.send_redirects": "0",
     [`net.ipv4.conf.${BRIDGE}.send_redirects`]: "0",
   });
-  const filtersBridgedTraffic = tryToFilterBridgedTraffic(namespacePath);
-  return { namespacePath, gateway, prefixLength: range.prefixLength, mtu, filtersBridgedTraffic };
+  // With br_netfilter, the rules also see what a pod sends straight to its neighbour, against its routes.
+  setIfPresent(namespacePath, "net.bridge.bridge-nf-call-iptables");
+  return { namespacePath, gateway, podCidr: settings.podCidr, prefixLength: range.prefixLength, mtu };
 }
 
-function tryToFilterBridgedTraffic(namespacePath: string | undefined): boolean {
+/** Pods keep their links when someone deletes the bridge. */
+function reconnectPorts(netlink: Netlink): void {
+  for (const { name, master } of netlink.links()) {
+    if (master !== undefined || !POD_PORT.test(name)) continue;
+    try {
+      netlink.joinBridge(name, BRIDGE);
+      netlink.enableHairpin(name);
+    } catch (error) {
+      if (!hasCode(error, "ENODEV")) throw error; // Its pod has just ended.
+    }
+  }
+}
+
+/** Sets a switch to 1, unless the kernel lacks the module that it belongs to. */
+export function setIfPresent(namespacePath: string | undefined, sysctl: string): void {
   try {
-    writeSysctls("net", namespacePath, { "net.bridge.bridge-nf-call-iptables": "1" });
-    return true;
+    writeSysctls("net", namespacePath, { [sysctl]: "1" });
   } catch (error) {
-    if (hasCode(error, "ENOENT")) return false;
-    throw error;
+    if (!hasCode(error, "ENOENT")) throw error;
   }
 }
 
@@ -70,9 +92,14 @@ export function connectPod(bridge: Bridge, podNamespace: string, address: string
       node.addVeth({ name, bridge: BRIDGE, mtu: bridge.mtu, peer });
       node.enableHairpin(name);
     });
+    // Link-local addresses would be a way around NetworkPolicies.
+    setIfPresent(podNamespace, `net.ipv6.conf.${POD_LINK}.disable_ipv6`);
     pod.setUp("lo");
     pod.setUp(POD_LINK);
     pod.addAddress(POD_LINK, `${address}/${bridge.prefixLength}`);
+    // Even its neighbours are reached through the node, so that all traffic meets the node's rules.
+    pod.addRoute({ destination: `${bridge.gateway}/32`, link: POD_LINK });
+    pod.addRoute({ destination: bridge.podCidr, gateway: bridge.gateway });
     pod.addRoute({ destination: DEFAULT_ROUTE, gateway: bridge.gateway });
   });
 }

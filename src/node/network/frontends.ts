@@ -73,15 +73,20 @@ export function frontendsOf(service: Service, slices: readonly EndpointSlice[], 
     return [
       { ...at(clusterIp, port), isClusterIp: true, outcome },
       ...(isPort(nodePort) ? [external(node.address, nodePort)] : []),
-      ...externalAddressesOf(service).map((address) => external(address, port)),
+      ...externalAddressesOf(service, servicePort).map((address) => external(address, port)),
     ];
   });
 }
 
-function externalAddressesOf({ spec, status }: Service): string[] {
+function externalAddressesOf({ spec, status }: Service, { port, protocol = "TCP" }: ServicePort): string[] {
   // Only the balancer itself can keep to source ranges, so then no traffic takes the short cut around it.
   const balancers = spec?.loadBalancerSourceRanges?.length ? [] : (status?.loadBalancer?.ingress ?? []);
-  const virtual = balancers.filter(({ ipMode }) => ipMode !== "Proxy").map(({ ip }) => ip);
+  const virtual = balancers
+    .filter(({ ipMode }) => ipMode !== "Proxy")
+    .filter(
+      ({ ports }) => !ports || ports.some((each) => each.port === port && each.protocol === protocol && !each.error),
+    )
+    .map(({ ip }) => ip);
   return [...(spec?.externalIPs ?? []), ...virtual].filter(isIPv4).filter((address) => !address.startsWith("127."));
 }
 

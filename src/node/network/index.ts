@@ -4,15 +4,17 @@ import { messageOf } from "../../model/log.ts";
 import { serveDns } from "../dns/server.ts";
 import type { NetworkEnvironment } from "./environment.ts";
 import type { PodNetwork } from "./network.ts";
+import { Nftables } from "./nft.ts";
 import { openPodNetwork } from "./pod-network.ts";
 import { serveServices } from "./services.ts";
 
-/** Starts the pod network, Services and DNS. It needs no answer from the API to return. */
+/** Starts the pod network, its policies, Services and DNS. It needs no answer from the API to return. */
 export async function startNetwork(environment: NetworkEnvironment): Promise<PodNetwork> {
-  const network = await openPodNetwork(environment);
+  const nftables = new Nftables(environment);
+  const network = await openPodNetwork(environment, nftables);
   await serveDns(environment);
-  void serveServices(environment);
-  if (environment.hostNetworkNamespace !== undefined) void publishWhenAsked(environment);
+  void serveServices(environment, nftables);
+  void publishWhenAsked(environment);
   return network;
 }
 

@@ -210,16 +210,52 @@ describe("a Service", () => {
     expect(await fetchFrom(late.namespace, WEB, 80)).toBe(`a ${late.address}`);
   });
 
-  test("is loaded whole again after someone has removed its rules, whatever other Services hold", async () => {
+  test("is served whatever other Services hold", async () => {
     const lab = await nodeNetwork();
     const [a, b] = await Promise.all([lab.pod("a"), lab.pod("b")]);
     const thief = service("thief", "172.30.1.2", both(80), { externalIPs: [WEB, "::1", "1.2.3.4 }; flush ruleset"] });
     lab.put(thief, slice("thief", both(8080), [b.address, "bad"]), slice("thief", both(70_000), [b.address], "b"));
     lab.put(web(), behindWeb(a.address));
     await expectSoon(() => answerers(lab.node, WEB, 80)).toEqual(["a"]);
-    await run("nft", ["delete table ip underway_services"], { networkNamespace: lab.node });
+  });
+
+  test("comes back by itself, whatever someone has removed", async () => {
+    const lab = await nodeNetwork();
+    const [a, client] = await Promise.all([lab.pod("a"), lab.pod("client")]);
+    await serve(lab.machine, "machine", 443);
+    lab.put(web(), behindWeb(a.address));
+    for (const damage of [
+      "true",
+      "nft flush ruleset",
+      "nft flush chain ip underway_services translate",
+      "nft flush map ip underway_services any-tcp-backends",
+      "nft delete table ip underway_pods",
+      "ip route flush dev underway-pods",
+      "ip address flush dev underway-pods",
+      "ip link set underway-pods down",
+      "ip link delete underway-pods",
+    ]) {
+      await run("sh", ["-c", damage], { networkNamespace: lab.node });
+      await expectSoon(() => fetchFrom(client.namespace, WEB, 80, 200)).toBe(`a ${client.address}`);
+      await expectSoon(() => fetchFrom(a.namespace, WEB, 80, 200)).toBe(`a ${GATEWAY}`);
+      await expectSoon(() => fetchFrom(lab.node, WEB, 80, 200)).toBe(`a ${GATEWAY}`);
+      await expectSoon(() => fetchFrom(client.namespace, MACHINE, 443, 200)).toBe(`machine ${NODE}`);
+    }
+    // A repair that meets damage still in progress fails, and is repeated.
+    lab.errors.splice(0);
+  });
+
+  test("keeps its table while another program changes its own", async () => {
+    const lab = await nodeNetwork();
+    const [a, b] = await Promise.all([lab.pod("a"), lab.pod("b")]);
+    const nft = (command: string) => run("nft", ["--handle", command], { networkNamespace: lab.node });
+    const heading = async () => (await nft("list table ip underway_services")).split("\n")[0];
+    lab.put(web({ sessionAffinity: "ClientIP" }), behindWeb(a.address));
+    await expectSoon(() => fetchFrom(lab.node, WEB, 80, 200)).toMatch(/^a /);
+    const before = await heading();
+    await nft("add table ip firewall");
     lab.put(behindWeb(b.address));
     await expectSoon(() => fetchFrom(lab.node, WEB, 80, 200)).toMatch(/^b /);
-    expect(lab.errors.splice(0)).toMatchObject([["cannot update the node's network", { subject: "Services" }]]);
+    expect(await heading()).toBe(before);
   });
 });

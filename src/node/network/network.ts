@@ -1,3 +1,6 @@
+import type { Pod } from "../../model/generated/core-v1.ts";
+import type { ReadonlyTable } from "../../model/table.ts";
+
 /** A pod's place on the network. */
 export interface Attachment {
   readonly address: string;
@@ -18,4 +21,6 @@ export interface PodNetwork {
   detach(podUid: string): Promise<void>;
   /** After a start: keeps the addresses of these pods, whose sandboxes are alive, and frees every other. */
   adopt(podUids: ReadonlySet<string>): Promise<void>;
+  /** Names the node's pods, whose labels decide which NetworkPolicies apply. Where any exists, `attach` waits for this. */
+  follow(pods: ReadonlyTable<Pod>): void;
 }

@@ -1,22 +1,33 @@
 import { forgetUdpFlows } from "../../linux/conntrack.ts";
-import { connectPod, ensureBridge } from "./bridge.ts";
+import { watchLinks } from "../../linux/netlink-events.ts";
+import { BRIDGE, connectPod, ensureBridge } from "./bridge.ts";
 import type { NetworkEnvironment } from "./environment.ts";
 import { Leases, type Lease } from "./leases.ts";
 import type { PodNetwork } from "./network.ts";
-import { NftTable } from "./nft.ts";
+import type { Nftables } from "./nft.ts";
+import { keepOverlay } from "./overlay.ts";
 import { podRules } from "./pod-rules.ts";
+import { PolicyEnforcer } from "./policy/enforcer.ts";
 import { Sync } from "./sync.ts";
 
-/** Only a pod with host ports ever waits for nft. */
-export async function openPodNetwork(environment: NetworkEnvironment): Promise<PodNetwork> {
-  const { settings, nodeNetworkNamespace } = environment;
+/** Only a pod with host ports, or in a namespace with a NetworkPolicy, ever waits for nft. */
+export async function openPodNetwork(environment: NetworkEnvironment, nftables: Nftables): Promise<PodNetwork> {
+  const { settings, nodeNetworkNamespace, signal } = environment;
   const leases = await Leases.open(`${settings.dir}/network/leases`, settings.podCidr);
   const bridge = ensureBridge(nodeNetworkNamespace, settings);
-  const table = new NftTable("underway_pods", environment);
-  const rules = new Sync("pods' rules", environment, () =>
-    table.apply(podRules(leases.all(), settings, bridge.filtersBridgedTraffic)),
+  const repair = new Sync(
+    "the pods' bridge",
+    environment,
+    async () => void ensureBridge(nodeNetworkNamespace, settings),
   );
+  watchLinks(nodeNetworkNamespace, { link: BRIDGE, signal }, () => repair.request());
+  const table = nftables.table("underway_pods", () => rules.request());
+  const rules: Sync = new Sync("pods' rules", environment, async () => {
+    await table.apply(podRules(leases.all(), settings));
+  });
   rules.request();
+  void keepOverlay(environment, bridge, nftables);
+  const policies = new PolicyEnforcer(environment, nftables, leases);
 
   async function updateHostPorts({ address, hostPorts }: Lease): Promise<void> {
     if (hostPorts.length === 0) return;
@@ -34,16 +45,19 @@ export async function openPodNetwork(environment: NetworkEnvironment): Promise<P
   async function release(lease: Lease | undefined): Promise<void> {
     if (!lease) return;
     await leases.release(lease);
+    policies.release(lease.podUid);
     await updateHostPorts(lease);
   }
 
   return {
     async attach(podUid, namespacePath, hostPorts) {
       const lease = await leases.acquire(podUid, hostPorts);
+      await policies.protect(podUid);
       connectPod(bridge, namespacePath, lease.address);
       await updateHostPorts(lease);
       return { address: lease.address };
     },
+    follow: (pods) => policies.follow(pods),
     detach: (podUid) => release(leases.get(podUid)),
     async adopt(podUids) {
       await Promise.all(leases.all().map((lease) => (podUids.has(lease.podUid) ? undefined : release(lease))));

@@ -2,11 +2,12 @@
 import { BRIDGE } from "./bridge.ts";
 import type { Lease } from "./leases.ts";
 import type { HostPort } from "./network.ts";
+import { IS_OVERLAY_PACKET } from "./overlay.ts";
 import { Ruleset } from "./ruleset.ts";
 import type { Ranges } from "./service-rules.ts";
 import { isIPv4, isPort } from "./slices.ts";
 
-export function podRules(leases: Iterable<Lease>, ranges: Ranges, filtersBridgedTraffic: boolean): Ruleset {
+export function podRules(leases: Iterable<Lease>, ranges: Ranges): Ruleset {
   const { podCidr, clusterCidr, serviceCidr, dnsAddress } = ranges;
   const ruleset = new Ruleset();
   const target = "ipv4_addr . inet_service";
@@ -42,8 +43,7 @@ export function podRules(leases: Iterable<Lease>, ranges: Ranges, filtersBridged
     rules: [
       `ip saddr ${podCidr} ip daddr != ${clusterCidr} ip daddr != 224.0.0.0/3 oif != lo masquerade`,
       `ip saddr 127.0.0.0/8 ip daddr ${podCidr} oif != lo masquerade`,
-      // A reply that crosses only the bridge is not translated back, unless the kernel filters bridged traffic.
-      `ct status dnat ${filtersBridgedTraffic ? "ip saddr . ip daddr @hairpins" : `ip saddr ${podCidr} ip daddr ${podCidr}`} masquerade`,
+      "ct status dnat ip saddr . ip daddr @hairpins masquerade",
     ],
   });
   // After the Services' rules, if there are any yet. The address may be that of a Service which this node is about to
@@ -55,6 +55,11 @@ export function podRules(leases: Iterable<Lease>, ranges: Ranges, filtersBridged
   chains.set("guard-loopback", {
     hook: "type filter hook prerouting priority -300;",
     rules: ["iif != lo ip daddr 127.0.0.0/8 drop", `iifname "${BRIDGE}" ip saddr 127.0.0.0/8 drop`],
+  });
+  // Once masqueraded, a pod's own wrapping would pass for the node's, and could carry any source address.
+  chains.set("guard-overlay", {
+    hook: "type filter hook prerouting priority 0;",
+    rules: [`iifname "${BRIDGE}" ${IS_OVERLAY_PACKET} drop`],
   });
   return ruleset;
 }

@@ -3,7 +3,7 @@ import { createServer } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { startTestApi } from "../../../test/support/api.ts";
-import { expectSoon, fetchFrom, nodeNetwork } from "../../../test/support/node-network.ts";
+import { expectSoon, fetchFrom, MACHINE, NODE, nodeNetwork, serve } from "../../../test/support/node-network.ts";
 import { loadBalancerController } from "../../controllers/load-balancer/controller.ts";
 import { dialFrom, listenIn } from "../../linux/sockets.ts";
 import { Node, Service } from "../../model/generated/core-v1.ts";
@@ -11,15 +11,20 @@ import { EndpointSlice } from "../../model/generated/discovery-v1.ts";
 import { PUBLISHED_PORTS } from "../../model/load-balancer.ts";
 import { runController } from "../../reconcile/loop.ts";
 
-async function start() {
+async function start(options = {}) {
   const { client, overHttp, issue, loopEnvironment, stop } = await startTestApi();
   onTestFinished(stop);
   runController(loadBalancerController, loopEnvironment);
-  const lab = await nodeNetwork({ client: overHttp(issue("system:node:node-1", "system:nodes")) });
+  const lab = await nodeNetwork({ client: overHttp(issue("system:node:node-1", "system:nodes")), ...options });
   const namespace = "default";
   return {
     lab,
-    register: () => client.create(Node, { metadata: { name: "node-1" } }),
+    client,
+    register: () =>
+      client.create(Node, {
+        metadata: { name: "node-1" },
+        status: { addresses: [{ type: "InternalIP", address: NODE }] },
+      }),
     remove: (name: string) => client.delete(Service, { namespace, name }),
     async expose(name: string, address: string, port = 8080) {
       await client.create(EndpointSlice, {
@@ -72,4 +77,22 @@ test("a client that has finished sending still gets the whole answer", async () 
   const port = await publishedPort("echo");
   const echoed = async () => text((await dialFrom(lab.machine)("127.0.0.1", port)).end("x".repeat(2 ** 22)));
   await expectSoon(async () => (await echoed()).length).toBe(2 ** 22);
+});
+
+test("a machine publishes at its own address, and leaves a port that is taken to its owner", async () => {
+  const { lab, client, register, remove, expose } = await start({ isMachine: true });
+  const [a] = await Promise.all([lab.pod("a"), register(), serve(lab.node, "sshd", 22)]);
+  const key = { namespace: "default", name: "web" };
+  const addresses = async () => (await client.get(Service, key)).status.loadBalancer?.ingress?.map(({ ip }) => ip);
+  await expose("web", a.address);
+  await expectSoon(addresses).toEqual([NODE]);
+  await expectSoon(() => fetchFrom(lab.machine, NODE, 80)).toBe("a 10.128.0.1");
+
+  await client.patch(Service, key, { spec: { ports: [{ port: 22 }] } });
+  await expectSoon(addresses).toBeUndefined();
+  expect(await fetchFrom(lab.machine, NODE, 22)).toBe(`sshd ${MACHINE}`);
+  await client.patch(Service, key, { spec: { ports: [{ port: 80 }] } });
+  await expectSoon(addresses).toEqual([NODE]);
+  await remove("web");
+  await expectSoon(() => fetchFrom(lab.machine, NODE, 80)).toBe("ECONNREFUSED");
 });

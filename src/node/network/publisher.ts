@@ -1,9 +1,11 @@
-// Publishes LoadBalancer Services on the machine's loopback, and reports the ports on the node's own Node.
+// Publishes LoadBalancer Services, and reports the ports on the node's own Node. Of a machine's local nodes, one
+// publishes each Service, on the machine's loopback. A node that is a machine publishes all, at its own address: there
+// the listener proves that the port is nobody else's, and the Services' rules then take its traffic over in the kernel.
 import { readFile, rename, writeFile } from "node:fs/promises";
 import { createServer, type Server, type Socket } from "node:net";
-import { Informer } from "../../client/informer.ts";
 import { hasCode } from "../../linux/libc.ts";
 import { dialFrom, listenIn } from "../../linux/sockets.ts";
+import { isConditionTrue } from "../../model/conditions.ts";
 import { Node, Service } from "../../model/generated/core-v1.ts";
 import { cidrContains, parseCidr } from "../../model/ip.ts";
 import { equal } from "../../model/json.ts";
@@ -11,6 +13,7 @@ import {
   isPublishable,
   LOOPBACK,
   parseReport,
+  PUBLISHED_AT,
   PUBLISHED_PORTS,
   tcpPortsOf,
   type PublishedReport,
@@ -18,6 +21,7 @@ import {
 import { messageOf } from "../../model/log.ts";
 import { keyOf } from "../../model/object.ts";
 import type { NetworkEnvironment } from "./environment.ts";
+import { realNodes } from "./overlay.ts";
 import { clusterIpOf, isIPv4 } from "./slices.ts";
 import { Sync } from "./sync.ts";
 
@@ -32,7 +36,9 @@ interface Listener {
 export async function publishLoadBalancers(environment: NetworkEnvironment): Promise<void> {
   const { settings, client, informers, signal } = environment;
   const services = informers.of(Service).table;
-  const ownNode = new Informer(Node, environment, { fieldSelector: `metadata.name=${settings.name}` }).table;
+  const isLocal = environment.hostNetworkNamespace !== undefined;
+  const nodes = realNodes(environment);
+  await nodes.loaded();
   const path = `${settings.dir}/network/published-ports.json`;
   let remembered = await readRemembered(path);
   /** By the Service's uid and port. */
@@ -43,6 +49,9 @@ export async function publishLoadBalancers(environment: NetworkEnvironment): Pro
       services
         .all()
         .filter(isPublishable)
+        .filter(
+          ({ metadata: { uid } }) => !isLocal || isOursToPublish(uid, settings.name, remembered, nodes.table.all()),
+        )
         .flatMap((service) =>
           tcpPortsOf(service).map((port) => [`${service.metadata.uid}/${port}`, { service, port }]),
         ),
@@ -58,6 +67,7 @@ export async function publishLoadBalancers(environment: NetworkEnvironment): Pro
     )) {
       const { service, port } = each;
       const listener = listeners.get(key) ?? (await listen(service, port, rememberedFor(each), environment));
+      if (!listener) continue;
       listeners.set(key, listener);
       (report[service.metadata.uid] ??= {})[port] = listener.port;
     }
@@ -72,9 +82,10 @@ export async function publishLoadBalancers(environment: NetworkEnvironment): Pro
 
   // Apart from the listening, which an API that does not answer must not hold up.
   const reporting = new Sync("the report of published ports", environment, async () => {
-    const node = ownNode.get(settings.name);
+    const node = nodes.table.get(settings.name);
     if (!node || equal(parseReport(node), remembered)) return;
-    const annotations = { [PUBLISHED_PORTS]: Object.keys(remembered).length > 0 ? JSON.stringify(remembered) : null };
+    const report = Object.keys(remembered).length > 0 ? JSON.stringify(remembered) : null;
+    const annotations = { [PUBLISHED_PORTS]: report, [PUBLISHED_AT]: report && !isLocal ? settings.address : null };
     await client.patch(Node, node.metadata, { metadata: { annotations } }, { signal });
   });
 
@@ -84,8 +95,17 @@ export async function publishLoadBalancers(environment: NetworkEnvironment): Pro
     if ([service, old].some((each) => each && isPublishable(each))) listening.request();
   });
   await listening.run().catch(() => {}); // It has been logged, and is tried again.
-  ownNode.subscribe(() => reporting.request());
+  nodes.table.subscribe(() => listening.request());
   reporting.request();
+}
+
+/** A Service stays with the ready node that has it. Otherwise it falls to the first ready node. */
+function isOursToPublish(uid: string, name: string, ours: PublishedReport, nodes: readonly Node[]): boolean {
+  const others = nodes.filter(
+    ({ metadata, status }) => metadata.name !== name && isConditionTrue(status?.conditions, "Ready"),
+  );
+  if (others.some((node) => uid in parseReport(node))) return false;
+  return uid in ours || others.every(({ metadata }) => metadata.name > name);
 }
 
 async function readRemembered(path: string): Promise<PublishedReport> {
@@ -104,22 +124,26 @@ async function listen(
   port: number,
   remembered: number | undefined,
   environment: NetworkEnvironment,
-): Promise<Listener> {
-  const { hostNetworkNamespace, log } = environment;
+): Promise<Listener | undefined> {
+  const { hostNetworkNamespace, nodeNetworkNamespace, settings, log } = environment;
   const key = keyOf(service.metadata);
   const server = createServer(
     { allowHalfOpen: true, noDelay: true },
     (client) => void relay(client, key, port, environment),
   );
   server.on("error", (error) => log.warn("a published port failed", { service: key, error: messageOf(error) }));
-  for (const choice of [remembered ?? port, port]) {
+  const [namespace, address, choices] =
+    hostNetworkNamespace === undefined
+      ? [nodeNetworkNamespace, settings.address, [port]]
+      : [hostNetworkNamespace, LOOPBACK, [remembered ?? port, port, 0]];
+  for (const choice of choices) {
     try {
-      return { server, port: await listenIn(hostNetworkNamespace, server, LOOPBACK, choice) };
+      return { server, port: await listenIn(namespace, server, address, choice) };
     } catch (error) {
-      if (!hasCode(error, "EADDRINUSE", "EACCES")) throw error;
+      if (choice === 0 || !hasCode(error, "EADDRINUSE", "EACCES")) throw error;
     }
   }
-  return { server, port: await listenIn(hostNetworkNamespace, server, LOOPBACK, 0) };
+  return undefined;
 }
 
 async function relay(client: Socket, serviceKey: string, port: number, environment: NetworkEnvironment): Promise<void> {

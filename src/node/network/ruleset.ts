@@ -26,11 +26,16 @@ export class Ruleset {
   }
 }
 
-/** One transaction that leads from `applied` to `wanted`, or from anything if `applied` is unknown. Empty if they agree. */
+/**
+ * One transaction that leads from `applied` to `wanted`, or from anything if `applied` is unknown. Empty if they agree.
+ * A ruleset without chains stands for no table.
+ */
 export function scriptFor(tableName: string, wanted: Ruleset, applied: Ruleset | undefined): string {
   const table = `ip ${tableName}`;
+  const removal = [`add table ${table}\n`, `delete table ${table}\n`].join("");
+  if (wanted.chains.size === 0) return applied?.chains.size === 0 ? "" : removal;
   const old = applied ?? new Ruleset();
-  const lines = applied ? [] : [`add table ${table}`, `delete table ${table}`, `add table ${table}`];
+  const lines = old.chains.size > 0 ? [] : [`${removal}add table ${table}`];
 
   // A thing is added before whatever refers to it, and deleted after.
   for (const [name, { kind, declaration }] of wanted.sets)
@@ -50,8 +55,8 @@ export function scriptFor(tableName: string, wanted: Ruleset, applied: Ruleset |
     if (removed.length > 0) lines.push(`delete element ${table} ${name} { ${removed.join(", ")} }`);
     if (added.length > 0) lines.push(`add element ${table} ${name} { ${added.join(", ")} }`);
   }
-  for (const name of old.chains.keys())
-    if (!wanted.chains.has(name)) lines.push(`flush chain ${table} ${name}`, `delete chain ${table} ${name}`);
+  const unwanted = [...old.chains.keys()].filter((name) => !wanted.chains.has(name));
+  for (const verb of ["flush", "delete"]) for (const name of unwanted) lines.push(`${verb} chain ${table} ${name}`);
   for (const [name, { kind }] of old.sets) if (!wanted.sets.has(name)) lines.push(`delete ${kind} ${table} ${name}`);
   return lines.map((line) => `${line}\n`).join("");
 }

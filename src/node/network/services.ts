@@ -4,26 +4,26 @@ import { EndpointSlice } from "../../model/generated/discovery-v1.ts";
 import { equal } from "../../model/json.ts";
 import type { NetworkEnvironment } from "./environment.ts";
 import { backendsOf, byKey, frontendKey, frontendLister, type Frontend } from "./frontends.ts";
-import { NftTable } from "./nft.ts";
+import type { Nftables } from "./nft.ts";
 import { serviceRulesFor } from "./service-rules.ts";
 import { Sync } from "./sync.ts";
 
 type Frontends = ReadonlyMap<string, Frontend>;
 
 /** Keeps the kernel's rules equal to the API's Services. Until it has heard from the API, an earlier agent's rules stand. */
-export async function serveServices(environment: NetworkEnvironment): Promise<void> {
+export async function serveServices(environment: NetworkEnvironment, nftables: Nftables): Promise<void> {
   const { settings, informers, nodeNetworkNamespace } = environment;
   const [services, slices] = [informers.of(Service), informers.of(EndpointSlice)];
   await Promise.all([services.loaded(), slices.loaded()]);
 
   const list = frontendLister({ services: services.table, slices: slices.table }, settings);
   const rulesOf = serviceRulesFor(settings);
-  const table = new NftTable("underway_services", environment);
+  const table = nftables.table("underway_services", () => sync.request());
   let served: Frontends = new Map();
-  const sync = new Sync("Services", environment, async () => {
+  const sync: Sync = new Sync("Services", environment, async () => {
     const wanted = byKey(list());
-    await table.apply(rulesOf(wanted.values()));
-    forgetStaleFlows(nodeNetworkNamespace, served, wanted);
+    const { wasLost } = await table.apply(rulesOf(wanted.values()));
+    forgetStaleFlows(nodeNetworkNamespace, wasLost ? new Map() : served, wanted);
     served = wanted;
   });
   services.table.subscribe(() => sync.request());

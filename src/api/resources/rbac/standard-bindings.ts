@@ -30,6 +30,7 @@ export function standardClusterRoleBindings(): Draft<ClusterRoleBinding>[] {
     bind("system:volume-scheduler", [user("kube-scheduler")]),
     // An agent is also its node's Service proxy and DNS server.
     bind("system:node-proxier", [group(NODES)], "underway:node-proxier"),
+    bind("underway:network-policy-enforcer", [group(NODES)]),
   ];
 }
 

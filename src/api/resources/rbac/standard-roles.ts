@@ -164,6 +164,11 @@ function componentRoles(): Record<string, readonly PolicyRule[]> {
       allow("list watch", "discovery.k8s.io", "endpointslices"),
       allow("list watch", "networking.k8s.io", "servicecidrs"),
     ],
+    "underway:network-policy-enforcer": [
+      allow("list watch", "core", "namespaces"),
+      allow("list watch", "networking.k8s.io", "networkpolicies"),
+      allow("list watch", "network.underway.dev", "podaddresses"),
+    ],
     "system:persistent-volume-provisioner": [
       events,
       allow("watch", "core", "events"),

@@ -5,10 +5,10 @@ import { NetlinkProtocol, parseAttributes, textOf, uint32 } from "./netlink-sock
 import { bind, Family, openSocket, recv, SocketType } from "./socket-calls.ts";
 
 const RTMGRP = { LINK: 0x1, NEIGHBOUR: 0x4, IPV4_ADDRESS: 0x10, IPV4_ROUTE: 0x40 } as const;
-const RTM = { NEWLINK: 16, DELLINK: 17, DELADDR: 21, DELROUTE: 25, DELNEIGH: 29 } as const;
+const RTM = { NEWLINK: 16, DELLINK: 17, DELADDR: 21, DELROUTE: 25, NEWNEIGH: 28, DELNEIGH: 29 } as const;
 const NFTABLES_GROUP = 0x40;
 const IFLA_IFNAME = 3;
-const NUD_PERMANENT = 0x80;
+const NUD = { FAILED: 0x20, PERMANENT: 0x80 } as const;
 const HEADER_BYTES = 16;
 /** So that a flood of events leaves the event loop its turns. */
 const MOST_READS_AT_ONCE = 256;
@@ -23,7 +23,9 @@ export interface LinkWatch {
 export function watchLinks(namespacePath: string | undefined, watch: LinkWatch, changed: () => void): void {
   const groups = RTMGRP.LINK | RTMGRP.IPV4_ADDRESS | RTMGRP.IPV4_ROUTE | (watch.withNeighbours ? RTMGRP.NEIGHBOUR : 0);
   const matters = (type: number, body: Buffer): boolean => {
-    if (type === RTM.DELNEIGH) return (body.readUInt16LE(8) & NUD_PERMANENT) !== 0;
+    // An ARP entry that is deleted is reported as failed, and stays so while it is in use.
+    if (type === RTM.NEWNEIGH) return (body.readUInt16LE(8) & NUD.FAILED) !== 0;
+    if (type === RTM.DELNEIGH) return (body.readUInt16LE(8) & NUD.PERMANENT) !== 0;
     if (type !== RTM.NEWLINK && type !== RTM.DELLINK) return type === RTM.DELADDR || type === RTM.DELROUTE;
     return textOf(parseAttributes(body.subarray(16)).get(IFLA_IFNAME) ?? Buffer.alloc(0)) === watch.link;
   };

@@ -1,5 +1,5 @@
 // Five pods on three nodes, in two namespaces. Each test gives the whole matrix of who reaches whom, at two ports.
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { newCluster } from "../support/cluster.ts";
 import { DROPPED, expectAnswers, readyPods, servingPod } from "../support/matrix.ts";
 
@@ -45,10 +45,8 @@ beforeAll(async () => {
   pods = await readyPods(cluster);
 }, 300_000);
 
-afterAll(async () => {
-  console.error(cluster.complaints());
-  await cluster.dispose();
-}, 120_000);
+beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(cluster.complaints())));
+afterAll(() => cluster.dispose());
 
 const isOps = (name) => pods[name].metadata.namespace === "ops";
 

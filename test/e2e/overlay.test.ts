@@ -1,5 +1,5 @@
 // Three nodes, each with a pod `web-N`, and a pod `host-N` in the node's own network.
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { PUBLISHED_PORTS } from "../../src/model/load-balancer.ts";
 import { newCluster, run } from "../support/cluster.ts";
 import { eventually, processesWith } from "../support/host.ts";
@@ -58,10 +58,8 @@ beforeAll(async () => {
   services = Object.fromEntries((await cluster.get("services")).items.map((each) => [each.metadata.name, each]));
 }, 300_000);
 
-afterAll(async () => {
-  console.error(cluster.complaints());
-  await cluster.dispose();
-}, 120_000);
+beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(cluster.complaints())));
+afterAll(() => cluster.dispose());
 
 test("pods on all nodes see each other's own addresses, through VXLAN, in packets of full size", async () => {
   await podsReachEachOther();

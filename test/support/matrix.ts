@@ -20,7 +20,7 @@ export function servingPod(name, nodeName, { namespace = "default", ...spec } = 
     command: ["sh", "-c", SERVE],
     env,
     ports: [{ name: "http", containerPort: 8080 }],
-    readinessProbe: { tcpSocket: { port: 8081 }, periodSeconds: 1, timeoutSeconds: 30 },
+    startupProbe: { tcpSocket: { port: 8081 }, periodSeconds: 1, timeoutSeconds: 30, failureThreshold: 150 },
   };
   const metadata = { namespace, name, labels: { app: name.split("-")[0] } };
   return { apiVersion: "v1", kind: "Pod", metadata, spec: { nodeName, containers: [container], ...spec } };
@@ -28,9 +28,9 @@ export function servingPod(name, nodeName, { namespace = "default", ...spec } = 
 
 /** Resolves to the cluster's pods by name, once all are ready. */
 export async function readyPods(cluster) {
-  const list = async () => (await cluster.get("pods", "--all-namespaces")).items;
-  await eventually(async () => (await list()).every(({ status }) => status.containerStatuses?.[0].ready)).toBe(true);
-  return Object.fromEntries((await list()).map((pod) => [pod.metadata.name, pod]));
+  await cluster.kubectl("wait", "pods", "--all", "--all-namespaces", "--for=condition=Ready", "--timeout=150s");
+  const { items } = await cluster.get("pods", "--all-namespaces");
+  return Object.fromEntries(items.map((pod) => [pod.metadata.name, pod]));
 }
 
 /**

@@ -1,6 +1,8 @@
 // What the agent that publishes a LoadBalancer Service and the controller that announces it agree on.
+import { isConditionTrue } from "./conditions.ts";
 import type { Node, Service } from "./generated/core-v1.ts";
 import { isJsonObject } from "./json.ts";
+import { isKnownDown } from "./nodes.ts";
 
 export const LOOPBACK = "127.0.0.1";
 
@@ -19,6 +21,10 @@ export type PublishedReport = Readonly<Record<string, PublishedPorts>>;
 /** A Service that names a class is some other load balancer's. */
 export function isPublishable({ spec }: Service): boolean {
   return spec?.type === "LoadBalancer" && !spec.loadBalancerClass;
+}
+
+export function canPublish(node: Node): boolean {
+  return isConditionTrue(node.status?.conditions, "Ready") && !isKnownDown(node);
 }
 
 export function tcpPortsOf({ spec }: Service): number[] {

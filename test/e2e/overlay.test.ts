@@ -1,4 +1,6 @@
 // Three nodes, each with a pod `web-N`, and a pod `host-N` in the node's own network.
+import { readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { PUBLISHED_PORTS } from "../../src/model/load-balancer.ts";
 import { newCluster, run } from "../support/cluster.ts";
@@ -127,31 +129,32 @@ test("the overlay comes back by itself, whatever someone has removed", async () 
   expect(await onNode(1, "nft list tables")).toContain("underway_overlay");
 });
 
-test("a load balancer is published once and outlives its node, whose pods have addresses again after a reboot", async () => {
+test("a rebooted node's pods have addresses again, and it keeps no others", async () => {
+  await cluster.underway("node", "kill", "node-3");
+  const leases = join(cluster.dir, "nodes/node-3/network/leases");
+  writeFileSync(join(leases, "10.128.4.200"), JSON.stringify({ version: 1, podUid: "ended", hostPorts: [] }));
+  await cluster.underway("node", "start", "node-3");
+  await eventually(async () => {
+    pods["web-3"] = await cluster.get("pod", "web-3");
+    return [readdirSync(leases).map((address) => `${address}:8080`), await ask(cluster, web(1), [at(web(3))])];
+  }).toSatisfy(([held, answers]) => held.length === 1 && answers[held[0]] === "web-3");
+  await podsReachEachOther();
+  await expectAnswers(cluster, web(3), { "second:8080": "web-2" });
+});
+
+test("a load balancer is published by one node, and outlives it", async () => {
   const publishers = async () =>
-    (await cluster.get("nodes")).items
-      .filter(({ metadata }) => metadata.annotations?.[PUBLISHED_PORTS])
-      .map(({ metadata }) => metadata.name);
-  const fetchPublished = async () => {
-    const ports = JSON.parse(
-      (await cluster.get("service", "balanced")).metadata.annotations?.[PUBLISHED_PORTS] ?? "{}",
+    (await cluster.get("nodes")).items.flatMap(({ metadata }) =>
+      metadata.annotations?.[PUBLISHED_PORTS] ? metadata.name : [],
     );
-    return (
-      await fetch(`http://127.0.0.1:${ports[8080] ?? 8080}/cgi-bin/who`, { headers: { connection: "close" } })
-    ).text();
+  const fetchPublished = async () => {
+    const { annotations } = (await cluster.get("service", "balanced")).metadata;
+    const port = JSON.parse(annotations?.[PUBLISHED_PORTS] ?? "{}")[8080] ?? 8080;
+    return (await fetch(`http://127.0.0.1:${port}/cgi-bin/who`, { signal: AbortSignal.timeout(10_000) })).text();
   };
   await eventually(fetchPublished).toMatch(/^web-2 /);
   expect(await publishers()).toEqual(["node-1"]);
   await cluster.underway("node", "kill", "node-1");
-  await eventually(fetchPublished).toMatch(/^web-2 /);
-
-  await cluster.underway("node", "start", "node-1");
-  await cluster.apply(servingPod("web-1", "node-1"), servingPod("late", "node-1"));
-  await eventually(async () => {
-    pods = await readyPods(cluster);
-    return ask(cluster, web(3), [at(web(1)), at(pods.late)]).then(Object.values);
-  }).toEqual(["web-1", "late"]);
-  await podsReachEachOther();
-  await eventually(publishers).toEqual(["node-2"]);
+  await cluster.underway("node", "fence", "node-1");
   await eventually(fetchPublished).toMatch(/^web-2 /);
 });

@@ -1,7 +1,7 @@
 // A node may not write to Services. It reports the ports that it publishes on its own Node, and this copies them over.
-import { isConditionTrue } from "../../model/conditions.ts";
 import { Node, Service, type LoadBalancerIngress } from "../../model/generated/core-v1.ts";
 import {
+  canPublish,
   isPublishable,
   LOOPBACK,
   parseReport,
@@ -60,7 +60,7 @@ function publishersOf(service: Service, world: World): Publisher[] {
     .map((node) => ({ node, ports: parseReport(node)[uid] ?? {} }))
     .filter(({ ports }) => tcpPortsOf(service).every((port) => ports[port] !== undefined))
     .map((each) => {
-      const isReady = isConditionTrue(each.node.status?.conditions, "Ready");
+      const isReady = canPublish(each.node);
       const address = each.node.metadata.annotations?.[PUBLISHED_AT] && internalAddressOf(each.node);
       return {
         ...each,

@@ -5,11 +5,12 @@ import { readFile, rename, writeFile } from "node:fs/promises";
 import { createServer, type Server, type Socket } from "node:net";
 import { hasCode } from "../../linux/libc.ts";
 import { dialFrom, listenIn } from "../../linux/sockets.ts";
-import { isConditionTrue } from "../../model/conditions.ts";
+import { findCondition } from "../../model/conditions.ts";
 import { Node, Service } from "../../model/generated/core-v1.ts";
 import { cidrContains, parseCidr } from "../../model/ip.ts";
 import { equal } from "../../model/json.ts";
 import {
+  canPublish,
   isPublishable,
   LOOPBACK,
   parseReport,
@@ -99,13 +100,15 @@ export async function publishLoadBalancers(environment: NetworkEnvironment): Pro
   reporting.request();
 }
 
-/** A Service stays with the ready node that has it. Otherwise it falls to the first ready node. */
+/** A Service stays with the node that has it, or of several with the longest ready. A new one falls to the first by name. */
 function isOursToPublish(uid: string, name: string, ours: PublishedReport, nodes: readonly Node[]): boolean {
-  const others = nodes.filter(
-    ({ metadata, status }) => metadata.name !== name && isConditionTrue(status?.conditions, "Ready"),
-  );
-  if (others.some((node) => uid in parseReport(node))) return false;
-  return uid in ours || others.every(({ metadata }) => metadata.name > name);
+  const ready = nodes.filter(canPublish);
+  const holders = ready.filter((node) => uid in (node.metadata.name === name ? ours : parseReport(node)));
+  const seniority = ({ metadata, status }: Node): string =>
+    `${findCondition(status?.conditions, "Ready")?.lastTransitionTime} ${metadata.name}`;
+  const [senior] = holders.toSorted((a, b) => (seniority(a) < seniority(b) ? -1 : 1));
+  if (senior) return senior.metadata.name === name;
+  return uid in ours || ready.every(({ metadata }) => metadata.name >= name);
 }
 
 async function readRemembered(path: string): Promise<PublishedReport> {

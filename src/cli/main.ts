@@ -14,6 +14,7 @@ import {
   profile,
   range,
   wholeNumber,
+  withEtcdOptions,
 } from "./options.ts";
 
 const EXIT_BAD_USE = 2;
@@ -97,11 +98,13 @@ for (const [verb, name, summary] of [
   onCluster(node, `${verb} ${name}`, summary, async () => (await import("./node.ts"))[verb]);
 }
 
-onCluster(
-  program,
-  "server",
-  "run the control plane of several machines",
-  async () => (await import("./server.ts")).server,
+withEtcdOptions(
+  onCluster(
+    program,
+    "server",
+    "run the control plane of several machines",
+    async () => (await import("./server.ts")).server,
+  ),
 )
   .option("--advertise <address>", "where the nodes reach it (default: as before, or the default route's)", address)
   .option("--port <port>", "the API's port (default: as before, or 6443)", wholeNumber(1, 65_535))
@@ -127,6 +130,15 @@ onCluster(program, "agent", "run this machine as a node", async () => (await imp
 onCluster(program, "unit", "print a systemd unit", async () => (await import("./unit.ts")).unit)
   .addArgument(new Argument("<role>").choices(["server", "agent"]))
   .argument("[options...]", "those of the server or the agent, after --");
+
+withEtcdOptions(
+  onCluster(
+    program,
+    "migrate",
+    "move a stopped cluster's store to etcd",
+    async () => (await import("./migrate.ts")).migrate,
+  ),
+);
 
 const token = program.command("token").description("let machines join a server");
 onCluster(token, "create", "print a new token", async () => (await import("./token.ts")).create).addOption(

@@ -1,7 +1,7 @@
 // Reading the values of options.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
-import { InvalidArgumentError, Option } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import type { ReplaceablePart } from "../controllers/index.ts";
 import { parseIPv4 } from "../model/ip.ts";
 
@@ -72,4 +72,24 @@ export function fenceCommand(): Option {
   return new Option("--fence-command <program>", "powers off the node that is its one argument ('': none)").argParser(
     executable,
   );
+}
+
+function etcdUrls(text: string): string[] {
+  const urls = text.split(",").map((url) => url.trim());
+  if (urls.every((url) => /^https?:\/\/[^/@]+:\d+\/?$/.test(url) && URL.canParse(url)))
+    return [...new Set(urls.map((url) => new URL(url).origin))];
+  throw new InvalidArgumentError("It must be URLs with ports, such as https://192.0.2.1:2379,https://192.0.2.2:2379.");
+}
+
+function existingFile(path: string): string {
+  if (path && statSync(path, { throwIfNoEntry: false })?.isFile()) return resolve(path);
+  throw new InvalidArgumentError("It must be the path of a file.");
+}
+
+export function withEtcdOptions(command: Command): Command {
+  return command
+    .option("--etcd <urls>", "the client URLs of etcd's members, with commas between", etcdUrls)
+    .option("--etcd-ca <file>", "the CA that signed the members' certificates", existingFile)
+    .option("--etcd-cert <file>", "the client certificate to present to them", existingFile)
+    .option("--etcd-key <file>", "its private key", existingFile);
 }

@@ -18,6 +18,9 @@ export interface HttpSettings {
   readonly userAgent?: string;
   /** Sent with every request. */
   readonly headers?: Readonly<Record<string, string | string[]>>;
+  readonly connectTimeoutMs?: number;
+  /** See SILENCE_MS. */
+  readonly silenceMs?: number;
   onWarning?(message: string): void;
 }
 
@@ -104,11 +107,12 @@ export function httpTransport(settings: HttpSettings): Transport {
 
 function ignore(): void {}
 
-async function openSession({ server, caCert, cert, key, dial }: HttpSettings): Promise<ClientHttp2Session> {
+async function openSession(settings: HttpSettings): Promise<ClientHttp2Session> {
+  const { server, caCert, cert, key, dial, connectTimeoutMs = CONNECT_TIMEOUT_MS, silenceMs = SILENCE_MS } = settings;
   const url = new URL(server);
   const host = url.hostname.replace(/^\[|\]$/g, "");
   const port = Number(url.port || 443);
-  const signal = AbortSignal.timeout(CONNECT_TIMEOUT_MS);
+  const signal = AbortSignal.timeout(connectTimeoutMs);
   const socket: Socket = dial ? await dial(host, port, signal) : connectTcp({ host, port });
   socket.setNoDelay(true);
   const secure = connectTls({
@@ -124,7 +128,7 @@ async function openSession({ server, caCert, cert, key, dial }: HttpSettings): P
     await once(secure, "secureConnect", { signal });
   } catch (error) {
     secure.destroy();
-    throw signal.aborted ? new Error(`${url.host} did not answer within ${CONNECT_TIMEOUT_MS / 1000} s`) : error;
+    throw signal.aborted ? new Error(`${url.host} did not answer within ${connectTimeoutMs / 1000} s`) : error;
   }
   const session = connectHttp2(url.origin, {
     createConnection: () => secure,
@@ -133,18 +137,22 @@ async function openSession({ server, caCert, cert, key, dial }: HttpSettings): P
   });
   session.on("error", ignore); // Each of its streams fails with the same error.
   session.once("connect", () => session.setLocalWindowSize(2 ** 24));
-  dropWhenSilent(session, url.host);
+  dropWhenSilent(session, url.host, silenceMs);
   return session;
 }
 
 /** A path that loses its packets tells nobody, and would leave every watch on it waiting for ever. */
-function dropWhenSilent(session: ClientHttp2Session, host: string): void {
+function dropWhenSilent(session: ClientHttp2Session, host: string, silenceMs: number): void {
   let unanswered = false;
   const timer = setInterval(() => {
-    if (unanswered) return session.destroy(new Error(`${host} has not answered for ${SILENCE_MS / 1000} s`));
+    // If it was this process that stood still, the answer is waiting to be read.
+    if (unanswered)
+      return void setImmediate(
+        () => unanswered && session.destroy(new Error(`${host} has not answered for ${silenceMs / 1000} s`)),
+      );
     unanswered = true;
     if (!session.destroyed) session.ping(() => (unanswered = false));
-  }, SILENCE_MS).unref();
+  }, silenceMs).unref();
   session.once("close", () => clearInterval(timer));
 }
 

@@ -4,14 +4,19 @@ import type { Http2SecureServer } from "node:http2";
 import { dirname } from "node:path";
 import type { ApiSettings } from "../api/context.ts";
 import { createHttpsServer } from "../api/http/server.ts";
-import { startApi } from "../api/server.ts";
+import { inProcessTransport } from "../api/in-process.ts";
+import { type Api, startApi } from "../api/server.ts";
+import { Client } from "../client/client.ts";
 import { Informers } from "../client/informers.ts";
-import { startControllers } from "../controllers/index.ts";
+import { type ControllerSettings, startControllers } from "../controllers/index.ts";
 import { openCgroup } from "../linux/cgroups.ts";
 import type { Dial } from "../model/dial.ts";
+import { statusError } from "../model/status.ts";
+import type { Term } from "../reconcile/election.ts";
 import type { LoopEnvironment } from "../reconcile/loop.ts";
 import { controllerDrivers } from "../storage/drivers.ts";
 import { openSqliteStore } from "../store/sqlite/store.ts";
+import type { Store } from "../store/store.ts";
 import { credentialOf } from "./credentials.ts";
 import type { Daemon } from "./daemon.ts";
 import { fencersOf } from "./fencers.ts";
@@ -19,6 +24,7 @@ import { FABRIC_API_PORT, serverAddress } from "./settings.ts";
 
 /** No node can have this name. */
 const STORAGE_CGROUP = "_storage";
+const LEADER_LEASE = { namespace: "kube-system", name: "underway-controllers" };
 const CONTROLLERS = { name: "system:kube-controller-manager", groups: ["system:masters", "system:authenticated"] };
 
 /** Where the server stands in the network. */
@@ -48,12 +54,29 @@ function apiSettings(daemon: Daemon): ApiSettings {
   };
 }
 
-/** Resolves to the environment of the controllers. */
+async function openStore(daemon: Daemon): Promise<Store> {
+  const { dir, settings, clock, log } = daemon;
+  if (settings.etcd) return (await import("./shared-store.ts")).openSharedStore(settings.etcd, daemon);
+  mkdirSync(dirname(dir.store), { recursive: true, mode: 0o700 });
+  return openSqliteStore(dir.store, { clock, log });
+}
+
+/** The controllers' environment for one term as leader. Their client refuses every request once the term is over. */
+function environmentFor(term: Term, api: Api, environment: LoopEnvironment): LoopEnvironment {
+  const { signal } = term;
+  const handle: Api["handle"] = (request) =>
+    term.isRunning()
+      ? api.handle(request)
+      : Promise.reject(statusError("ServiceUnavailable", "this server no longer leads"));
+  const client = new Client(inProcessTransport(handle, CONTROLLERS, "underway", signal));
+  return { ...environment, client, informers: new Informers({ client, clock: environment.clock, signal }), signal };
+}
+
+/** Resolves to an environment with the controllers' rights, which lasts as long as the process. */
 export async function startControlPlane(daemon: Daemon, placement: Placement): Promise<LoopEnvironment> {
   const { dir, settings, credentials, clock, log, signal } = daemon;
   const { dial, networkNamespace } = placement;
-  mkdirSync(dirname(dir.store), { recursive: true, mode: 0o700 });
-  const store = openSqliteStore(dir.store, { clock, log });
+  const store = await openStore(daemon);
   const api = await startApi({ store, settings: apiSettings(daemon), clock, log, dial, signal });
 
   // A machine that joins finds the CA at the end of the chain.
@@ -64,7 +87,7 @@ export async function startControlPlane(daemon: Daemon, placement: Placement): P
   const client = api.clientFor(CONTROLLERS);
   const informers = new Informers({ client, clock, signal });
   const environment = { client, informers, clock, log, profile: settings.profile, signal };
-  startControllers(environment, {
+  const controllers: ControllerSettings = {
     caCert,
     caKey: credentials.ca.key,
     serviceCidr: settings.serviceCidr,
@@ -82,6 +105,14 @@ export async function startControlPlane(daemon: Daemon, placement: Placement): P
       log,
       signal,
     }),
-  });
+  };
+  if (settings.etcd) {
+    const { campaign } = await import("../reconcile/election.ts");
+    const { address, port } = api.context.settings.advertise;
+    const lead = (term: Term): void => startControllers(environmentFor(term, api, environment), controllers);
+    void campaign({ ...environment, lease: LEADER_LEASE, identity: `${address}:${port}`, lead });
+  } else {
+    startControllers(environment, controllers);
+  }
   return environment;
 }

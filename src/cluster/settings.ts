@@ -28,10 +28,37 @@ export interface Machine {
   readonly address?: string;
 }
 
+/** The members' client URLs, and the paths of the files for TLS. */
+export interface EtcdAccess {
+  readonly urls: readonly string[];
+  readonly caFile?: string;
+  readonly certFile?: string;
+  readonly keyFile?: string;
+}
+
+export interface EtcdWishes {
+  readonly etcd?: readonly string[];
+  readonly etcdCa?: string;
+  readonly etcdCert?: string;
+  readonly etcdKey?: string;
+}
+
+/** What is left out stays as it was. */
+export function etcdAccessOf(wishes: EtcdWishes, old: EtcdAccess | undefined): EtcdAccess | undefined {
+  const { etcd: urls = old?.urls, etcdCa: caFile = old?.caFile } = wishes;
+  const { etcdCert: certFile = old?.certFile, etcdKey: keyFile = old?.keyFile } = wishes;
+  if (!certFile !== !keyFile) throw new Error("--etcd-cert and --etcd-key go together.");
+  if ((wishes.etcdCa ?? wishes.etcdCert) && !urls?.every((url) => url.startsWith("https:")))
+    throw new Error("--etcd-ca, --etcd-cert and --etcd-key need --etcd with https URLs.");
+  return urls && { urls, caFile, certFile, keyFile };
+}
+
 /** All ranges live in the cluster's own network namespaces, so clusters side by side can have the same ones. */
 export interface ClusterSettings {
   /** Absent for a local cluster. */
   readonly machine?: Machine;
+  /** Absent: the store is SQLite. */
+  readonly etcd?: EtcdAccess;
   readonly profile: Profile;
   /** Pods get no way out, and the host's network is left alone. */
   readonly offline: boolean;

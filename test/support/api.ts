@@ -35,6 +35,8 @@ export async function startTestApi({
   profile = "default",
   log = printingLog,
   serviceCidr = "172.30.0.0/16",
+  openStore = openSqliteStore,
+  address = "10.255.0.1",
 } = {}) {
   const dir = mkdtempSync(join(tmpdir(), "underway-api-"));
   const stopped = new AbortController();
@@ -51,11 +53,11 @@ export async function startTestApi({
       validity,
     );
 
-  const store = openSqliteStore(join(dir, "store.db"), { clock, log });
+  const store = await openStore(join(dir, "store.db"), { clock, log });
   const settings = {
     profile,
     serviceCidr,
-    advertise: { address: "10.255.0.1", port: 6443 },
+    advertise: { address, port: 6443 },
     caCert: authority.cert,
     agentClient: issue("system:apiserver", "system:masters"),
     frontProxy: {

@@ -1,7 +1,7 @@
 // `underway agent`: this machine as a node, in its own namespaces.
 import { hostname } from "node:os";
 import { Client } from "../../client/client.ts";
-import { httpTransport } from "../../client/http.ts";
+import { type FailoverSettings, failoverTransport } from "../../client/failover.ts";
 import { readKubeconfig } from "../../client/kubeconfig.ts";
 import { keyIdOfCertificate, keyIdOfKey, MACHINE, NODE_IDENTITY } from "../../model/joining.ts";
 import { messageOf } from "../../model/log.ts";
@@ -20,6 +20,7 @@ import { type Foreground, runInForeground, type Say } from "./foreground.ts";
 import type { GuestWishes } from "./guest.ts";
 import { join, readFacts } from "./join.ts";
 import { identityKey, type Membership, readGuest, readMembership, writeMembership } from "./membership.ts";
+import { KnownServers } from "./servers.ts";
 import { parseToken } from "./token.ts";
 
 export interface AgentWishes extends Partial<GuestWishes> {
@@ -114,17 +115,14 @@ async function runMember(
   requireOutside(address, [first.clusterCidr, first.serviceCidr]);
   claimHost(dir);
 
-  const access = {
-    server,
-    caCert,
-    key,
-    userAgent: "kubelet",
-    get cert() {
-      return membership.clientCert;
-    },
+  const known = new KnownServers(server, foreground);
+  const failover: FailoverSettings = {
+    servers: () => known.urls,
+    access: () => ({ caCert, key, cert: membership.clientCert, userAgent: "kubelet" }),
   };
-  const connect = (): Client => new Client(httpTransport(access));
+  const connect = (): Client => new Client(failoverTransport(failover));
   const [client, heartbeatClient] = [connect(), connect()];
+  known.learnFrom(client);
   const serving = (): NodeSettings["credentials"] => ({ caCert, key, cert: membership.servingCert });
   const credentials = new Table<NodeSettings["credentials"]>();
   void keepCertificates({

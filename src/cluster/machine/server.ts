@@ -10,11 +10,12 @@ import { BOOTSTRAPPERS, CLUSTER_FACTS, RETURNING_NODES } from "../../model/joini
 import { apiVersionOf, type ObjectKey, type Resource } from "../../model/object.ts";
 import type { Profile } from "../../model/profile.ts";
 import { startControlPlane } from "../control-plane.ts";
-import { readCredentials } from "../credentials.ts";
+import { type Credentials, readCredentials, renewed } from "../credentials.ts";
 import type { ClusterDir } from "../directory.ts";
+import { writeRecord } from "../files.ts";
 import { storeAccess } from "../launch.ts";
 import { requireRoot } from "../prerequisites.ts";
-import { type ClusterSettings, newSettings, readSettings } from "../settings.ts";
+import { type ClusterSettings, etcdAccessOf, type EtcdWishes, newSettings, readSettings } from "../settings.ts";
 import { ownAddress, requireFreePort, requireOutside } from "./addresses.ts";
 import { runInForeground, type Say } from "./foreground.ts";
 import { keepOwnCertificates } from "./own-certificates.ts";
@@ -22,7 +23,7 @@ import { keepOwnCertificates } from "./own-certificates.ts";
 const EVERY_ADDRESS = "0.0.0.0";
 
 /** What is left out stays as it was at the last start. */
-export interface ServerWishes {
+export interface ServerWishes extends EtcdWishes {
   readonly advertise?: string;
   readonly port?: number;
   readonly profile?: Profile;
@@ -33,20 +34,32 @@ export interface ServerWishes {
 
 export async function runServer(dir: ClusterDir, wishes: ServerWishes, say: Say): Promise<ClusterSettings> {
   requireRoot();
+  let inherited: Credentials | undefined;
   await runInForeground(
     dir,
     {
       role: "server",
-      settings(stored) {
-        const settings = settingsOf(stored, wishes);
+      async settings(stored) {
+        let settings = settingsOf(stored, wishes);
+        if (settings.etcd && !stored?.etcd && existsSync(dir.store))
+          throw new Error(
+            `The cluster of ${dir.path} is on SQLite; move it with "underway migrate --etcd URLS" first.`,
+          );
         requireFreePort(EVERY_ADDRESS, settings.apiPort, "free it, or choose another with --port");
+        if (settings.etcd && !existsSync(dir.credentials)) {
+          const { foundOrJoin } = await import("../shared-store.ts");
+          const shared = await foundOrJoin(settings.etcd, settings, Date.now());
+          settings = settingsOf({ ...settings, ...shared.ranges }, wishes);
+          inherited = { ...shared.keys, issued: {} };
+        }
         // The old address must still be stored, for the kubeconfig to be brought from it to the new one.
         if (existsSync(dir.credentials)) storeAccess(dir, settings, readCredentials(dir));
         return settings;
       },
       async start(foreground) {
         const { settings } = foreground;
-        if (!existsSync(dir.credentials)) storeAccess(dir, settings, undefined);
+        if (inherited) writeRecord(dir.credentials, renewed(inherited, settings, Date.now()));
+        storeAccess(dir, settings, existsSync(dir.credentials) ? readCredentials(dir) : undefined);
         const daemon = { ...foreground, credentials: readCredentials(dir) };
         const { client } = await startControlPlane(daemon, {
           dial: dialFrom(undefined),
@@ -77,7 +90,16 @@ function settingsOf(stored: ClusterSettings | undefined, wishes: ServerWishes): 
   const address = wishes.advertise ?? old.machine?.address ?? ownAddress("--advertise");
   requireOutside(address, [clusterCidr, serviceCidr]);
   const machine = { role: "server", address } as const;
-  return { ...old, apiPort: port, profile, fenceCommand, clusterCidr, serviceCidr, machine };
+  return {
+    ...old,
+    apiPort: port,
+    profile,
+    fenceCommand,
+    clusterCidr,
+    serviceCidr,
+    machine,
+    etcd: etcdAccessOf(wishes, old.etcd),
+  };
 }
 
 /** Tokens may ask for certificates, and nodes may read what they must know of the cluster. */

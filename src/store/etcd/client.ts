@@ -14,8 +14,6 @@ export interface EtcdSettings extends EtcdTls {
 
 /** Long enough for an election, and to get past a member that has fallen silent. */
 const PATIENCE_MS = 8000;
-/** A member that takes longer over one call is left for the next. */
-const CALL_TIMEOUT_MS = 2500;
 const RETRY_MS = 50;
 const PAGE_ENTRIES = 200;
 
@@ -86,7 +84,7 @@ export class EtcdClient {
     const channel = this.#connect();
     const request = messages.encodeWatch(range, from);
     try {
-      await channel.call("Watch/Watch", request, (answer) => receive(messages.decodeWatch(answer)), true);
+      await channel.stream("Watch/Watch", request, (answer) => receive(messages.decodeWatch(answer)));
     } catch (error) {
       this.#leave(channel, error);
     }
@@ -122,20 +120,13 @@ export class EtcdClient {
 
   async #call(method: string, request: Uint8Array): Promise<Buffer> {
     const channel = this.#connect();
-    const cancel = systemClock.after(CALL_TIMEOUT_MS, () =>
-      this.#leave(channel, new Error(`no answer within ${CALL_TIMEOUT_MS / 1000} s`)),
-    );
     try {
-      let answer: Buffer | undefined;
-      await channel.call(method, request, (message) => (answer = message));
-      if (!answer) throw new Error("the answer was empty");
+      const answer = await channel.call(method, request);
       this.#problems.clear();
       return answer;
     } catch (error) {
       if (!(error instanceof EtcdRefusal)) this.#leave(channel, error);
       throw error;
-    } finally {
-      cancel();
     }
   }
 

@@ -1,5 +1,6 @@
 // gRPC over node:http2, as much as etcd needs: one request, and one answer or a stream of them.
 import { connect, type ClientHttp2Session, type IncomingHttpHeaders } from "node:http2";
+import { systemClock } from "../../model/clock.ts";
 
 /** As PEM. */
 export interface EtcdTls {
@@ -11,6 +12,8 @@ export interface EtcdTls {
 /** The gRPC codes with which etcd refuses a request itself, as every other member would. */
 const REFUSALS = new Set([3, 5, 7, 8, 9, 11, 12, 16]);
 const FRAME_HEADER_BYTES = 5;
+/** A connection is dropped when its oldest call gets nowhere for this long. A long queue or a large answer is no fault. */
+const STALL_MS = 2500;
 
 /** Sending the same request again would not help. */
 export class EtcdRefusal extends Error {
@@ -21,6 +24,9 @@ export class EtcdRefusal extends Error {
 export class Channel {
   readonly url: string;
   readonly #session: ClientHttp2Session;
+  /** The calls that wait for their one answer, oldest first. */
+  readonly #waiting = new Set<object>();
+  #cancelStall: (() => void) | undefined;
 
   constructor(url: string, tls: EtcdTls) {
     this.url = url;
@@ -34,8 +40,48 @@ export class Channel {
     this.#session.destroy(cause);
   }
 
-  /** Resolves when the member ends the call in good order. A streaming call keeps its sending side open. */
-  call(method: string, request: Uint8Array, receive: (answer: Buffer) => void, isStreaming = false): Promise<void> {
+  async call(method: string, request: Uint8Array): Promise<Buffer> {
+    const call: { answer?: Buffer } = {};
+    const isOldest = (): boolean => this.#waiting.values().next().value === call;
+    const split = frameSplitter((message) => (call.answer = message));
+    this.#waiting.add(call);
+    if (isOldest()) this.#noteProgress();
+    try {
+      await this.#exchange(method, request, "end", (chunk) => {
+        if (isOldest()) this.#noteProgress();
+        split(chunk);
+      });
+    } finally {
+      const wasOldest = isOldest();
+      this.#waiting.delete(call);
+      if (wasOldest) this.#noteProgress();
+    }
+    if (!call.answer) throw new Error("the answer was empty");
+    return call.answer;
+  }
+
+  /** Resolves when the member ends the stream in good order. */
+  stream(method: string, request: Uint8Array, receive: (answer: Buffer) => void): Promise<void> {
+    return this.#exchange(method, request, "write", frameSplitter(receive));
+  }
+
+  #noteProgress(): void {
+    this.#cancelStall?.();
+    if (this.#waiting.size === 0) return;
+    this.#cancelStall = systemClock.after(STALL_MS, () => {
+      // If it was this process that stood still, the answer is waiting to be read.
+      const verdict = setImmediate(() => this.close(new Error(`no answer within ${STALL_MS / 1000} s`)));
+      this.#cancelStall = () => clearImmediate(verdict);
+    });
+  }
+
+  /** With "write", the sending side stays open. */
+  #exchange(
+    method: string,
+    request: Uint8Array,
+    send: "write" | "end",
+    receive: (chunk: Buffer) => void,
+  ): Promise<void> {
     return new Promise((resolve, reject) => {
       const stream = this.#session.request({
         ":method": "POST",
@@ -51,11 +97,10 @@ export class Channel {
         const message = unescape(String(text ?? `gRPC status ${status}`));
         reject(REFUSALS.has(Number(status)) ? new EtcdRefusal(message) : new Error(message));
       };
-      const split = frameSplitter(receive);
       stream.on("response", finish).on("trailers", (trailers) => stream.once("end", () => finish(trailers)));
       stream.on("data", (chunk: Buffer) => {
         try {
-          split(chunk);
+          receive(chunk);
         } catch (error) {
           stream.destroy(error as Error);
         }
@@ -65,7 +110,7 @@ export class Channel {
 
       const header = Buffer.alloc(FRAME_HEADER_BYTES);
       header.writeUInt32BE(request.length, 1);
-      stream[isStreaming ? "write" : "end"](Buffer.concat([header, request]));
+      stream[send](Buffer.concat([header, request]));
     });
   }
 }

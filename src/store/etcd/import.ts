@@ -2,7 +2,7 @@
 import type { DatedRecord } from "../deletions.ts";
 import { serialized, type Snapshot } from "../store.ts";
 import { EtcdClient, type EtcdSettings } from "./client.ts";
-import { establish, FORMAT, objectKey, ROOT, SHARED } from "./layout.ts";
+import { establish, FORMAT, objectKey, openFormat, ROOT, SHARED } from "./layout.ts";
 import { under } from "./messages.ts";
 import { KEYS_PER_TRANSACTION, recordKey } from "./records.ts";
 
@@ -12,7 +12,7 @@ const BYTES_PER_TRANSACTION = 2 ** 19;
 export interface Contents extends Snapshot {
   /** Oldest first. */
   readonly records: Iterable<DatedRecord>;
-  /** See `EtcdStore.agreeOn`. */
+  /** See `SHARED`. */
   readonly shared: string;
 }
 
@@ -27,7 +27,12 @@ export async function importIntoEtcd(settings: EtcdSettings, contents: Contents)
 
   const client = new EtcdClient(settings);
   try {
-    if (await client.get(FORMAT)) throw new Error(`etcd already holds a cluster under ${ROOT}`);
+    if (await client.get(FORMAT)) {
+      // The caller may have been interrupted after this very import, before it could take note.
+      const isSameSource = (await client.get(SHARED))?.value === contents.shared;
+      if (isSameSource && (await openFormat(client)).revisionOffset === contents.revision) return;
+      throw new Error(`etcd already holds a cluster under ${ROOT}`);
+    }
     const changes = new Map<string, string | undefined>(wanted);
     for await (const { key } of client.scan({ ...under(ROOT), keysOnly: true })) changes.set(key, wanted.get(key));
     for (const batch of batches(changes)) await store(client, batch);

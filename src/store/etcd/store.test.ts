@@ -6,7 +6,7 @@ import { RECORD_BOUNDS } from "../deletions.ts";
 import { contents, drop, put, storeSuite, thing } from "../store.suite.ts";
 import { ObjectTooLarge, Overtaken, RevisionConflict, StoreUnavailable } from "../store.ts";
 import { importIntoEtcd } from "./import.ts";
-import { EPOCH, FORMAT, HEAD, OBJECTS, RECORDS } from "./layout.ts";
+import { agreeOn, EPOCH, FORMAT, HEAD, OBJECTS, RECORDS } from "./layout.ts";
 import { under } from "./messages.ts";
 import { COMPACT_EVERY_MS, openEtcdStore } from "./store.ts";
 
@@ -63,6 +63,15 @@ test("a write whose answer is lost is reported as the success that it was, once"
   await eventually(() => etcd.client.get(`${OBJECTS}things/a`)).toBeDefined();
   proxy.drop();
   expect([await writing]).toEqual(seen);
+});
+
+test("a member that falls silent is left for the next", async () => {
+  const silent = await startProxy(etcd.port);
+  onTestFinished(() => silent.stop());
+  const store = await open({ urls: [silent.url, ...etcd.settings.urls] });
+  silent.hold("requests");
+  await put(store, thing("a"));
+  expect(Object.keys(await contents(store))).toEqual(["a"]);
 });
 
 test("a write that was held up is sent again, and its first copy cannot bring a deleted object back", async () => {
@@ -175,6 +184,8 @@ test("an import replaces an unfinished one, keeps records, and goes on above the
   await expect(put(store, thing("t0"), source.revision)).rejects.toBeInstanceOf(RevisionConflict);
   expect(await put(store, thing("t0"), version)).toBeGreaterThan(version);
   expect(await store.deletionRecords({ namespace: "n" })).toEqual([record("y"), record("z")]);
-  expect(await store.agreeOn("other keys")).toBe("keys");
-  await expect(importIntoEtcd(etcd.settings, source)).rejects.toThrow("already holds a cluster");
+  expect(await agreeOn(etcd.client, "other keys")).toBe("keys");
+  await expect(importIntoEtcd(etcd.settings, { ...source, revision: 2_000_000 })).rejects.toThrow(
+    "already holds a cluster",
+  );
 });

@@ -14,7 +14,7 @@ import {
 } from "../store.ts";
 import { EtcdClient, type EtcdSettings } from "./client.ts";
 import { Follower } from "./follower.ts";
-import { agreeOn, EPOCH, GUARDS, HEAD, locationOf, objectKey, OBJECTS, openFormat } from "./layout.ts";
+import { EPOCH, GUARDS, HEAD, locationOf, objectKey, OBJECTS, openFormat } from "./layout.ts";
 import { under, type Entry } from "./messages.ts";
 import { recordKey, Records } from "./records.ts";
 import { Writer } from "./writer.ts";
@@ -125,11 +125,6 @@ export class EtcdStore implements Store, Sharing {
   onOutage(listener: () => void): () => void {
     this.#outageListeners.add(listener);
     return () => this.#outageListeners.delete(listener);
-  }
-
-  /** Stores what all servers must have in common, unless another has been first. Resolves to what is stored. */
-  agreeOn(proposal: string): Promise<string> {
-    return agreeOn(this.#client, proposal);
   }
 
   async close(): Promise<void> {

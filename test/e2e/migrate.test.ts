@@ -1,0 +1,43 @@
+// A cluster moves from SQLite to etcd.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { RECORDS } from "../../src/store/etcd/layout.ts";
+import { under } from "../../src/store/etcd/messages.ts";
+import { newCluster } from "../support/cluster.ts";
+import { startEtcd } from "../support/etcd.ts";
+
+test("a stopped cluster moves to etcd with its objects and deletion records", async () => {
+  const etcd = await startEtcd();
+  const cluster = newCluster();
+  onTestFinished(() => cluster.dispose().finally(() => etcd.stop()));
+  const migrate = (...flags) => cluster.tryUnderway("migrate", "--etcd", etcd.settings.urls[0], ...flags);
+  await cluster.underway("up");
+  await cluster.apply(
+    ...["kept", "gone"].map((name) => ({ apiVersion: "v1", kind: "ConfigMap", metadata: { name }, data: { a: "ü" } })),
+  );
+  await cluster.kubectl("delete", "configmap", "gone");
+  const before = await cluster.get("configmap", "kept");
+
+  expect((await migrate()).stderr).toContain("The server is running");
+  await cluster.underway("down");
+  expect((await migrate("--etcd", "nowhere")).stderr).toContain("It must be URLs");
+  expect((await migrate("--etcd-cert", cluster.kubeconfig)).stderr).toContain("go together");
+  expect((await migrate()).stdout).toMatch(/Moved and verified \d+ objects and \d+ deletion records/);
+  expect((await migrate()).stderr).toContain("already on etcd");
+  const records = (await etcd.client.range(under(RECORDS))).entries.map(({ value }) => JSON.parse(value).record);
+  expect(records.map(({ object }) => object.name)).toContain("gone");
+
+  await cluster.underway("up");
+  const after = await cluster.get("configmap", "kept");
+  const { resourceVersion } = before.metadata;
+  expect({ ...after, metadata: { ...after.metadata, resourceVersion } }).toEqual(before);
+  expect(Number(after.metadata.resourceVersion)).toBeGreaterThan(Number(resourceVersion));
+  const watch = `/api/v1/configmaps?watch=true&resourceVersion=${resourceVersion}`;
+  expect(JSON.parse(await cluster.kubectl("get", "--raw", watch)).object.code).toBe(410);
+  expect(existsSync(join(cluster.dir, "store", "cluster.db"))).toBe(false);
+
+  await cluster.underway("down");
+  await etcd.empty();
+  expect((await cluster.tryUnderway("up")).stderr).toContain("holds no cluster");
+});

@@ -57,7 +57,7 @@ async function expectExecOn(host) {
   await eventually(() => server.kubectl("exec", name, "--", "hostname")).toBe(`${name}\n`);
 }
 
-test("a Deployment runs across two machines, with logs and exec", async () => {
+test("a Deployment runs across two machines, with logs, exec and traffic between them", async () => {
   const deployment = webDeployment("web", 2, "hello");
   const { spec } = deployment.spec.template;
   spec.containers[0].command[2] = `echo serving; ${spec.containers[0].command[2]}`;
@@ -73,6 +73,9 @@ test("a Deployment runs across two machines, with logs and exec", async () => {
     await eventually(() => server.kubectl("logs", metadata.name)).toBe("serving\n");
     expect(await server.kubectl("exec", metadata.name, "--", "hostname")).toBe(`${metadata.name}\n`);
   }
+  const [from, to] = await pods();
+  const fetch = ["timeout", "5", "wget", "-qO-", `${to.status.podIP}:8080`];
+  await eventually(() => server.kubectl("exec", from.metadata.name, "--", ...fetch)).toBe("hello\n");
   expect(await server.status()).toMatchObject({ state: "ready", api: server.url });
   expect(await one.status()).toMatchObject({ state: "ready", node: "one", api: server.url });
 });

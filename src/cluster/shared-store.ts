@@ -1,5 +1,6 @@
 // A cluster whose store is etcd. Its servers also find there what they must have in common: the keys and the ranges.
 import { readFileSync } from "node:fs";
+import { createSecureContext } from "node:tls";
 import { messageOf } from "../model/log.ts";
 import { EtcdClient, type EtcdSettings } from "../store/etcd/client.ts";
 import { agreeOn, openFormat, SHARED } from "../store/etcd/layout.ts";
@@ -34,12 +35,15 @@ export function etcdSettings({ urls, caFile, certFile, keyFile }: EtcdAccess): E
       throw new Error(`${file}, given as ${flag}, cannot be read: ${messageOf(error)}.`, { cause: error });
     }
   };
-  return {
-    urls,
-    ca: read("--etcd-ca", caFile),
-    cert: read("--etcd-cert", certFile),
-    key: read("--etcd-key", keyFile),
-  };
+  const tls = { ca: read("--etcd-ca", caFile), cert: read("--etcd-cert", certFile), key: read("--etcd-key", keyFile) };
+  try {
+    createSecureContext(tls);
+  } catch (error) {
+    throw new Error(`${certFile} and ${keyFile} are not a certificate and its key: ${messageOf(error)}.`, {
+      cause: error,
+    });
+  }
+  return { urls, ...tls };
 }
 
 async function withClient<V>(access: EtcdAccess, work: (client: EtcdClient) => Promise<V>): Promise<V> {

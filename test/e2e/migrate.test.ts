@@ -1,7 +1,8 @@
 // A cluster moves from SQLite to etcd.
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { createAuthority, generateKey } from "../../src/model/x509.ts";
 import { RECORDS } from "../../src/store/etcd/layout.ts";
 import { under } from "../../src/store/etcd/messages.ts";
 import { newCluster } from "../support/cluster.ts";
@@ -23,6 +24,11 @@ test("a stopped cluster moves to etcd with its objects and deletion records", as
   await cluster.underway("down");
   expect((await migrate("--etcd", "nowhere")).stderr).toContain("It must be URLs");
   expect((await migrate("--etcd-cert", cluster.kubeconfig)).stderr).toContain("go together");
+  const [cert, key] = ["cert", "key"].map((name) => join(cluster.scratch, name));
+  writeFileSync(cert, createAuthority("any", { notBeforeMs: 0, notAfterMs: 1000 }).cert);
+  writeFileSync(key, generateKey());
+  const mismatched = await migrate(`--etcd=https://127.0.0.1:${etcd.port}`, "--etcd-cert", cert, "--etcd-key", key);
+  expect(mismatched.stderr).toContain("are not a certificate and its key");
   expect((await migrate()).stdout).toMatch(/Moved and verified \d+ objects and \d+ deletion records/);
   expect((await migrate()).stderr).toContain("already on etcd");
   const records = (await etcd.client.range(under(RECORDS))).entries.map(({ value }) => JSON.parse(value).record);

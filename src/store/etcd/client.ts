@@ -139,7 +139,8 @@ export class EtcdClient {
   #leave(channel: Channel, error: unknown): void {
     if (channel !== this.#channel) return;
     this.#channel = undefined;
-    this.#problems.set(channel.url, messageOf(error));
+    // The message of a TLS error buries its reason among the names of OpenSSL's files.
+    this.#problems.set(channel.url, (error as { reason?: string }).reason ?? messageOf(error));
     channel.close(new Error(messageOf(error)));
   }
 }

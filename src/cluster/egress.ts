@@ -49,14 +49,16 @@ export function hasEgress(clusterId: string): boolean {
 export function openEgress(clusterId: string, fabric: string): Promise<void> {
   const link = `${LINK_PREFIX}${clusterId}`;
   return whileLocked(HOST_NETWORK, async () => {
-    const closed = withNetlink(undefined, (netlink) => netlink.links())
+    const links = withNetlink(undefined, (netlink) => netlink.links());
+    const closed = links
       .map(({ name }) => name)
       // nft has no way to quote the last three characters.
       .filter((name) => name !== "lo" && !name.startsWith(LINK_PREFIX) && !/["\\*]/.test(name) && !forwards(name));
     const borrowed = new Set([...closed, ...[...(await borrowedByTable()).values()].flat()]);
+    const bridges = links.flatMap(({ name, kind }) => (kind === "bridge" && borrowed.has(name) ? [name] : []));
     const address = connect(link, fabric);
     await Promise.all([
-      nft(["-f", "-"], hostTable(clusterId, link, address, [...borrowed])),
+      nft(["-f", "-"], hostTable(clusterId, link, address, [...borrowed], bridges)),
       nft(["-f", "-"], FABRIC_TABLE, fabric),
     ]);
     for (const name of [link, ...closed]) setForwarding(name, true);
@@ -147,7 +149,15 @@ const FABRIC_TABLE = replacing(
   }`,
 );
 
-function hostTable(clusterId: string, link: string, address: string, borrowed: readonly string[]): string {
+function hostTable(
+  clusterId: string,
+  link: string,
+  address: string,
+  borrowed: readonly string[],
+  bridges: readonly string[],
+): string {
+  // With br_netfilter, what a bridge passes between its own ports comes to this hook too, though it is not routed.
+  const bridged = bridges.map((name) => `iifname "${name}" oifname "${name}" accept`);
   const elements = borrowed.length > 0 ? `elements = { ${borrowed.map((name) => `"${name}"`).join(", ")} }` : "";
   return replacing(
     `${TABLE_PREFIX}${clusterId}`,
@@ -161,6 +171,7 @@ function hostTable(clusterId: string, link: string, address: string, borrowed: r
     iifname "${link}" tcp flags syn tcp option maxseg size set rt mtu
     ct state { established, related } accept
     ct status dnat accept
+    ${bridged.join("\n")}
     iifname @borrowed drop
   }
   chain postrouting {

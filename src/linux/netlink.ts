@@ -45,6 +45,8 @@ export interface Link {
   readonly up: boolean;
   /** The index of the bridge that it is a port of. */
   readonly master?: number;
+  /** Such as `bridge` or `veth`. Empty for a device. */
+  readonly kind: string;
 }
 
 export interface LinkOptions {
@@ -304,6 +306,7 @@ function parseLink(body: Buffer): Link {
     mtu: attributes.get(IFLA.MTU)?.readUInt32LE() ?? 0,
     up: (body.readUInt32LE(8) & IFF_UP) !== 0,
     master: attributes.get(IFLA.MASTER)?.readUInt32LE(),
+    kind: textOf(parseAttributes(attributes.get(IFLA.LINKINFO)).get(IFLA_INFO.KIND) ?? Buffer.alloc(0)),
   };
 }
 

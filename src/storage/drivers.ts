@@ -33,7 +33,20 @@ export const blockDriver: Driver = {
   openNode: async (environment) => (await import("./block/node.ts")).blockNode(environment),
 };
 
-export const builtInDrivers: readonly Driver[] = [localDriver, blockDriver];
+export const glusterDriver: Driver = {
+  name: "glusterfs.underway.dev",
+  capabilities: {
+    accessModes: ["ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany", "ReadWriteMany"],
+    needsAttachment: false,
+    unpublishFences: false,
+    boundToNode: false,
+    expandsOnNode: false,
+  },
+  openController: async (environment) => (await import("./glusterfs/controller.ts")).glusterController(environment),
+  openNode: async (environment) => (await import("./glusterfs/node.ts")).glusterNode(environment),
+};
+
+export const builtInDrivers: readonly Driver[] = [localDriver, blockDriver, glusterDriver];
 
 /** One side of every driver, as a process has it. */
 export interface Drivers<Side> {

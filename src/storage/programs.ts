@@ -6,6 +6,8 @@ export const DRIVER_PROGRAMS = {
   nbdkit: { source: "nbdkit", driver: "block" },
   nbdfuse: { source: "libnbd-bin", driver: "block" },
   "mkfs.ext4": { source: "e2fsprogs", driver: "block" },
+  glusterfs: { source: "glusterfs-client", driver: "glusterfs" },
+  setfattr: { source: "attr", driver: "glusterfs" },
 } as const;
 
 export type DriverProgram = keyof typeof DRIVER_PROGRAMS;

@@ -22,10 +22,12 @@ export const PRODUCT_PACKAGES = {
 export const TEST_PACKAGES = {
   ...PRODUCT_PACKAGES,
   "apache2-utils": program("htpasswd"),
+  attr: program("setfattr"),
   curl: program("curl"),
   "docker-registry": program("docker-registry"),
   e2fsprogs: program("mkfs.ext4"),
   git: program("git"),
+  "glusterfs-server": program("glusterd"),
   iproute2: program("ip"),
   "libnbd-bin": program("nbdfuse"),
   "mariadb-client-core": program("mariadb"),
@@ -43,7 +45,12 @@ export const TEST_PACKAGES = {
 };
 
 /** The services that these packages would start, now and at every boot. Tests run their own copies. */
-const SERVICES = { containerd: "containerd", "docker-registry": "docker-registry", "etcd-server": "etcd" };
+const SERVICES = {
+  containerd: "containerd",
+  "docker-registry": "docker-registry",
+  "etcd-server": "etcd",
+  "glusterfs-server": "glusterd",
+};
 /** Debian's packages start no service while this program refuses. */
 const POLICY = "/usr/sbin/policy-rc.d";
 

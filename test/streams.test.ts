@@ -7,12 +7,13 @@ import { request } from "node:https";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { afterAll, describe, expect, test, vi } from "vitest";
+import { afterAll, describe, expect, test } from "vitest";
 import { WebSocket } from "ws";
 import { Namespace, Node, Pod, ServiceAccount } from "../src/model/generated/core-v1.ts";
 import { silentLog } from "../src/model/log.ts";
 import { serveStreams } from "../src/node/streams/server.ts";
 import { startTestApi } from "./support/api.ts";
+import { until } from "./support/until.ts";
 
 const cluster = await startTestApi();
 const { client, dir, issue, http } = cluster;
@@ -62,7 +63,6 @@ for (const name of ["here", "impostor"]) {
 
 const PODS = `/api/v1/namespaces/${namespace}/pods`;
 const admin = { ca: http.caCert, cert: http.cert, key: http.key };
-const until = (check) => vi.waitFor(check, { timeout: 60_000 });
 const open = async (url, options = admin) => (await once(request(url, options).end(), "response"))[0];
 
 async function get(url, options) {

@@ -1,6 +1,7 @@
 // All the controllers against a real API server, on a clock that only the test moves: no timer helps anything along.
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { startTestApi } from "../../test/support/api.ts";
+import { until } from "../../test/support/until.ts";
 import { ManualClock } from "../model/clock.ts";
 import { findCondition } from "../model/conditions.ts";
 import { Deployment } from "../model/generated/apps-v1.ts";
@@ -10,7 +11,6 @@ import { startControllers } from "./index.ts";
 const namespace = "shop";
 const web = { namespace, name: "web" };
 const podSpec = (image) => ({ containers: [{ name: "main", image }] });
-const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 10 });
 
 async function setUp() {
   const clock = new ManualClock();

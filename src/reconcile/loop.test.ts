@@ -1,6 +1,7 @@
 // The loop against a real API server, on a clock that only the test moves: whatever happens here happens without a timer.
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { startTestApi } from "../../test/support/api.ts";
+import { until } from "../../test/support/until.ts";
 import { ManualClock } from "../model/clock.ts";
 import { findCondition } from "../model/conditions.ts";
 import { ConfigMap, Event, Namespace, Secret, Service } from "../model/generated/core-v1.ts";
@@ -33,7 +34,6 @@ async function setUp(decide, resource = Service, more = {}) {
   runController(controller, loopEnvironment);
   const spec = resource === Service && { spec: { ports: [{ port: 80 }] } };
   const add = (name) => client.create(resource, { metadata: { namespace, name }, ...spec });
-  const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 5 });
   await add("subject");
   await until(() => expect(decisions.length).toBeGreaterThan(0));
   const waiting = async (type = "Waiting") =>
@@ -42,7 +42,7 @@ async function setUp(decide, resource = Service, more = {}) {
   async function settle() {
     for (let n = 0; n < 10; n++) await client.create(Namespace, { metadata: { generateName: "n" } });
   }
-  return { client, clock, decisions, add, until, waiting, settle, loopEnvironment };
+  return { client, clock, decisions, add, waiting, settle, loopEnvironment };
 }
 
 function needsInput(_, world) {
@@ -53,7 +53,7 @@ function needsInput(_, world) {
 }
 
 test("a wait becomes a condition once it has lasted, and is withdrawn as soon as its cause clears", async () => {
-  const { client, clock, until, waiting, settle } = await setUp(needsInput);
+  const { client, clock, waiting, settle } = await setUp(needsInput);
   await settle();
   expect(await waiting()).toBeUndefined();
 
@@ -70,7 +70,7 @@ test.for([undefined, "OwnWaiting"])(
   "a wait is withdrawn from an object that is no longer selected (%s)",
   async (type) => {
     const selects = ({ metadata }) => metadata.name === "subject" && !metadata.labels?.done;
-    const { client, clock, until, waiting, settle } = await setUp(needsInput, Service, {
+    const { client, clock, waiting, settle } = await setUp(needsInput, Service, {
       selects,
       waitCondition: type,
     });
@@ -86,7 +86,7 @@ test.for([{ ready: true }, [null], "fine"].map((conditions) => ({ conditions }))
   "the wait of a custom object whose conditions are $conditions is an Event",
   async (status) => {
     const resource = { group: "example.com", version: "v1", kind: "Widget", plural: "widgets", namespaced: true };
-    const { client, clock, until, settle, loopEnvironment } = await setUp(() => ({}));
+    const { client, clock, settle, loopEnvironment } = await setUp(() => ({}));
     const subjects = new Table();
     const metadata = { namespace, name: "odd", uid: "odd" };
     subjects.set("default/odd", { apiVersion: "example.com/v1", kind: "Widget", metadata, status });
@@ -100,7 +100,7 @@ test.for([{ ready: true }, [null], "fine"].map((conditions) => ({ conditions }))
 );
 
 test("the Event of a failure is recorded at the first try", async () => {
-  const { client, until } = await setUp((_, { failure }) => {
+  const { client } = await setUp((_, { failure }) => {
     const failureEvent = { type: "Warning", reason: "FailedCreate", message: failure?.message };
     return {
       actions: [create(Secret, { metadata: { namespace: "absent", name: "child" } })],
@@ -113,7 +113,7 @@ test("the Event of a failure is recorded at the first try", async () => {
 });
 
 test("the wait of a kind that has no conditions is an Event", async () => {
-  const { client, clock, until, settle } = await setUp(needsInput, ConfigMap);
+  const { client, clock, settle } = await setUp(needsInput, ConfigMap);
   await settle();
   clock.advance(PUBLISH_WAIT_AFTER_MS);
   await until(async () =>
@@ -124,7 +124,7 @@ test("the wait of a kind that has no conditions is an Event", async () => {
 });
 
 test("a subject is decided again when what it read changes, and not when anything else does", async () => {
-  const { client, decisions, until, settle } = await setUp((_, world) => ({
+  const { client, decisions, settle } = await setUp((_, world) => ({
     seen: world.list(Secret, namespace, ({ metadata }) => metadata.labels?.mine === "yes").length,
   }));
   await client.create(Secret, { metadata: { namespace, name: "other" } });
@@ -142,7 +142,7 @@ test("a subject is decided again when what it read changes, and not when anythin
 });
 
 test("a decision sees the writes of the one before, so nothing is created twice", async () => {
-  const { client, until, settle } = await setUp((subject, world) => {
+  const { client, settle } = await setUp((subject, world) => {
     const metadata = { namespace, generateName: "child-", ownerReferences: [controlledBy(subject)] };
     const missing = 40 - world.controlled(Secret, subject).length;
     return { actions: [together(Array.from({ length: missing }, () => create(Secret, { metadata })))] };
@@ -154,7 +154,7 @@ test("a decision sees the writes of the one before, so nothing is created twice"
 
 test("a refused action becomes a wait, rests between tries, and is tried again when its cause changes", async () => {
   const key = { namespace: "later", name: "child" };
-  const { client, clock, decisions, until, waiting, settle } = await setUp((_, world) => {
+  const { client, clock, decisions, waiting, settle } = await setUp((_, world) => {
     if (world.failure) world.get(Namespace, { name: "later" });
     return { actions: world.get(Secret, key) ? [] : [create(Secret, { metadata: key })] };
   });
@@ -176,7 +176,7 @@ test("a refused action becomes a wait, rests between tries, and is tried again w
 
 test("a wait that falls due between two tries is published then", async () => {
   const reported = { type: "Failing", status: "True", reason: "Test", lastTransitionTime: "2026-01-01T00:00:00Z" };
-  const { clock, until, waiting, settle } = await setUp(({ status }) => ({
+  const { clock, waiting, settle } = await setUp(({ status }) => ({
     actions: [create(Secret, { metadata: { namespace: "absent", name: "child" } })],
     status: { ...status, conditions: status.conditions ?? [reported] },
   }));
@@ -205,7 +205,7 @@ test("a status that cannot be written has one next try, however often its subjec
 });
 
 test("a subject is decided again at its deadline", async () => {
-  const { clock, decisions, until, settle } = await setUp((subject, { nowMs }) => {
+  const { clock, decisions, settle } = await setUp((subject, { nowMs }) => {
     const dueMs = Date.parse(subject.metadata.creationTimestamp) + 60_000;
     return nowMs < dueMs ? { revisitAtMs: dueMs } : { isDue: true };
   });
@@ -218,7 +218,7 @@ test("a subject is decided again at its deadline", async () => {
 });
 
 test("a decision that throws is reported on its subject and holds up no other", async () => {
-  const { client, add, decisions, until } = await setUp(({ metadata: { name } }) => {
+  const { client, add, decisions } = await setUp(({ metadata: { name } }) => {
     if (name === "subject-bad") throw new Error("a bug");
     return { name };
   });

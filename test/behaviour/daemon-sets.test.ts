@@ -12,6 +12,7 @@ import {
   reportReady,
   reservedSpec,
   reserveNode,
+  untilCounts,
   untilPods,
   workload,
 } from "../support/workloads.ts";
@@ -27,14 +28,7 @@ function createSet(t, pod, spec) {
   return t.create(DaemonSet, workload("agent", undefined, { template, ...spec }));
 }
 
-function untilStatus(t, wanted) {
-  const has = (status) => Object.entries(wanted).every(([name, value]) => (status[name] ?? 0) === value);
-  return t.until(
-    DaemonSet,
-    "agent",
-    ({ metadata, status }) => status.observedGeneration === metadata.generation && has(status),
-  );
-}
+const untilStatus = (t, wanted) => untilCounts(t, DaemonSet, "agent", wanted);
 
 /** Waits for bound pods of just these versions, such as `1,1,2`, and returns them in that order. */
 async function untilVersions(t, wanted) {

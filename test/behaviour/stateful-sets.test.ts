@@ -14,6 +14,7 @@ import {
   reservedSpec,
   reserveNode,
   template,
+  untilCounts,
   untilPods,
   workload,
 } from "../support/workloads.ts";
@@ -30,14 +31,7 @@ const podsNow = async (t) => (await t.client.list(Pod, { namespace: t.namespace 
 const versions = async (t) => (await podsNow(t)).map(({ metadata }) => metadata.annotations.version);
 
 /** Waits until the controller has seen the set's spec as it is, and its status has these values. */
-function untilStatus(t, wanted) {
-  const has = (status) => Object.entries(wanted).every(([name, value]) => (status[name] ?? 0) === value);
-  return t.until(
-    StatefulSet,
-    "db",
-    ({ metadata, status }) => status.observedGeneration === metadata.generation && has(status),
-  );
-}
+const untilStatus = (t, wanted) => untilCounts(t, StatefulSet, "db", wanted);
 
 /** A set whose pods are ready only when the test says so. */
 async function unattendedSet(t, replicas, spec, container) {

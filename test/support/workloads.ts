@@ -120,3 +120,13 @@ export async function recordPods(t) {
   follow().catch((error) => signal.aborted || changes.push(String(error)));
   return changes;
 }
+
+/** Waits for a workload's status to be of its current spec and to have these counts. One that is absent is zero. */
+export function untilCounts(t, resource, name, wanted) {
+  const has = (status) => Object.entries(wanted).every(([field, value]) => (status[field] ?? 0) === value);
+  return t.until(
+    resource,
+    name,
+    ({ metadata, status }) => status.observedGeneration === metadata.generation && has(status),
+  );
+}

@@ -1,7 +1,8 @@
 // The controller against a real API server. The test plays the adapters, behind real APIServices.
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { startTestApi } from "../../../test/support/api.ts";
 import { startTlsServer } from "../../../test/support/webhook.ts";
+import { until } from "../../../test/support/until.ts";
 import { ManualClock } from "../../model/clock.ts";
 import { findCondition, isConditionTrue } from "../../model/conditions.ts";
 import { APIService } from "../../model/generated/apiregistration-v1.ts";
@@ -13,7 +14,6 @@ import { autoscalerController } from "./controller.ts";
 
 const namespace = "default";
 const web = { namespace, name: "web" };
-const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 10 });
 const target = { type: "AverageValue", averageValue: "10" };
 const metric = { name: "load", selector: { matchLabels: { kind: "http" } } };
 

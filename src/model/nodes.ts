@@ -3,6 +3,7 @@ import { findCondition } from "./conditions.ts";
 import type { Node, Pod, Taint } from "./generated/core-v1.ts";
 import { controllerOf } from "./object.ts";
 
+export const NODE_LEASE_NAMESPACE = "kube-node-lease";
 export const NODE_ROLE_PREFIX = "node-role.kubernetes.io/";
 export const UNREACHABLE = "node.kubernetes.io/unreachable";
 export const NOT_READY = "node.kubernetes.io/not-ready";

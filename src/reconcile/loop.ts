@@ -61,7 +61,7 @@ interface Memory {
 
 /**
  * The one loop. For each subject that changes, or whose reads change, it decides, carries out the actions, and publishes
- * the status and the wait. Promise 1 is kept here: a wait becomes a condition, and wakes on what it names.
+ * the status and the wait. Every wait is explained here: it becomes a condition, and wakes on what it names.
  */
 class Loop<T extends KubeObject, Step> {
   readonly #controller: Controller<T, Step>;

@@ -44,3 +44,6 @@ export interface Auth {
   /** Throws upstream's 403 unless the access is allowed. */
   require(user: User, access: Access): void;
 }
+
+/** Browsers cannot set headers on a WebSocket, so they offer the token as a subprotocol. */
+export const TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io.";

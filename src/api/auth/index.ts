@@ -1,16 +1,13 @@
 import { forbidden, statusError, type StatusError } from "../../model/status.ts";
 import type { ApiContext } from "../context.ts";
 import type { User } from "../user.ts";
-import type { Access, Auth, Credentials, Verdict } from "./auth.ts";
+import { type Access, type Auth, type Credentials, TOKEN_PROTOCOL, type Verdict } from "./auth.ts";
 import { ANONYMOUS, MASTERS, nodeNameOf } from "./identities.ts";
 import { impersonate } from "./impersonation.ts";
 import { certificateUser } from "./joining.ts";
 import { authorizeNode } from "./node.ts";
 import { authorizeByRoles } from "./rbac.ts";
 import { reviewToken } from "./tokens.ts";
-
-/** Browsers cannot set headers on a WebSocket, so they offer the token as a subprotocol. */
-const TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io.";
 
 export function createAuth(context: ApiContext): Auth {
   function authorize(user: User, access: Access): Verdict {

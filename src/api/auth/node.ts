@@ -2,6 +2,7 @@
 import { PersistentVolumeClaim, Pod } from "../../model/generated/core-v1.ts";
 import type { PolicyRule } from "../../model/generated/rbac-v1.ts";
 import { VolumeAttachment } from "../../model/generated/storage-v1.ts";
+import { NODE_LEASE_NAMESPACE } from "../../model/nodes.ts";
 import { keyOf } from "../../model/object.ts";
 import { claimsOf, podInputs } from "../../model/pod.ts";
 import { parseFieldSelector } from "../../model/selectors.ts";
@@ -30,8 +31,6 @@ export const NODE_RULES: readonly PolicyRule[] = [
   allow(READ, "storage.k8s.io", "csidrivers volumeattachments"),
   allow("create delete get patch update", "storage.k8s.io", "csinodes"),
 ];
-
-export const NODE_LEASE_NAMESPACE = "kube-node-lease";
 
 /** Files a pod under `node/resource/namespace/name` for each object that it gives its node a right to. */
 const byNodeAndInput: Index<Pod> = (pod) => {

@@ -1,4 +1,5 @@
-import { STATUS_CODES, type ServerResponse } from "node:http";
+import type { ServerResponse } from "node:http";
+import { responseHead } from "../../client/sockets.ts";
 import type { StatusError } from "../../model/status.ts";
 import { acceptedTypes } from "../accept.ts";
 import type { ApiResponse, Connection } from "../exchange.ts";
@@ -57,10 +58,7 @@ export function respondWithRefusal(
 function send(connection: Connection, code: number, given: Headers, body: string | Uint8Array): void {
   const headers = { ...COMMON_HEADERS, ...given, "content-length": Buffer.byteLength(body) };
   if (!connection.upgrade) return void (connection.response as ServerResponse).writeHead(code, headers).end(body);
-  const lines = Object.entries({ ...headers, connection: "close" }).flatMap(([name, value]) =>
-    [value].flat().map((one) => `${name}: ${one}\r\n`),
-  );
-  connection.socket.write(`HTTP/1.1 ${code} ${STATUS_CODES[code]}\r\n${lines.join("")}\r\n`);
+  connection.socket.write(responseHead(code, { ...headers, connection: "close" }));
   connection.socket.end(body);
 }
 

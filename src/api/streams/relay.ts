@@ -15,6 +15,7 @@ import { messageOf } from "../../model/log.ts";
 import { responseHead, splice } from "../../client/sockets.ts";
 import { statusError, StatusError, type StatusReason } from "../../model/status.ts";
 import type { Upgrade } from "../../client/websocket.ts";
+import { TOKEN_PROTOCOL } from "../auth/auth.ts";
 import type { ApiContext } from "../context.ts";
 import type { Connection } from "../exchange.ts";
 import type { Call } from "../kind.ts";
@@ -109,7 +110,6 @@ export async function send(
 
 const OF_ONE_HOP = /^(:.*|connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|http2-settings|expect)$/;
 const CREDENTIALS = /^(authorization|impersonate-.*|x-remote-.*)$/;
-const TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io.";
 
 /** The headers that are meant for the far end. Nothing by which the client proved who it is goes on. */
 export function endToEnd(headers: IncomingHttpHeaders): OutgoingHttpHeaders {

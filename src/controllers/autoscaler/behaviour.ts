@@ -1,6 +1,6 @@
 // How far an autoscaler follows its metrics' advice: stabilization first, then rates and bounds.
 import type { HorizontalPodAutoscalerSpec as Spec, HPAScalingRules } from "../../model/generated/autoscaling-v2.ts";
-import { sum } from "./replicas.ts";
+import { sumOf } from "../lists.ts";
 
 const DEFAULT_DOWN_WINDOW_SECONDS = 300;
 /** The longest window and the longest period that the API accepts. */
@@ -75,7 +75,7 @@ function allowedStep(
 ): number {
   if (!rules?.policies?.length || rules.selectPolicy === "Disabled") return 0;
   const steps = rules.policies.map(({ type, value, periodSeconds }) => {
-    const start = current - sum(within(changes, periodSeconds, nowMs));
+    const start = current - sumOf(within(changes, periodSeconds, nowMs), Number);
     const allowance = type === "Pods" ? value : Math.ceil((start * value) / 100);
     return allowance - direction * (current - start);
   });

@@ -5,6 +5,7 @@ import { getOwn } from "../../model/json.ts";
 import { isBeingDeleted } from "../../model/object.ts";
 import { isPodReady, isSidecar } from "../../model/pod.ts";
 import { millisOf } from "../../model/quantity.ts";
+import { sumOf } from "../lists.ts";
 
 const TOLERANCE = 0.1;
 /** For this long after a pod's start, CPU that it used before it was ready is put down to starting. */
@@ -52,7 +53,7 @@ export function forUtilization(
   // A pod without a request is a fault even while it has no figures.
   for (const pod of [...groups.missing, ...groups.unready]) requested(pod);
   const utilizationOf = (loads: readonly Load[]): number => {
-    const requests = sum(loads.map(({ pod }) => requested(pod)));
+    const requests = sumOf(loads, ({ pod }) => requested(pod));
     if (requests === 0) throw new Unmeasurable(`the pods request no ${name}`);
     return Math.floor((totalOf(loads) * 100) / requests);
   };
@@ -158,19 +159,15 @@ function requestOf({ metadata, spec }: Pod, resource: string, only: string | und
       if (request !== undefined) return millisOf(request);
       throw new Unmeasurable(`missing request for ${resource} in container ${name} of Pod ${metadata.name}`);
     });
-  return sum(amounts);
+  return sumOf(amounts, Number);
 }
 
 function isTolerable(ratio: number): boolean {
   return ratio >= 1 - TOLERANCE && ratio <= 1 + TOLERANCE;
 }
 
-export function sum(amounts: readonly number[]): number {
-  return amounts.reduce((total, amount) => total + amount, 0);
-}
-
 function totalOf(loads: readonly Load[]): number {
-  return sum(loads.map(({ millis }) => millis));
+  return sumOf(loads, ({ millis }) => millis);
 }
 
 function averageOf(loads: readonly Load[]): number {

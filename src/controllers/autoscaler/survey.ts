@@ -15,7 +15,8 @@ import { parseApiVersion, qualifiedName, type Resource } from "../../model/objec
 import { millisOf } from "../../model/quantity.ts";
 import { formatSelector } from "../../model/selectors.ts";
 import { isStatus } from "../../model/status.ts";
-import { type Samples, sum } from "./replicas.ts";
+import { sumOf } from "../lists.ts";
+import type { Samples } from "./replicas.ts";
 
 export interface Problem {
   readonly problem: string;
@@ -114,7 +115,7 @@ async function figuresOf(
   }
   if (!external) throw new Error("the metric has no source");
   return {
-    millis: sum((await metricValues(EXTERNAL, [], external.metric, scope)).map(({ value }) => millisOf(value))),
+    millis: sumOf(await metricValues(EXTERNAL, [], external.metric, scope), ({ value }) => millisOf(value)),
   };
 }
 
@@ -128,7 +129,7 @@ async function resourceSamples(
     const amounts = chosen.map(({ usage }) => getOwn<string>(usage, name));
     if (amounts.length === 0 || amounts.includes(undefined)) return [];
     const sample = {
-      millis: sum(amounts.map(millisOf)),
+      millis: sumOf(amounts, millisOf),
       atMs: Date.parse(timestamp),
       windowMs: durationMs(window) ?? 0,
     };

@@ -3,13 +3,12 @@ import { findCondition } from "../../model/conditions.ts";
 import { Lease } from "../../model/generated/coordination-v1.ts";
 import { Node, type NodeCondition } from "../../model/generated/core-v1.ts";
 import { equal } from "../../model/json.ts";
-import { isFakeNode } from "../../model/nodes.ts";
+import { isFakeNode, NODE_LEASE_NAMESPACE } from "../../model/nodes.ts";
 import { keyOf } from "../../model/object.ts";
 import { type ReadonlyTable, Table } from "../../model/table.ts";
 import type { LoopEnvironment } from "../../reconcile/loop.ts";
 import { type Lapse, sharedCauses } from "./holds.ts";
 
-const LEASE_NAMESPACE = "kube-node-lease";
 export const GRACE_MS = { default: 20_000, upstream: 50_000 };
 /** For a Node that has no Lease, such as one that was made by hand ahead of its machine. */
 const FIRST_GRACE_MS = 60_000;
@@ -56,7 +55,7 @@ export class Hearing {
       else if (readyOf(node)?.lastHeartbeatTime !== readyOf(old)?.lastHeartbeatTime) this.#hear(name);
     });
     this.#leases.subscribe((_key, lease, old) => {
-      if (lease?.metadata.namespace !== LEASE_NAMESPACE || lease.spec?.renewTime === old?.spec?.renewTime) return;
+      if (lease?.metadata.namespace !== NODE_LEASE_NAMESPACE || lease.spec?.renewTime === old?.spec?.renewTime) return;
       // The first list shows what was renewed at some time, which is no news of the node.
       if (informers.of(Lease).state.loaded) this.#hear(lease.metadata.name);
     });
@@ -130,7 +129,7 @@ export class Hearing {
     const { client, clock } = this.#environment;
     const askedAtMs = clock.nowMs();
     const seen = this.#leaseOf(name)?.spec?.renewTime;
-    const isUnchanged = await client.find(Lease, { namespace: LEASE_NAMESPACE, name }).then(
+    const isUnchanged = await client.find(Lease, { namespace: NODE_LEASE_NAMESPACE, name }).then(
       (lease) => lease?.spec?.renewTime === seen,
       () => false,
     );
@@ -162,7 +161,7 @@ export class Hearing {
   }
 
   #leaseOf(name: string): Lease | undefined {
-    return this.#leases.get(keyOf({ namespace: LEASE_NAMESPACE, name }));
+    return this.#leases.get(keyOf({ namespace: NODE_LEASE_NAMESPACE, name }));
   }
 }
 

@@ -80,6 +80,32 @@ test("a Deployment runs across two machines, with logs, exec and traffic between
   expect(await one.status()).toMatchObject({ state: "ready", node: "one", api: server.url });
 });
 
+test("pods on two machines reach each other, and a load balancer answers at both machines' addresses", async () => {
+  const [first, second] = await pods();
+  const fetchSecond = ["timeout", "5", "wget", "-qO-", `http://${second.status.podIP}:8080`];
+  await eventually(() => server.kubectl("exec", first.metadata.name, "--", ...fetchSecond)).toBe("hello\n");
+
+  await server.kubectl("expose", "deployment", "web", "--type=LoadBalancer", "--port=80", "--target-port=8080");
+  const ingress = async () => (await server.get("service", "web")).status.loadBalancer.ingress;
+  await eventually(ingress).toMatchObject([{ ip: one.address }, { ip: two.address }]);
+  for (const { address } of [one, two]) {
+    const command = [
+      ...server.within,
+      "busybox",
+      "timeout",
+      "5",
+      "busybox",
+      "wget",
+      "-Y",
+      "off",
+      "-qO-",
+      `http://${address}`,
+    ];
+    await eventually(async () => (await attempt(command)).stdout).toBe("hello\n");
+  }
+  await server.kubectl("delete", "service", "web");
+});
+
 test("a token of another CA is not sent, and one that is cut, wrong or expired is refused", async () => {
   const [id, proof, ca] = (await newToken()).split(".");
   const otherCa = await tryToJoin(`${id}.${proof}.${"0".repeat(64)}`);

@@ -82,6 +82,7 @@ test("a Deployment runs across two machines, with logs, exec and traffic between
 
 test("pods on two machines reach each other, and a load balancer answers at both machines' addresses", async () => {
   const [first, second] = await pods();
+  expect(first.spec.nodeName).not.toBe(second.spec.nodeName);
   const fetchSecond = ["timeout", "5", "wget", "-qO-", `http://${second.status.podIP}:8080`];
   await eventually(() => server.kubectl("exec", first.metadata.name, "--", ...fetchSecond)).toBe("hello\n");
 

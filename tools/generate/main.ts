@@ -1,11 +1,13 @@
 // Derives src/model/generated from the packaged kube-apiserver: its OpenAPI documents, its discovery, and the protobuf
-// descriptors inside the binary. Only facts are kept: names, types, numbers, merge keys and enums.
+// descriptors inside the binary; and from the types inside the packaged oc.
+// Only facts are kept: names, types, numbers, merge keys and enums.
 import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { toolsBin } from "../setup/paths.mjs";
 import { readDescriptors } from "./descriptors.ts";
+import { deriveOpenShift } from "./openshift.ts";
 import { deriveSchemas, type OpenApiSchema } from "./schemas.ts";
 import { renderTypes, type ServedResource } from "./types.ts";
 
@@ -39,10 +41,17 @@ function readUpstream(): { openApi: Record<string, OpenApiSchema>; resources: Se
 try {
   peer("up", "--control-plane-only");
   const { openApi, resources } = readUpstream();
-  const schemas = deriveSchemas(openApi, readDescriptors(join(toolsBin, "kube-apiserver")));
+  const kubernetes = deriveSchemas(openApi, readDescriptors(join(toolsBin, "kube-apiserver")));
+  const openShift = deriveOpenShift(join(toolsBin, "oc"), kubernetes);
+  const schemas = { ...kubernetes, ...openShift.schemas };
+  resources.push(...openShift.resources);
   rmSync(OUTPUT, { recursive: true, force: true });
   mkdirSync(OUTPUT);
-  const rows = Object.entries(schemas).map(([name, schema]) => `${JSON.stringify(name)}:${JSON.stringify(schema)}`);
+  // Go's tags tell which fields every served object has, but not which of them a client may leave out.
+  const rows = Object.entries(schemas).map(
+    ([name, schema]) =>
+      `${JSON.stringify(name)}:${JSON.stringify(name in kubernetes ? schema : { ...schema, required: undefined })}`,
+  );
   writeFileSync(join(OUTPUT, "definitions.json"), `{\n${rows.join(",\n")}\n}\n`);
   for (const [module, text] of renderTypes(schemas, resources)) writeFileSync(join(OUTPUT, `${module}.ts`), text);
   execFileSync("npx", ["oxfmt", OUTPUT]);

@@ -21,7 +21,7 @@ export interface OpenApiSchema {
 }
 
 /** Definitions that are structs in Go and protobuf, but single values in JSON. */
-const SCALARS: Readonly<Record<string, Schema>> = {
+export const SCALARS: Readonly<Record<string, Schema>> = {
   "io.k8s.apimachinery.pkg.api.resource.Quantity": { type: "quantity" },
   "io.k8s.apimachinery.pkg.util.intstr.IntOrString": { type: "int-or-string" },
   "io.k8s.apimachinery.pkg.apis.meta.v1.Time": { type: "string", format: "date-time" },

@@ -22,6 +22,7 @@ import type { Fencers } from "./node-lifecycle/fencing.ts";
 import { startNodeLifecycle } from "./node-lifecycle/start.ts";
 import { nodeRoleController } from "./node-roles/controller.ts";
 import { nodeTaintController } from "./node-taints/controller.ts";
+import { startOpenShiftControllers } from "./openshift.ts";
 import { podCollector } from "./pod-collector/controller.ts";
 import { replicaSetController, replicationController } from "./replica-set/controller.ts";
 import { resourceQuotaController } from "./resource-quota/controller.ts";
@@ -63,6 +64,7 @@ export function startControllers(environment: LoopEnvironment, settings: Control
     runController(tokenCleaner, environment);
   }
   runController(loadBalancerController, environment);
+  startOpenShiftControllers(environment, settings);
 }
 
 /** Those that kube-controller-manager has too. The ones that the first pod needs come first. */

@@ -25,6 +25,7 @@ import { networkPolicyKind } from "./networking/network-policy.ts";
 import { podAddressKind } from "./networking/pod-address.ts";
 import { nodeMetricsKind, podMetricsKind } from "./metrics/index.ts";
 import { runtimeClassKind } from "./node/runtime-class.ts";
+import { openShiftKinds } from "./openshift/index.ts";
 import { podDisruptionBudgetKind } from "./policy/pod-disruption-budget.ts";
 import { clusterRoleBindingKind, roleBindingKind } from "./rbac/bindings.ts";
 import { clusterRoleKind, roleKind } from "./rbac/roles.ts";
@@ -81,7 +82,8 @@ export const builtInKinds: Kind[] = [
   resourceSliceKind,
   resourceClaimKind,
   resourceClaimTemplateKind,
-  // Last, so that `pods` and `nodes` mean the core kinds.
+  // Last, so that `pods`, `nodes`, `roles` and `ingresses` mean the kinds above.
   nodeMetricsKind,
   podMetricsKind,
+  ...openShiftKinds,
 ].map(warningIfUnreconciled);

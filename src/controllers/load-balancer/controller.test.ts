@@ -14,6 +14,7 @@ const node = (name: string, report: string, ready = "True") => ({
   apiVersion: "v1",
   kind: "Node",
   metadata: { name, annotations: { [PUBLISHED_PORTS]: report } },
+  spec: {},
   status: { conditions: [{ type: "Ready", status: ready }] },
 });
 const decide = (subject: any, ...nodes: any[]) => loadBalancerController.decide(subject, worldOf(nodes, 0));

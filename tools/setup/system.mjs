@@ -16,6 +16,8 @@ export const PRODUCT_PACKAGES = {
   conmon: program("conmon"),
   nftables: program("nft"),
   "util-linux": program("unshare"),
+  buildah: program("buildah"),
+  git: program("git"),
   "busybox-static": hasStaticBusybox,
 };
 
@@ -26,7 +28,6 @@ export const TEST_PACKAGES = {
   curl: program("curl"),
   "docker-registry": program("docker-registry"),
   e2fsprogs: program("mkfs.ext4"),
-  git: program("git"),
   "glusterfs-server": program("glusterd"),
   iproute2: program("ip"),
   "libnbd-bin": program("nbdfuse"),

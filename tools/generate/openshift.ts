@@ -18,8 +18,8 @@ const KINDS: Record<string, { namespaced?: string; cluster?: string; bodies?: st
   },
   "build/v1": { namespaced: "Build BuildConfig", bodies: "BinaryBuildRequestOptions BuildLog BuildRequest" },
   "config/v1": {
-    cluster: `APIServer ClusterOperator ClusterVersion ImageDigestMirrorSet ImageTagMirrorSet Infrastructure Ingress
-      Network Proxy`,
+    cluster: `APIServer ClusterOperator ClusterVersion Image ImageDigestMirrorSet ImageTagMirrorSet Infrastructure
+      Ingress Network Proxy`,
   },
   "image/v1": {
     namespaced: "ImageStream ImageStreamImage ImageStreamImport ImageStreamMapping ImageStreamTag ImageTag",

@@ -359,6 +359,22 @@ export interface IBMCloudServiceEndpoint {
   url: string;
 }
 
+export interface Image {
+  kind: string;
+  apiVersion: string;
+  metadata: Metadata;
+  spec: ImageSpec;
+  status: ImageStatus;
+}
+
+export const Image: Resource<Image> = {
+  group: "config.openshift.io",
+  version: "v1",
+  kind: "Image",
+  plural: "images",
+  namespaced: false,
+};
+
 export interface ImageDigestMirrorSet {
   kind: string;
   apiVersion: string;
@@ -385,6 +401,20 @@ export interface ImageDigestMirrors {
   source: string;
   mirrors?: string[];
   mirrorSourcePolicy?: string;
+}
+
+export interface ImageSpec {
+  allowedRegistriesForImport?: RegistryLocation[];
+  externalRegistryHostnames?: string[];
+  additionalTrustedCA: ConfigMapNameReference;
+  registrySources: RegistrySources;
+  imageStreamImportMode: string;
+}
+
+export interface ImageStatus {
+  internalRegistryHostname?: string;
+  externalRegistryHostnames?: string[];
+  imageStreamImportMode?: string;
 }
 
 export interface ImageTagMirrorSet {
@@ -748,6 +778,18 @@ export interface ProxyStatus {
   httpProxy?: string;
   httpsProxy?: string;
   noProxy?: string;
+}
+
+export interface RegistryLocation {
+  domainName: string;
+  insecure?: boolean;
+}
+
+export interface RegistrySources {
+  insecureRegistries?: string[];
+  blockedRegistries?: string[];
+  allowedRegistries?: string[];
+  containerRuntimeSearchRegistries?: string[];
 }
 
 export interface Release {

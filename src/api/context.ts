@@ -21,6 +21,8 @@ export interface ApiSettings {
   readonly profile: Profile;
   /** The `kubernetes` Service has its first address, and cluster DNS its tenth. */
   readonly serviceCidr: string;
+  /** The user ids that projects get, as `first-last/size`. Absent: OpenShift's. */
+  readonly uidRange?: string;
   /** Where nodes and pods reach this server. */
   readonly advertise: { readonly address: string; readonly port: number };
   /** Signs the certificates of servers, nodes and users. */

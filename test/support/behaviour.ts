@@ -12,6 +12,7 @@ import { readKubeconfig } from "../../src/client/kubeconfig.ts";
 import { ConfigMap, Namespace, Pod, ServiceAccount } from "../../src/model/generated/core-v1.ts";
 import { randomSuffix } from "../../src/model/names.ts";
 import { isPodFinished, isPodReady } from "../../src/model/pod.ts";
+import { UNCONSTRAINED } from "../../src/model/projects.ts";
 import { isStatus, StatusError } from "../../src/model/status.ts";
 
 export const BUSYBOX = "localhost/busybox:1";
@@ -169,7 +170,11 @@ function toolsFor(namespace, signal, cleanUp) {
 
     /** Another namespace, ready for pods. */
     async createNamespace(metadata = {}) {
-      const created = await create(Namespace, { metadata: { name: `${namespace}-${randomSuffix()}`, ...metadata } });
+      // As in OpenShift's own conformance runs, since Kubernetes' behaviour includes pods that run as root.
+      const labels = { [UNCONSTRAINED]: "true", ...metadata.labels };
+      const created = await create(Namespace, {
+        metadata: { name: `${namespace}-${randomSuffix()}`, ...metadata, labels },
+      });
       const inside = { namespace: created.metadata.name };
       await until(ServiceAccount, { ...inside, name: "default" });
       await until(ConfigMap, { ...inside, name: "kube-root-ca.crt" });

@@ -5,9 +5,22 @@ import { isBeingDeleted } from "../../../model/object.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
 import { ageColumn } from "../columns.ts";
 import { knownFinalizer } from "../metadata.ts";
+import { adoptNamespaces, reserveRanges, validateRanges } from "./namespace-ranges.ts";
 
 /** The namespace controller removes it once the namespace is empty. */
 const CONTENT_FINALIZER = "kubernetes";
+
+const STANDARD_NAMESPACES = [
+  "default",
+  "kube-system",
+  "kube-public",
+  "kube-node-lease",
+  "openshift",
+  "openshift-config",
+  "openshift-config-managed",
+  "openshift-image-registry",
+  "openshift-ingress",
+];
 
 function labelWithName({ metadata }: Namespace): void {
   if (metadata.name) metadata.labels = { ...metadata.labels, "kubernetes.io/metadata.name": metadata.name };
@@ -38,8 +51,11 @@ export const namespaceKind: Kind<Namespace> = {
     if (!finalizers.includes(CONTENT_FINALIZER)) namespace.spec.finalizers = [...finalizers, CONTENT_FINALIZER];
     namespace.status = { phase: "Active" };
   },
-  validate({ spec }, at) {
-    for (const finalizer of spec.finalizers ?? []) validateFinalizer(finalizer, at.child("spec", "finalizers"));
+  reserve: (namespace, old, { context }) => reserveRanges(namespace, old, context),
+  validate(namespace, at, old) {
+    for (const finalizer of namespace.spec.finalizers ?? [])
+      validateFinalizer(finalizer, at.child("spec", "finalizers"));
+    validateRanges(namespace, at, old);
   },
 
   deletion: {
@@ -71,6 +87,6 @@ export const namespaceKind: Kind<Namespace> = {
       }
     }),
   },
-  seeds: () =>
-    ["default", "kube-system", "kube-public", "kube-node-lease"].map((name) => ({ metadata: { name }, spec: {} })),
+  seeds: () => STANDARD_NAMESPACES.map((name) => ({ metadata: { name }, spec: {} })),
+  start: adoptNamespaces,
 };

@@ -1,5 +1,6 @@
 import { type ClusterRoleBinding, Role, type RoleBinding, type Subject } from "../../../model/generated/rbac-v1.ts";
 import type { Draft } from "../../../model/object.ts";
+import { SHARED_NAMESPACE } from "../../../model/projects.ts";
 import { AUTHENTICATED, MASTERS, NODES, SERVICE_ACCOUNTS, UNAUTHENTICATED } from "../../auth/identities.ts";
 import { standardMetadata } from "./standard-roles.ts";
 
@@ -31,6 +32,22 @@ export function standardClusterRoleBindings(): Draft<ClusterRoleBinding>[] {
     // An agent is also its node's Service proxy and DNS server.
     bind("system:node-proxier", [group(NODES)], "underway:node-proxier"),
     bind("underway:network-policy-enforcer", [group(NODES)]),
+
+    bind("cluster-admin", [group("system:cluster-admins"), user("admin")], "cluster-admins"),
+    bind("cluster-reader", [group("system:cluster-readers")], "cluster-readers"),
+    bind("self-provisioner", [group("system:authenticated:oauth")], "self-provisioners"),
+    bind("system:openshift:public-info-viewer", [group(AUTHENTICATED), group(UNAUTHENTICATED)]),
+    ...Object.entries({
+      "basic-user": "basic-users",
+      "cluster-status": "cluster-status-binding",
+      "self-access-reviewer": "self-access-reviewers",
+      "system:build-strategy-docker": "system:build-strategy-docker-binding",
+      "system:build-strategy-source": "system:build-strategy-source-binding",
+      "system:oauth-token-deleter": "system:oauth-token-deleters",
+      "system:openshift:scc:restricted-v2": "system:openshift:scc:restricted-v2",
+      "system:openshift:useroauthaccesstoken-manager": "system:openshift:useroauthaccesstoken-manager",
+      "system:webhook": "system:webhooks",
+    }).map(([role, name]) => bind(role, [group(AUTHENTICATED)], name)),
   ];
 }
 
@@ -45,5 +62,9 @@ export function standardRoleBindings(): Draft<RoleBinding>[] {
   return [
     bind(reader, components.map(user), `system::${reader}`),
     ...components.map((name) => bind(`system::leader-locking-${name}`, [user(name), account(name)])),
+    {
+      ...bind("shared-resource-viewer", [group(AUTHENTICATED)]),
+      metadata: standardMetadata("shared-resource-viewers", SHARED_NAMESPACE),
+    },
   ];
 }

@@ -3,8 +3,10 @@ import { aggregatedRules } from "../../../model/aggregation.ts";
 import type { ObjectMeta } from "../../../model/generated/meta-v1.ts";
 import type { ClusterRole, PolicyRule, Role } from "../../../model/generated/rbac-v1.ts";
 import type { Draft } from "../../../model/object.ts";
+import { SHARED_NAMESPACE } from "../../../model/projects.ts";
 import { NODE_RULES } from "../../auth/node.ts";
 import { allow, allowPaths, READ, WRITE } from "../../auth/rules.ts";
+import { clusterReaderRules, openShiftLadder, openShiftRoles, sharedResourceRules } from "./openshift-roles.ts";
 
 /** Set to `false` on a standard role, it keeps the server from restoring that role's rules when it starts. */
 export const AUTOUPDATE = "rbac.authorization.kubernetes.io/autoupdate";
@@ -204,6 +206,7 @@ export function standardClusterRoles(): Draft<ClusterRole>[] {
     ...publicRoles(),
     ...componentRoles(),
     ...certificateRoles(),
+    ...openShiftRoles(),
   };
   const roles: Draft<ClusterRole>[] = Object.entries(plain).map(([name, rules]) => ({
     metadata: standardMetadata(name),
@@ -222,6 +225,11 @@ export function standardClusterRoles(): Draft<ClusterRole>[] {
     metadata: standardMetadata("underway:metrics-reader", undefined, feeding("view")),
     rules: [allow(READ, "metrics.k8s.io", "nodes pods")],
   });
+  for (const [name, rules] of Object.entries({ ...openShiftLadder(), "cluster-reader": clusterReaderRules() }))
+    roles.push({
+      metadata: standardMetadata(`system:openshift:aggregate-to-${name}`, undefined, feeding(name)),
+      rules,
+    });
   for (const { name, rules, next } of ladder) {
     roles.push({ metadata: standardMetadata(`system:aggregate-to-${name}`, undefined, feeding(name)), rules });
     const role = {
@@ -230,7 +238,13 @@ export function standardClusterRoles(): Draft<ClusterRole>[] {
     };
     roles.push({ ...role, rules: aggregatedRules(role, roles) });
   }
-  return roles;
+  const reader = {
+    metadata: standardMetadata("cluster-reader"),
+    aggregationRule: {
+      clusterRoleSelectors: ["cluster-reader", "view"].map((name) => ({ matchLabels: feeding(name) })),
+    },
+  };
+  return [...roles, { ...reader, rules: aggregatedRules(reader, roles) }];
 }
 
 export const AUTHENTICATION_CONFIG = { namespace: "kube-system", name: "extension-apiserver-authentication" };
@@ -239,6 +253,7 @@ export function standardRoles(): Draft<Role>[] {
   const { namespace, name } = AUTHENTICATION_CONFIG;
   return [
     { metadata: standardMetadata(`${name}-reader`, namespace), rules: [allow(READ, "core", "configmaps", name)] },
+    { metadata: standardMetadata("shared-resource-viewer", SHARED_NAMESPACE), rules: sharedResourceRules() },
     ...["kube-controller-manager", "kube-scheduler"].map((component) => ({
       metadata: standardMetadata(`system::leader-locking-${component}`, namespace),
       rules: [

@@ -9,7 +9,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { buildImage, type ImageSource } from "../../src/node/images/archive.ts";
-import { ARCHITECTURE, digestOf } from "../../src/node/images/manifest.ts";
+import { ARCHITECTURE, digestOf } from "../../src/client/registry/manifest.ts";
 
 const OCI = "application/vnd.oci.image";
 const COMPRESSORS = { gzip: gzipSync, zstd: (input) => execFileSync("zstd", ["-c"], { input, maxBuffer: Infinity }) };

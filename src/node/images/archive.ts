@@ -5,8 +5,8 @@ import { buffer } from "node:stream/consumers";
 import { type Header, pack } from "tar-stream";
 import type { Image } from "./images.ts";
 import { hexOf } from "./layout.ts";
-import { ARCHITECTURE, digestOf } from "./manifest.ts";
-import { fullName, parseReference } from "./reference.ts";
+import { ARCHITECTURE, digestOf } from "../../client/registry/manifest.ts";
+import { fullName, parseReference } from "../../model/image-reference.ts";
 
 /** A file, unless `type` says otherwise. Its owner is root, its time zero and its mode 0644 or 0755, unless given. */
 export interface ArchiveEntry extends Partial<Header> {

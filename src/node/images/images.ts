@@ -1,3 +1,4 @@
+import type { Configuration } from "../../client/registry/manifest.ts";
 import type { Secret } from "../../model/generated/core-v1.ts";
 
 export interface Image {
@@ -10,15 +11,7 @@ export interface Image {
   readonly sizeBytes: number;
   /** Unpacked layers in overlayfs form, the lowest first, each listed once. */
   readonly layerDirs: readonly string[];
-  readonly config: {
-    readonly User?: string;
-    readonly Env?: readonly string[];
-    readonly Entrypoint?: readonly string[];
-    readonly Cmd?: readonly string[];
-    readonly WorkingDir?: string;
-    readonly StopSignal?: string;
-    readonly Volumes?: Readonly<Record<string, unknown>>;
-  };
+  readonly config: Configuration["config"];
 }
 
 /** The images of one node. A name that is no valid reference makes `find` and `pull` throw an InvalidImageName. */
@@ -31,8 +24,4 @@ export interface Images {
   subscribe(listener: () => void): () => void;
   /** Removes pulled images that are not in use, oldest first, until this much is freed. Resolves to the bytes freed. */
   collect(idsInUse: ReadonlySet<string>, bytesWanted: number): Promise<number>;
-}
-
-export class InvalidImageName extends Error {
-  override readonly name = "InvalidImageName";
 }

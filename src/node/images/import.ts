@@ -4,7 +4,15 @@ import { rm, stat, writeFile } from "node:fs/promises";
 import { basename, posix } from "node:path";
 import { Readable } from "node:stream";
 import { isJsonObject } from "../../model/json.ts";
-import { ByteReader, type Bytes, collect, compressionOf, decompressed, MAGIC_BYTES, verifying } from "./bytes.ts";
+import {
+  ByteReader,
+  type Bytes,
+  collect,
+  compressionOf,
+  decompressed,
+  MAGIC_BYTES,
+  verifying,
+} from "../../client/registry/bytes.ts";
 import { addImage, addLayer } from "./ingest.ts";
 import type { Layout } from "./layout.ts";
 import {
@@ -17,8 +25,8 @@ import {
   parseJson,
   resolveManifest,
   verified,
-} from "./manifest.ts";
-import { fullName, parseReference } from "./reference.ts";
+} from "../../client/registry/manifest.ts";
+import { fullName, parseReference } from "../../model/image-reference.ts";
 import { readTar, type TarEntry } from "./tar.ts";
 
 const READ_BYTES = 256 * 1024;

@@ -2,10 +2,10 @@
 import { mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { syncFileSystem } from "../../linux/files.ts";
-import { type Bytes, decompressed, verifying } from "./bytes.ts";
+import { type Bytes, decompressed, verifying } from "../../client/registry/bytes.ts";
 import type { ImageRecord, Layout } from "./layout.ts";
-import type { Configuration } from "./manifest.ts";
-import { fullName, type ImageReference } from "./reference.ts";
+import type { Configuration } from "../../client/registry/manifest.ts";
+import { fullName, type ImageReference } from "../../model/image-reference.ts";
 import { unpackLayer } from "./unpack.ts";
 
 /** The layer appears only once it is whole, verified and on disk. */

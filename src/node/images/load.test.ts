@@ -12,7 +12,7 @@ import { buildImage, packTar, writeImageArchive } from "./archive.ts";
 import { addLayer } from "./ingest.ts";
 import { Layout } from "./layout.ts";
 import { listImages, loadImageArchive } from "./load.ts";
-import { digestOf } from "./manifest.ts";
+import { digestOf } from "../../client/registry/manifest.ts";
 import { openImages } from "./store.ts";
 
 let root, store, stop;

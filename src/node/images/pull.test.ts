@@ -12,8 +12,8 @@ import { startRegistry } from "../../../test/support/registry.ts";
 import { ManualClock } from "../../model/clock.ts";
 import { silentLog } from "../../model/log.ts";
 import { packTar } from "./archive.ts";
-import { STALL_MS } from "./http.ts";
-import { ARCHITECTURE, digestOf } from "./manifest.ts";
+import { STALL_MS } from "../../client/registry/http.ts";
+import { ARCHITECTURE, digestOf } from "../../client/registry/manifest.ts";
 import { openImages } from "./store.ts";
 
 const imageOf = (name, ...texts) => ({ name, layers: texts.map((content) => [{ name: "file", content }]) });

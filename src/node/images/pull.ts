@@ -2,9 +2,9 @@ import { setMaxListeners } from "node:events";
 import { join } from "node:path";
 import type { Secret } from "../../model/generated/core-v1.ts";
 import { messageOf } from "../../model/log.ts";
-import { collect } from "./bytes.ts";
-import { credentialsFor } from "./credentials.ts";
-import type { Network } from "./http.ts";
+import { collect } from "../../client/registry/bytes.ts";
+import { credentialsFor } from "../../client/registry/credentials.ts";
+import type { Network } from "../../client/registry/http.ts";
 import { addImage, addLayer } from "./ingest.ts";
 import type { Layout } from "./layout.ts";
 import {
@@ -14,10 +14,10 @@ import {
   parseConfiguration,
   resolveManifest,
   verified,
-} from "./manifest.ts";
-import { DOCKER_HUB, type ImageReference } from "./reference.ts";
-import { readRegistries } from "./registries.ts";
-import { Refused, Repository } from "./repository.ts";
+} from "../../client/registry/manifest.ts";
+import { DOCKER_HUB, type ImageReference } from "../../model/image-reference.ts";
+import { readRegistries } from "../../client/registry/registries.ts";
+import { Refused, Repository } from "../../client/registry/repository.ts";
 
 const LAYERS_AT_ONCE = 4;
 

@@ -5,7 +5,7 @@ import { type Log, messageOf } from "../../model/log.ts";
 import { collectImages, holdImage, removeAbandoned } from "./collect.ts";
 import type { Image, Images } from "./images.ts";
 import { Layout } from "./layout.ts";
-import { fullName, parseReference } from "./reference.ts";
+import { fullName, parseReference } from "../../model/image-reference.ts";
 
 export interface ImageStoreOptions {
   readonly dir: string;

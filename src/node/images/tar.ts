@@ -1,5 +1,5 @@
 // A tar reader. The libraries decode extended headers as UTF-8, which corrupts file capabilities and some names.
-import type { ByteReader, Bytes } from "./bytes.ts";
+import type { ByteReader, Bytes } from "../../client/registry/bytes.ts";
 
 const TYPES = {
   0: "file",

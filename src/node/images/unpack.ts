@@ -4,7 +4,7 @@ import * as fs from "node:fs";
 import { posix } from "node:path";
 import { makeNode, setAttribute } from "../../linux/files.ts";
 import { messageOf } from "../../model/log.ts";
-import { ByteReader, type Bytes } from "./bytes.ts";
+import { ByteReader, type Bytes } from "../../client/registry/bytes.ts";
 import { readTar, type TarEntry } from "./tar.ts";
 
 const WHITEOUT = ".wh.";

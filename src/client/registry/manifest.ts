@@ -1,8 +1,7 @@
 // The JSON documents that describe an image, which are the same in a registry and in an archive.
 import { createHash } from "node:crypto";
 import { isJsonObject, type JsonObject } from "../../model/json.ts";
-import type { Image } from "./images.ts";
-import { isDigest } from "./reference.ts";
+import { isDigest } from "../../model/image-reference.ts";
 
 export interface Descriptor {
   readonly digest: string;
@@ -18,7 +17,15 @@ export interface Manifest {
 
 export interface Configuration {
   readonly id: string;
-  readonly config: Image["config"];
+  readonly config: {
+    readonly User?: string;
+    readonly Env?: readonly string[];
+    readonly Entrypoint?: readonly string[];
+    readonly Cmd?: readonly string[];
+    readonly WorkingDir?: string;
+    readonly StopSignal?: string;
+    readonly Volumes?: Readonly<Record<string, unknown>>;
+  };
   /** The digests of the layers as plain tar files, the lowest first. */
   readonly diffIds: readonly string[];
 }

@@ -1,5 +1,4 @@
 // One repository of a registry, by the OCI distribution protocol.
-import { hasCode } from "../../linux/libc.ts";
 import { type Bytes, collect, verifying } from "./bytes.ts";
 import type { Credential } from "./credentials.ts";
 import { type Answer, basicAuthorization, get, type Network, NotTls } from "./http.ts";
@@ -52,8 +51,8 @@ export class Repository {
       follow(new URL(path, this.#base), accept, this.#authorization, this.#network);
     let { answer, url } = await send().catch((error: unknown) => {
       // Without a port, plain HTTP is at another one.
-      const mayBePlain =
-        error instanceof NotTls || (!this.#base.port && hasCode((error as Error).cause, "ECONNREFUSED"));
+      const { code } = ((error as Error).cause ?? {}) as NodeJS.ErrnoException;
+      const mayBePlain = error instanceof NotTls || (!this.#base.port && code === "ECONNREFUSED");
       if (!mayBePlain || !allowsPlainHttp(this.#network.registries, this.#base)) throw error;
       this.#base.protocol = "http:";
       return send();

@@ -1,7 +1,6 @@
 import { expect, test } from "vitest";
 import { credentialsFor } from "./credentials.ts";
-import { InvalidImageName } from "./images.ts";
-import { fullName, parseReference } from "./reference.ts";
+import { fullName, InvalidImageName, parseReference } from "../../model/image-reference.ts";
 
 const digest = `sha256:${"a".repeat(64)}`;
 

@@ -1,7 +1,7 @@
 // Which of a pod's pull secrets apply to an image.
 import type { Secret } from "../../model/generated/core-v1.ts";
 import { isJsonObject, type JsonObject } from "../../model/json.ts";
-import { DOCKER_HUB } from "./reference.ts";
+import { DOCKER_HUB } from "../../model/image-reference.ts";
 
 export interface Credential {
   readonly username: string;

@@ -1,4 +1,6 @@
-import { InvalidImageName } from "./images.ts";
+export class InvalidImageName extends Error {
+  override readonly name = "InvalidImageName";
+}
 
 /** An image's name, with what was left out filled in. It has a tag, a digest or both. */
 export interface ImageReference {

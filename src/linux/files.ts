@@ -1,5 +1,5 @@
 // The calls on files that Node lacks. Paths are Buffers, since a file's name need not be valid text.
-import { open } from "node:fs/promises";
+import { open, readdir } from "node:fs/promises";
 import { libc } from "./libc.ts";
 
 /** Opens a file only to hold its place: no permission is needed, and nothing happens to a device or a pipe. */
@@ -42,4 +42,28 @@ export async function syncFileSystem(path: string): Promise<void> {
   } finally {
     await file.close();
   }
+}
+
+/** Up to here, syncing each file is quick. Beyond, one sync of the file system is quicker, though it waits for others' data. */
+const MOST_SEPARATE_SYNCS = 256;
+
+/** Resolves once a directory and all in it are on disk. */
+export async function syncTree(root: string): Promise<void> {
+  const directories: Buffer[] = [Buffer.from(root)];
+  const files: Buffer[] = [];
+  for (const directory of directories) {
+    // Links and devices have no content, and are synced with their directory.
+    for (const entry of await readdir(directory, { withFileTypes: true, encoding: "buffer" })) {
+      const path = Buffer.concat([directory, Buffer.from("/"), Buffer.from(entry.name)]);
+      if (entry.isDirectory()) directories.push(path);
+      else if (entry.isFile()) files.push(path);
+    }
+    if (directories.length + files.length > MOST_SEPARATE_SYNCS) return syncFileSystem(root);
+  }
+  await Promise.all(
+    [...files, ...directories].map(async (path) => {
+      const file = await open(path);
+      await file.sync().finally(() => file.close());
+    }),
+  );
 }

@@ -1,7 +1,7 @@
 // Adds layers and images to the store, from a registry or from an archive.
 import { mkdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { syncFileSystem } from "../../linux/files.ts";
+import { syncTree } from "../../linux/files.ts";
 import { type Bytes, decompressed, verifying } from "../../client/registry/bytes.ts";
 import type { ImageRecord, Layout } from "./layout.ts";
 import type { Configuration } from "../../client/registry/manifest.ts";
@@ -15,7 +15,7 @@ export async function addLayer(layout: Layout, diffId: string, blob: Bytes): Pro
   try {
     const sizeBytes = await unpackLayer(verifying(decompressed(blob), diffId, "unpacked layer"), join(staged, "fs"));
     await writeFile(join(staged, "size"), String(sizeBytes));
-    await syncFileSystem(staged);
+    await syncTree(staged);
     await rename(staged, layout.layerPath(diffId)).catch((error: unknown) => {
       // Another process was quicker.
       if (!layout.hasLayer(diffId)) throw error;

@@ -1,7 +1,7 @@
 import type { Field } from "../model/field.ts";
 import type { DeleteOptions, ObjectMeta } from "../model/generated/meta-v1.ts";
 import type { NameRule } from "../model/names.ts";
-import type { Draft, KubeObject, Resource } from "../model/object.ts";
+import type { Draft, KubeObject, ObjectKey, Resource } from "../model/object.ts";
 import type { Schema } from "../model/schema.ts";
 import type { ApiContext } from "./context.ts";
 import type { ApiRequest, ApiResponse } from "./exchange.ts";
@@ -86,10 +86,24 @@ export interface Kind<T extends KubeObject = KubeObject> {
   readonly storedAs?: Conversion<T>;
   /** For a kind that is never stored. `answer` serves create, as reviews do, and `list` serves get and list. */
   readonly computed?: { answer?(object: T, call: Call): Maybe<unknown>; list?(call: Call): Maybe<readonly T[]> };
+  /** For a kind whose objects are parts of other objects, as a tag is of its image stream. It cannot be watched. */
+  readonly derived?: Derived<T>;
+  /** Runs before a list is read, to complete what is made only once somebody looks. */
+  beforeList?(call: Call): Maybe<void>;
   /** Objects that the server creates at each start if they are missing. */
   seeds?(context: ApiContext): readonly Draft<T>[];
   /** Runs once before the server takes requests, after every kind's seeds are stored. */
   start?(context: ApiContext): Maybe<void>;
+}
+
+/** Stands in for the store, at the end of the usual pipeline. A write must honour `call.dryRun`. */
+export interface Derived<T> {
+  get(key: ObjectKey, call: Call): T | undefined;
+  list?(call: Call): readonly T[];
+  /** Resolves to the object as it now is, or to undefined if `old` is not what is there. */
+  put?(object: T, old: T | undefined, call: Call): Promise<T | undefined>;
+  /** Resolves to the revision of the removal. */
+  remove?(old: T, call: Call): Promise<number>;
 }
 
 export interface Deletion<T> {

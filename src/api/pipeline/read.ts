@@ -23,7 +23,9 @@ export async function get(operation: Operation): Promise<ApiResponse> {
 }
 
 export async function list(operation: Operation): Promise<ApiResponse> {
-  const { computed } = operation.kind;
+  const { kind } = operation;
+  if (kind.beforeList) await kind.beforeList(operation);
+  const computed = kind.computed ?? kind.derived;
   if (!computed?.list) return presentList(operation, await select(operation));
   return presentList(operation, {
     metadata: {},

@@ -12,7 +12,7 @@ import {
   type Write,
 } from "../../store/store.ts";
 import type { ApiContext } from "../context.ts";
-import type { Kind } from "../kind.ts";
+import type { Call, Derived, Kind } from "../kind.ts";
 
 /** The store and its cache, in terms of kinds. */
 export class Storage {
@@ -24,6 +24,17 @@ export class Storage {
     this.#store = store;
     this.cache = cache;
     this.#context = context;
+  }
+
+  /** The storage through which one request sees a derived kind. */
+  derived(derived: Derived<KubeObject>, call: Call): Storage {
+    const overrides: Pick<Storage, "get" | "put" | "preview" | "remove"> = {
+      get: async (_kind, key) => derived.get(key, call),
+      put: async (_kind, object, old) => derived.put?.(object, old, call),
+      preview: async (_kind, object) => derived.put?.(object, derived.get(object.metadata, call), call),
+      remove: async (_kind, old) => derived.remove?.(old, call),
+    };
+    return Object.assign(new Storage(this.#store, this.cache, this.#context), overrides);
   }
 
   /** Calls back when the cache can no longer be kept current. Returns a function that ends the subscription. */

@@ -12,6 +12,8 @@ import { type ApiRequest, type ApiResponse, header } from "./exchange.ts";
 import { type User, userInfoOf } from "./user.ts";
 
 /** A request that failed to authenticate has no user. */
+const WEBHOOK_SECRET = /(\/buildconfigs\/[^/]+\/webhooks\/)[^/]+/;
+
 type Asked = Pick<ApiRequest, "path" | "query" | "headers" | "sourceIp"> & { readonly user?: User };
 
 /** A stranger can cause an entry, so the text that they choose is cut to this many characters. */
@@ -92,7 +94,7 @@ function record(request: Asked, access: Access, outcome: object, receivedAtMs: n
     apiVersion: "audit.k8s.io/v1",
     level: "Metadata",
     auditID: randomUUID(),
-    requestURI: cut(query.size > 0 ? `${path}?${query}` : path),
+    requestURI: cut((query.size > 0 ? `${path}?${query}` : path).replace(WEBHOOK_SECRET, "$1<secret>")),
     verb: access.verb,
     user: sender ? userInfoOf(sender) : {},
     impersonatedUser: user?.impersonator && userInfoOf(user),

@@ -74,6 +74,8 @@ export interface Kind<T extends KubeObject = KubeObject> {
   readonly needsResourceVersion?: boolean;
   /** Status is taken as sent on creation, as a Node's is. */
   readonly createsWithStatus?: boolean;
+  /** Status is taken as sent by an update of the whole object too, as a Build's is. */
+  readonly updatesWithStatus?: boolean;
 
   readonly deletion?: Deletion<T>;
   /** Those after Name. Without any, the table has Name and Created At. */

@@ -1,8 +1,12 @@
 import { type LoopEnvironment, runController } from "../reconcile/loop.ts";
+import { buildConfigController } from "./build-config/controller.ts";
+import { buildController } from "./build/controller.ts";
 import type { ControllerSettings } from "./index.ts";
 import { projectController } from "./project/controller.ts";
 
 /** The controllers that OpenShift adds to Kubernetes'. */
 export function startOpenShiftControllers(environment: LoopEnvironment, _settings: ControllerSettings): void {
+  runController(buildController, environment);
+  runController(buildConfigController, environment);
   runController(projectController, environment);
 }

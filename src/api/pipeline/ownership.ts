@@ -13,7 +13,7 @@ function writeOf(
   const ignores = (field: string): boolean => {
     if (kind.unownedFields?.includes(field)) return true;
     if (subresource === "status") return !["status", "metadata", "apiVersion", "kind"].includes(field);
-    return field === "status" && !subresource && kind.subresources?.["status"] !== undefined;
+    return field === "status" && !subresource && !kind.updatesWithStatus && kind.subresources?.["status"] !== undefined;
   };
   const otherVersion = (apiVersion: string): OtherVersion | undefined => {
     const convert = getOwn(kind.inOtherVersions, apiVersion);

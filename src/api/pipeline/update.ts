@@ -131,7 +131,8 @@ export async function revise(
       metadata: { ...merged.metadata, uid: sent.metadata.uid, managedFields: sent.metadata.managedFields },
     };
   } else {
-    if (kind.subresources?.["status"]) draft = tidy(kind, { ...sent, status: (old as typeof draft).status }).value;
+    if (kind.subresources?.["status"] && !kind.updatesWithStatus)
+      draft = tidy(kind, { ...sent, status: (old as typeof draft).status }).value;
     kind.prepare?.(draft, old, operation);
     admission.reserve(draft, old);
   }

@@ -1,4 +1,4 @@
-import type { IncomingMessage } from "node:http";
+import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type { Upgrade } from "../../client/websocket.ts";
 import type { Connection } from "../exchange.ts";
@@ -8,15 +8,20 @@ import { refusalOf, relayAnswer, send } from "./relay.ts";
 
 const BASE64_PROTOCOL = "base64.binary.k8s.io";
 
-/** Passes a container's log from its agent to a client, as plain text or as WebSocket messages. */
+/** Passes a container's log from its agent to a client. */
 export async function relayLog(client: Connection, agent: Backend, path: string, call: Call): Promise<void> {
   const { answer } = await send(agent, { method: "GET", path, headers: {} }, call);
   if (answer.statusCode !== 200) throw await refusalOf(answer);
-  if (!client.upgrade) return relayAnswer(client, 200, { "content-type": "text/plain" }, [answer]);
-  await sendMessages(client, answer).finally(() => answer.destroy());
+  await sendLog(client, answer);
 }
 
-async function sendMessages(client: Upgrade, log: IncomingMessage): Promise<void> {
+/** As plain text, or as WebSocket messages. */
+export async function sendLog(client: Connection, log: Readable): Promise<void> {
+  if (!client.upgrade) return relayAnswer(client, 200, { "content-type": "text/plain" }, [log]);
+  await sendMessages(client, log).finally(() => log.destroy());
+}
+
+async function sendMessages(client: Upgrade, log: Readable): Promise<void> {
   const { acceptWebSocket, NORMAL_CLOSURE } = await import("../../client/websocket.ts");
   const accepted = await acceptWebSocket(client, ["binary.k8s.io", BASE64_PROTOCOL, ""]);
   if (!accepted) return;

@@ -85,7 +85,7 @@ function containerPath({ metadata: { namespace, name }, spec }: Pod, query: URLS
 }
 
 /** Leaves out what is undefined or false, and repeats the name for each item of a list. */
-function queryOf(options: object): URLSearchParams {
+export function queryOf(options: object): URLSearchParams {
   const given = Object.entries(options).filter(([, value]) => value !== undefined && value !== false);
   return new URLSearchParams(
     given.flatMap(([name, value]) => [value].flat().map((item): [string, string] => [name, String(item)])),

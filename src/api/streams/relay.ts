@@ -51,7 +51,7 @@ function tlsOptionsOf(backend: Backend, context: ApiContext): ConnectionOptions 
   return { secureContext: agentTls(context), checkServerIdentity };
 }
 
-async function open(backend: Backend, { context, request: { signal: gone } }: Call): Promise<Socket> {
+export async function open(backend: Backend, { context, request: { signal: gone } }: Call): Promise<Socket> {
   const deadline = new AbortController();
   const cancel = context.clock.after(CONNECT_MS, () => deadline.abort());
   const signal = AbortSignal.any([gone, deadline.signal]);

@@ -22,7 +22,7 @@ export function causeIn(
 }
 
 /** What a pod says that it waits for, if that is anything more than time. */
-function troubleOf({ status }: Pod): Cause | undefined {
+export function troubleOf({ status }: Pod): Cause | undefined {
   const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
   return (
     causeIn(status?.conditions, NODE_LOSS_WAITING, "True") ??

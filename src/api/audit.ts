@@ -9,6 +9,7 @@ import type { Access } from "./auth/auth.ts";
 import { nodeNameOf } from "./auth/identities.ts";
 import { type ApiContext, perServer } from "./context.ts";
 import { type ApiRequest, type ApiResponse, header } from "./exchange.ts";
+import { isOAuthPath } from "./oauth/index.ts";
 import { type User, userInfoOf } from "./user.ts";
 
 /** A request that failed to authenticate has no user. */
@@ -41,7 +42,7 @@ export async function audited(
   const receivedAtMs = context.clock.nowMs();
   try {
     const response = await serve();
-    if (!isRoutine(request, access)) {
+    if (!isRoutine(request, access) || annotations.has(request)) {
       // A stream is logged as it starts, since it may never end.
       const outcome = "code" in response ? completed({ code: response.code }) : { stage: "ResponseStarted" };
       record(request, withCreatedName(access, response), outcome, receivedAtMs, context);
@@ -94,7 +95,9 @@ function record(request: Asked, access: Access, outcome: object, receivedAtMs: n
     apiVersion: "audit.k8s.io/v1",
     level: "Metadata",
     auditID: randomUUID(),
-    requestURI: cut((query.size > 0 ? `${path}?${query}` : path).replace(WEBHOOK_SECRET, "$1<secret>")),
+    requestURI: cut(
+      (query.size > 0 && !isOAuthPath(path) ? `${path}?${query}` : path).replace(WEBHOOK_SECRET, "$1<secret>"),
+    ),
     verb: access.verb,
     user: sender ? userInfoOf(sender) : {},
     impersonatedUser: user?.impersonator && userInfoOf(user),

@@ -25,6 +25,8 @@ export interface ApiSettings {
   readonly uidRange?: string;
   /** Where nodes and pods reach this server. */
   readonly advertise: { readonly address: string; readonly port: number };
+  /** Where people reach it. */
+  readonly publishedUrl: string;
   /** Signs the certificates of servers, nodes and users. */
   readonly caCert: string;
   /** What the server presents to agents. */

@@ -5,6 +5,7 @@ import type { Draft, KubeObject, ObjectKey, Resource } from "../model/object.ts"
 import type { Schema } from "../model/schema.ts";
 import type { ApiContext } from "./context.ts";
 import type { ApiRequest, ApiResponse } from "./exchange.ts";
+import type { User } from "./user.ts";
 
 export type Verb = "create" | "delete" | "deletecollection" | "get" | "list" | "patch" | "update" | "watch";
 type Maybe<V> = V | Promise<V>;
@@ -92,6 +93,12 @@ export interface Kind<T extends KubeObject = KubeObject> {
   readonly derived?: Derived<T>;
   /** Runs before a list is read, to complete what is made only once somebody looks. */
   beforeList?(call: Call): Maybe<void>;
+  /** What a get answers for a name that stands for something else, as `~` does for the caller. */
+  alias?(call: Call): T | undefined;
+  /** A stored object for which this is false does not exist for that user, to get, list, watch or delete. */
+  isShownTo?(object: T, user: User): boolean;
+  /** The pipeline asks an authenticated user for no right: the kind does, once it has seen the body. */
+  readonly authorizesItself?: boolean;
   /** Objects that the server creates at each start if they are missing. */
   seeds?(context: ApiContext): readonly Draft<T>[];
   /** Runs once before the server takes requests, after every kind's seeds are stored. */

@@ -17,6 +17,7 @@ import { endpoints } from "./endpoints.ts";
 import type { ApiRequest, ApiResponse } from "./exchange.ts";
 import { inProcessTransport, type Handler } from "./in-process.ts";
 import { kindKey, type Kind } from "./kind.ts";
+import { isOAuthPath, serveOAuth } from "./oauth/index.ts";
 import { tidy } from "./pipeline/body.ts";
 import { statedCause } from "./pipeline/delete-options.ts";
 import { tryDelete } from "./pipeline/delete.ts";
@@ -97,6 +98,10 @@ export async function startApi({ store, ...parts }: ApiParts): Promise<Api> {
     const route = routeOf(request);
     const access = accessOf(request, route);
     return audited(request, access, context, () => {
+      if (isOAuthPath(request.path)) return serveOAuth(request, context);
+      const kind = route && kinds.get(kindKey({ ...route, plural: route.resource }));
+      const isDeferred = kind?.authorizesItself && request.user.groups.includes(AUTHENTICATED);
+      if (isDeferred && route) return dispatch(kind, route, request, context, storage);
       auth.require(request.user, access);
       return serve(request, route);
     });

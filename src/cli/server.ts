@@ -1,6 +1,7 @@
 import type { ClusterDir } from "../cluster/directory.ts";
 import { runServer, type ServerWishes } from "../cluster/machine/server.ts";
 import { publishedUrl } from "../cluster/settings.ts";
+import { loginLines } from "./logins.ts";
 import { exitWith, print, say, shellQuote } from "./output.ts";
 
 export async function server(dir: ClusterDir, wishes: ServerWishes): Promise<void> {
@@ -8,5 +9,6 @@ export async function server(dir: ClusterDir, wishes: ServerWishes): Promise<voi
   print(
     `The server is ready at ${publishedUrl(settings)}. "underway token create" lets machines join. To use it:`,
     `  export KUBECONFIG=${shellQuote(dir.kubeconfig)}`,
+    ...loginLines(dir, settings),
   );
 }

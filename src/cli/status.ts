@@ -2,6 +2,7 @@ import { adminClient } from "../cluster/admin.ts";
 import type { ClusterDir } from "../cluster/directory.ts";
 import { hasEgress } from "../cluster/egress.ts";
 import { faultOf } from "../cluster/faults.ts";
+import { readPasswords } from "../cluster/logins.ts";
 import { obstacle } from "../cluster/readiness.ts";
 import {
   type ClusterSettings,
@@ -29,6 +30,7 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
     dir: dir.path,
     api: publishedUrl(settings),
     kubeconfig: dir.kubeconfig,
+    passwords: readPasswords(dir),
     profile: settings.profile,
     without: settings.without,
     egress: hasEgress(dir.id()),

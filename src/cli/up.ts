@@ -1,6 +1,7 @@
 import type { ClusterDir } from "../cluster/directory.ts";
 import * as lifecycle from "../cluster/lifecycle.ts";
 import { componentNames, publishedUrl } from "../cluster/settings.ts";
+import { loginLines } from "./logins.ts";
 import { print, say, shellQuote } from "./output.ts";
 
 interface Options extends Omit<lifecycle.Wishes, "apiPort"> {
@@ -19,6 +20,7 @@ export async function up(dir: ClusterDir, { port, foreground, ...options }: Opti
   print(
     `Underway is ready at ${publishedUrl(settings)} (${(performance.now() / 1000).toFixed(1)} s). To use it:`,
     `  export KUBECONFIG=${shellQuote(dir.kubeconfig)}`,
+    ...loginLines(dir, settings),
   );
   if (settings.without.length > 0) say(`It runs without its ${settings.without.join(" and ")}: start yours.`);
   if (!foreground) return;

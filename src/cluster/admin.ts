@@ -34,6 +34,7 @@ export function writeKubeconfig(dir: ClusterDir, access: AdminAccess, old: Admin
           .replaceAll(base64(old.key), base64(access.key))
       : kubeconfigText(access);
   if (text !== current) writePrivately(dir.kubeconfig, text);
+  if (readIfPresent(dir.caCert) !== access.caCert) writePrivately(dir.caCert, access.caCert);
 }
 
 function kubeconfigText({ server, caCert, cert, key }: AdminAccess): string {

@@ -20,7 +20,7 @@ import type { Store } from "../store/store.ts";
 import { credentialOf } from "./credentials.ts";
 import type { Daemon } from "./daemon.ts";
 import { fencersOf } from "./fencers.ts";
-import { FABRIC_API_PORT, serverAddress } from "./settings.ts";
+import { FABRIC_API_PORT, publishedUrl, serverAddress } from "./settings.ts";
 
 /** No node can have this name. */
 const STORAGE_CGROUP = "_storage";
@@ -42,6 +42,7 @@ function apiSettings(daemon: Daemon): ApiSettings {
     profile: settings.profile,
     serviceCidr: settings.serviceCidr,
     advertise: { address: serverAddress(settings), port: settings.machine ? settings.apiPort : FABRIC_API_PORT },
+    publishedUrl: publishedUrl(settings),
     caCert: credentials.ca.cert,
     get agentClient() {
       return credentialOf(daemon.credentials, "agent-client");

@@ -15,6 +15,8 @@ export class ClusterDir {
   readonly settings: string;
   readonly credentials: string;
   readonly kubeconfig: string;
+  /** For `oc login --certificate-authority`. */
+  readonly caCert: string;
   readonly store: string;
   readonly images: string;
   /** What the server's side of the storage drivers keeps. */
@@ -28,6 +30,7 @@ export class ClusterDir {
     this.settings = join(this.path, SETTINGS_FILE);
     this.credentials = join(this.path, "credentials.json");
     this.kubeconfig = join(this.path, "kubeconfig");
+    this.caCert = join(this.path, "ca.crt");
     this.store = join(this.path, "store", "cluster.db");
     this.images = join(this.path, "images");
     this.storage = join(this.path, "storage");

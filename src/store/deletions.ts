@@ -18,7 +18,7 @@ const LARGEST_STATE_BYTES = 64 * 1024;
 const OMITTED = "(omitted)";
 /** Fields and annotations that hold a credential, or a copy of the object that could. */
 const SENSITIVE_NAME =
-  /(token|password|passphrase|(private|secret|access|api)[-_.]?key|client[-_.]?secret)$|last-applied/i;
+  /(token|password|passphrase|(private|secret|access|api)[-_.]?key|client[-_.]?secret)$|^(secret|additionalSecrets)$|last-applied/i;
 
 /** A deletion that takes several writes has one record: who first asked and why, with the latest state. */
 export function mergeRecords(earlier: DeletionRecord | undefined, later: DeletionRecord): DeletionRecord {

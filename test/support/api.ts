@@ -10,8 +10,10 @@ import { Client } from "../../src/client/client.ts";
 import { httpTransport } from "../../src/client/http.ts";
 import { Informers } from "../../src/client/informers.ts";
 import { systemClock } from "../../src/model/clock.ts";
+import { generatedPasswords } from "../../src/model/passwords.ts";
 import { createAuthority, generateKey, issueCertificate } from "../../src/model/x509.ts";
 import { openSqliteStore } from "../../src/store/sqlite/store.ts";
+import { logins } from "./logins.ts";
 
 const ADMIN = { name: "admin", groups: ["system:masters", "system:authenticated"] };
 
@@ -58,6 +60,9 @@ export async function startTestApi({
     profile,
     serviceCidr,
     advertise: { address, port: 6443 },
+    get publishedUrl() {
+      return http.server;
+    },
     caCert: authority.cert,
     agentClient: issue("system:apiserver", "system:masters"),
     frontProxy: {
@@ -79,6 +84,10 @@ export async function startTestApi({
   const kubeconfig = join(dir, "kubeconfig");
   writeFileSync(kubeconfig, kubeconfigOf(http));
   const client = api.clientFor(ADMIN, "test");
+  const passwords = generatedPasswords(settings.serviceAccountKey);
+  const caFile = join(dir, "ca.crt");
+  writeFileSync(caFile, authority.cert);
+  const login = logins({ scratch: dir, kubeconfig, caFile, access: async () => ({ api: http.server, passwords }) });
 
   return {
     api,
@@ -96,6 +105,14 @@ export async function startTestApi({
       const remote = new Client(httpTransport({ ...http, ...changes }));
       signal.addEventListener("abort", () => remote.close());
       return remote;
+    },
+    passwords,
+    /** Logs in with the real `oc`: see `logins`. The result also has a `client`, over HTTPS. */
+    async login(name) {
+      const user = await login(name);
+      const remote = new Client(httpTransport({ server: http.server, caCert: http.caCert, token: user.token }));
+      signal.addEventListener("abort", () => remote.close());
+      return { ...user, client: remote };
     },
     /** What `runController` and `startControllers` need. */
     loopEnvironment: { client, informers: new Informers({ client, clock, signal }), clock, log, profile, signal },

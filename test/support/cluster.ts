@@ -1,32 +1,17 @@
 // Real clusters for tests, driven through bin/underway and the stock clients.
-import { execFile } from "node:child_process";
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { withNetlink } from "../../src/linux/netlink.ts";
+import { attempt, run } from "./commands.ts";
 import { writeBusyboxArchive } from "./images.ts";
+import { logins } from "./logins.ts";
 
 export const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url));
 export const UNDERWAY = join(CHECKOUT, "bin/underway");
 
-/** Resolves to `{code, stdout, stderr}`, whatever the exit code. */
-export function attempt([program, ...args], { input = "", env = {}, ...options } = {}) {
-  return new Promise((resolve) => {
-    const settings = { env: { ...process.env, ...env }, maxBuffer: 2 ** 26, ...options };
-    const child = execFile(program, args, settings, (error, stdout, stderr) =>
-      resolve({ code: error ? (error.code ?? error.signal) : 0, stdout, stderr }),
-    );
-    child.stdin.on("error", () => {}).end(input);
-  });
-}
-
-/** Resolves to the standard output, and throws unless the exit code is 0. */
-export async function run(command, options) {
-  const { code, stdout, stderr } = await attempt(command, options);
-  if (code !== 0) throw new Error(`${command.join(" ")} ended with ${code}:\n${stdout}${stderr}`);
-  return stdout;
-}
+export { attempt, run };
 
 /**
  * A cluster that is not started yet, in a scratch directory that `dispose` removes with it. Options:
@@ -61,6 +46,9 @@ export function newCluster({ program = UNDERWAY, within = [] } = {}) {
     get: async (...args) => JSON.parse(await cluster.kubectl("get", "-o", "json", ...args)),
     apply: (...items) =>
       cluster.kubectl("apply", "-f", "-", { input: items.map((item) => JSON.stringify(item)).join("\n") }),
+
+    /** Logs in with the real `oc`: see `logins`. */
+    login: logins({ scratch, kubeconfig, caFile: join(dir, "ca.crt"), within, access: () => cluster.status() }),
 
     /** Starts it, with localhost/busybox:1 loaded. */
     async start(...flags) {

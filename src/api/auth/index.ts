@@ -7,10 +7,13 @@ import { impersonate } from "./impersonation.ts";
 import { certificateUser } from "./joining.ts";
 import { authorizeNode } from "./node.ts";
 import { authorizeByRoles } from "./rbac.ts";
+import { isWithinScopes, SCOPES } from "./scopes.ts";
 import { reviewToken } from "./tokens.ts";
 
 export function createAuth(context: ApiContext): Auth {
   function authorize(user: User, access: Access): Verdict {
+    if (!isWithinScopes(user, access, context))
+      return { allowed: false, reason: `scopes [${user.extra?.[SCOPES]?.join(" ")}] prevent this action` };
     if (user.groups.includes(MASTERS)) return { allowed: true };
     const node = nodeNameOf(user);
     const asNode = node && "resource" in access ? authorizeNode(node, access, context) : undefined;

@@ -4,6 +4,7 @@ import { Node, Pod, Secret, ServiceAccount } from "../../model/generated/core-v1
 import { keyOf, type KubeObject, type Resource } from "../../model/object.ts";
 import { type ApiContext, perServer } from "../context.ts";
 import type { User } from "../user.ts";
+import { accessTokenHolder, TOKEN_PREFIX } from "./access-tokens.ts";
 import { AUTHENTICATED, serviceAccountGroups, serviceAccountUserName } from "./identities.ts";
 import { bootstrapUser } from "./joining.ts";
 import { JwtKey } from "./jwt.ts";
@@ -85,6 +86,10 @@ export type TokenVerdict = { readonly user: User; readonly audiences: string[] }
 
 /** Whose token this is and for which of the audiences, or why it is no good. */
 export function reviewToken(token: string, context: ApiContext, wanted: readonly string[] = [ISSUER]): TokenVerdict {
+  if (token.startsWith(TOKEN_PREFIX)) {
+    const user = wanted.includes(ISSUER) ? accessTokenHolder(token, context) : "an OAuth token is for the API alone";
+    return typeof user === "string" ? { error: `[invalid bearer token, ${user}]` } : { user, audiences: [ISSUER] };
+  }
   const joining = wanted.includes(ISSUER) && bootstrapUser(token, context);
   if (joining) return { user: joining, audiences: [ISSUER] };
   const claims = signingKeyOf(context).verify(token);

@@ -22,7 +22,8 @@ export function keyOfTarget({ namespace, name = "" }: Operation): ObjectKey {
 /** The object that the path names. Throws a 404. */
 export async function target(operation: Operation): Promise<KubeObject> {
   const object = await operation.storage.get(operation.kind, keyOfTarget(operation));
-  if (!object) throw notFound(operation.kind.resource, operation.name ?? "");
+  if (!object || operation.kind.isShownTo?.(object, operation.request.user) === false)
+    throw notFound(operation.kind.resource, operation.name ?? "");
   return object;
 }
 

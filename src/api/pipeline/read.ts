@@ -16,7 +16,7 @@ export interface Page {
 
 export async function get(operation: Operation): Promise<ApiResponse> {
   const { kind, name = "" } = operation;
-  if (!kind.computed?.list) return present(operation, await target(operation));
+  if (!kind.computed?.list) return present(operation, kind.alias?.(operation) ?? (await target(operation)));
   const object = (await kind.computed.list(operation)).find(selectionOf(operation).mayMatch);
   if (!object) throw notFound(kind.resource, name);
   return present(operation, object);

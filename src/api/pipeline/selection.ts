@@ -38,10 +38,11 @@ export function selectionOf({
     (!namespace || metadata.namespace === namespace) && (name === undefined || metadata.name === name);
   return {
     name,
-    isFiltered: labels.length + fields.length > 0,
+    isFiltered: labels.length + fields.length > 0 || kind.isShownTo !== undefined,
     mayMatch,
     matches: (object) =>
       mayMatch(object) &&
+      kind.isShownTo?.(object, request.user) !== false &&
       labels.every((requirement) => matchesRequirement(requirement, object.metadata.labels)) &&
       fields.every(({ read, equals, value }) => ((read(object) ?? "") === value) === equals),
   };

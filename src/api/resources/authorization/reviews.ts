@@ -12,6 +12,7 @@ import type { Resource } from "../../../model/object.ts";
 import { badRequest } from "../../../model/status.ts";
 import type { Access } from "../../auth/auth.ts";
 import { rulesOf } from "../../auth/rbac.ts";
+import { asReviewedBySelf } from "../../auth/scopes.ts";
 import type { Call, Kind } from "../../kind.ts";
 import { validateLabelTerms, validateValueCount } from "../metadata.ts";
 import { required } from "../rules.ts";
@@ -29,7 +30,10 @@ function accessReviewKind(resource: Resource<SubjectAccessReview>): Kind<Subject
         validate(review, at, isSelf, call);
         if (at.errors.length > 0) throw invalid(resource, "", at.errors);
         const named = { name: spec.user ?? "", uid: spec.uid, groups: spec.groups ?? [], extra: spec.extra };
-        const { allowed, reason } = call.context.auth.authorize(isSelf ? call.request.user : named, accessOf(spec));
+        const { allowed, reason } = call.context.auth.authorize(
+          isSelf ? asReviewedBySelf(call.request.user) : named,
+          accessOf(spec),
+        );
         return { ...review, status: { allowed, reason } };
       },
     },

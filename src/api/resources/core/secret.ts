@@ -2,6 +2,7 @@ import type { Field } from "../../../model/field.ts";
 import { Secret } from "../../../model/generated/core-v1.ts";
 import { isJsonObject, setOwn } from "../../../model/json.ts";
 import type { Kind } from "../../kind.ts";
+import { htpasswdWarnings } from "../../oauth/htpasswd.ts";
 import { count } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
 import { required } from "../rules.ts";
@@ -66,6 +67,7 @@ export const secretKind: Kind<Secret> = {
     if (validateFiles(secret.data, files, "base64") > DATA_LIMIT_BYTES) files.tooLong(DATA_LIMIT_BYTES);
     validateType(secret, at);
   },
+  warnings: htpasswdWarnings,
 
   columns: [
     { name: "Type", cell: ({ type }) => type },

@@ -1,13 +1,21 @@
 import type { Kind } from "../../kind.ts";
 import { buildConfigKind } from "./build/build-config.ts";
 import { buildKind } from "./build/build.ts";
+import { reviewKinds } from "./authorization/reviews.ts";
+import { policyViews } from "./authorization/views.ts";
 import { mirrorKinds } from "./config/mirrors.ts";
 import { imageKinds } from "./image/index.ts";
+import { oauthKinds } from "./oauth/index.ts";
+import { userKinds } from "./user/index.ts";
 
 export const openShiftKinds: Kind[] = [
   buildConfigKind,
   buildKind,
   ...imageKinds,
+  ...policyViews,
+  ...reviewKinds,
+  ...oauthKinds,
+  ...userKinds,
   // Last, so that `images` means those of image.openshift.io.
   ...mirrorKinds,
 ];

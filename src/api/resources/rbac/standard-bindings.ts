@@ -1,5 +1,6 @@
 import { type ClusterRoleBinding, Role, type RoleBinding, type Subject } from "../../../model/generated/rbac-v1.ts";
 import type { Draft } from "../../../model/object.ts";
+import { ADMINISTRATOR } from "../../../model/passwords.ts";
 import { SHARED_NAMESPACE } from "../../../model/projects.ts";
 import { AUTHENTICATED, MASTERS, NODES, SERVICE_ACCOUNTS, UNAUTHENTICATED } from "../../auth/identities.ts";
 import { standardMetadata } from "./standard-roles.ts";
@@ -34,6 +35,7 @@ export function standardClusterRoleBindings(): Draft<ClusterRoleBinding>[] {
     bind("underway:network-policy-enforcer", [group(NODES)]),
 
     bind("cluster-admin", [group("system:cluster-admins"), user("admin")], "cluster-admins"),
+    bind("cluster-admin", [{ kind: "User", apiGroup, name: ADMINISTRATOR }], ADMINISTRATOR),
     bind("cluster-reader", [group("system:cluster-readers")], "cluster-readers"),
     bind("self-provisioner", [group("system:authenticated:oauth")], "self-provisioners"),
     bind("system:openshift:public-info-viewer", [group(AUTHENTICATED), group(UNAUTHENTICATED)]),

@@ -9,6 +9,7 @@ const PARTS = [
   "cluster",
   "console",
   "why",
+  "builder",
   "node",
   "controllers",
   "storage",

@@ -17,17 +17,10 @@ const jsonAsText = {
   },
 };
 
-const { metafile } = await build({
+const settings = {
   absWorkingDir: root,
-  entryPoints: {
-    cli: "src/cli/main.ts",
-    server: "src/cluster/server.ts",
-    agent: "src/cluster/agent.ts",
-    "fake-nodes": "src/cluster/fake-nodes.ts",
-  },
   outdir: "dist",
   bundle: true,
-  splitting: true,
   format: "esm",
   platform: "node",
   target: "node20.19",
@@ -40,7 +33,23 @@ const { metafile } = await build({
   plugins: [jsonAsText],
   logLevel: "warning",
   metafile: true,
-});
+};
+
+const [{ metafile }, builder] = await Promise.all([
+  build({
+    ...settings,
+    splitting: true,
+    entryPoints: {
+      cli: "src/cli/main.ts",
+      server: "src/cluster/server.ts",
+      agent: "src/cluster/agent.ts",
+      "fake-nodes": "src/cluster/fake-nodes.ts",
+    },
+  }),
+  // One file, because it is all that the builder image takes from here.
+  build({ ...settings, entryPoints: { builder: "src/builder/main.ts" } }),
+]);
+const outputs = { ...metafile.outputs, ...builder.metafile.outputs };
 
 // Such an import has named exports when tests run the source, and none in the bundle.
 for (const [file, { imports }] of Object.entries(metafile.inputs)) {
@@ -51,5 +60,5 @@ for (const [file, { imports }] of Object.entries(metafile.inputs)) {
 
 // Old chunks go last, and unchanged ones keep their names, so building again does not pull them from a running cluster.
 for (const name of await readdir(`${root}dist`)) {
-  if (!(`dist/${name}` in metafile.outputs)) await rm(`${root}dist/${name}`, { recursive: true });
+  if (!(`dist/${name}` in outputs)) await rm(`${root}dist/${name}`, { recursive: true });
 }

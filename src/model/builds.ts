@@ -6,6 +6,16 @@ import { isJsonObject } from "./json.ts";
 /** No registry has it: each node puts it together from the machine's own programs. */
 export const BUILDER_IMAGE = "localhost/underway/builder:local";
 
+/** What a machine needs for that image, each from the package of the same name. */
+export const BUILDER_PROGRAMS = ["buildah", "git", "busybox"] as const;
+
+export function lackForBuilds(programs: readonly string[]): string {
+  return `builds need ${programs.join(" and ")}; install ${programs.length > 1 ? "the packages of those names" : "the package of that name"}`;
+}
+
+/** In that image, the certificate authorities that the machine trusts. */
+export const MACHINE_AUTHORITIES = "/underway/authorities.pem";
+
 /** On a build's pod, both as a label and as an annotation. A label's value is cut to 63 characters. */
 export const BUILD_NAME = "openshift.io/build.name";
 

@@ -349,7 +349,7 @@ behaviour(
       securityContext: { seLinuxOptions: { level: "s0" } },
       volumes: [{ name: "v", nfs: { server: "s", path: "/" } }],
     };
-    expect(await warningsFor(t, spec)).toEqual(["hostUsers", "securityContext.seLinuxOptions", "volumes[0].nfs"]);
+    expect(await warningsFor(t, spec)).toEqual(["securityContext.seLinuxOptions", "volumes[0].nfs"]);
   },
   { underwayOnly: "upstream acts on these fields" },
 );

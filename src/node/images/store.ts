@@ -1,7 +1,9 @@
 import { watch } from "node:fs";
+import { BUILDER_IMAGE } from "../../model/builds.ts";
 import type { Clock } from "../../model/clock.ts";
 import type { Dial } from "../../model/dial.ts";
 import { type Log, messageOf } from "../../model/log.ts";
+import type { AssembledImage } from "./builder.ts";
 import { collectImages, holdImage, removeAbandoned } from "./collect.ts";
 import type { Image, Images } from "./images.ts";
 import { Layout } from "./layout.ts";
@@ -29,6 +31,8 @@ export function openImages(options: ImageStoreOptions): Images {
   const listeners = new Set<() => void>();
   const downloads = new Map<string, Promise<void>>();
   const held = new Set<string>();
+  let builder: AssembledImage | undefined;
+  let assembling: Promise<AssembledImage> | undefined;
   /** What has been read since the index last changed. */
   let known: { images?: readonly Image[]; byName: Map<string, Image> } = { byName: new Map() };
   const changed = (): void => {
@@ -40,6 +44,7 @@ export function openImages(options: ImageStoreOptions): Images {
   const list = (): readonly Image[] => (known.images ??= layout.imagesOf(layout.readRecords()));
 
   function find(text: string): Image | undefined {
+    if (text === BUILDER_IMAGE) return builder?.isCurrent() ? builder.image : undefined;
     const name = fullName(parseReference(text));
     const image = known.byName.get(name) ?? read(name);
     if (!image) return undefined;
@@ -61,6 +66,13 @@ export function openImages(options: ImageStoreOptions): Images {
     find,
     list,
     async pull(name, { pullSecrets, signal: cancelled }) {
+      if (name === BUILDER_IMAGE) {
+        assembling ??= import("./builder.ts")
+          .then(({ assembleBuilder }) => assembleBuilder())
+          .finally(() => (assembling = undefined));
+        builder = await assembling;
+        return builder.image;
+      }
       const reference = parseReference(name);
       const { pullImage } = await import("./pull.ts");
       await pullImage(reference, pullSecrets, { layout, downloads, dial, clock, environment }, [signal, cancelled]);

@@ -171,7 +171,8 @@ export class Performer {
     const { hostNetwork = false, hostIPC: hostIpc = false, hostPID, shareProcessNamespace } = pod.spec;
     const podUid = pod.metadata.uid;
     const processes = hostPID ? "node" : shareProcessNamespace ? "pod" : "container";
-    const spec = { podUid, hostname, hostNetwork, hostIpc, processes, limits: podLimits(pod) } as const;
+    const ownUsers = pod.spec.hostUsers === false;
+    const spec = { podUid, hostname, hostNetwork, hostIpc, ownUsers, processes, limits: podLimits(pod) } as const;
     const hostPorts = hostPortsOf(pod).map(({ protocol = "TCP", hostIP, hostPort, containerPort }) => ({
       protocol,
       hostIP,

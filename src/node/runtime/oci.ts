@@ -7,6 +7,8 @@ import type { Identity, RunSpec, Sandbox } from "./runtime.ts";
 /** Where a run is to be made, and with what rights. */
 export interface Setting {
   readonly sandbox: Sandbox;
+  /** Absolute, or relative to the bundle. */
+  readonly rootfs: string;
   readonly user: Identity;
   readonly capabilities: readonly string[];
   readonly seccomp?: object;
@@ -37,9 +39,11 @@ export function ociSpec(spec: RunSpec, setting: Setting): object {
   const masked = !privileged && procMount !== "Unmasked";
   const ownCgroups = setting.cgroupV2 && !privileged ? { cgroup: undefined } : {};
   const propagations = spec.mounts.map(({ propagation }) => PROPAGATION[propagation]);
+  const { ids } = setting.sandbox;
+  const mappings = ids && [{ containerID: 0, hostID: ids.first, size: ids.count }];
   return {
     ociVersion: "1.0.2",
-    root: { path: "rootfs", readonly: readOnlyRootFilesystem },
+    root: { path: setting.rootfs, readonly: readOnlyRootFilesystem },
     hostname: setting.sandbox.hostNetwork ? undefined : setting.sandbox.hostname,
     process: processOf(spec, setting),
     mounts: mountsOf(spec, setting),
@@ -48,6 +52,8 @@ export function ociSpec(spec: RunSpec, setting: Setting): object {
         type,
         path,
       })),
+      uidMappings: mappings,
+      gidMappings: mappings,
       cgroupsPath: setting.cgroupsPath,
       resources: { devices: [{ allow: !!privileged, access: "rwm" }], ...resourcesOf(spec.limits, setting.limitsSwap) },
       devices: setting.devices,
@@ -73,7 +79,7 @@ function processOf({ container, process, oomScoreAdjustment }: RunSpec, { user, 
   };
 }
 
-function mountsOf({ container, mounts }: RunSpec, { files }: Setting): OciMount[] {
+function mountsOf({ container, mounts }: RunSpec, { files, sandbox }: Setting): OciMount[] {
   const hardened = ["nosuid", "noexec", "nodev"];
   const system = [...hardened, container.securityContext?.privileged ? "rw" : "ro"];
   const kernel = (destination: string, type: string, options: string[]): OciMount => ({
@@ -89,9 +95,9 @@ function mountsOf({ container, mounts }: RunSpec, { files }: Setting): OciMount[
     kernel("/dev/mqueue", "mqueue", hardened),
     kernel("/sys", "sysfs", system),
     kernel("/sys/fs/cgroup", "cgroup", [...system, "relatime"]),
-    ...files.map(bind),
+    ...files.map((file) => bind(file, sandbox)),
   ];
-  const volumes = mounts.map(bind);
+  const volumes = mounts.map((mount) => bind(mount, sandbox));
   const isReplaced = ({ destination }: OciMount): boolean =>
     volumes.some(
       (volume) =>
@@ -101,13 +107,17 @@ function mountsOf({ container, mounts }: RunSpec, { files }: Setting): OciMount[
   return [...own.filter((mount) => !isReplaced(mount)), ...volumes].toSorted((a, b) => depthOf(a) - depthOf(b));
 }
 
-function bind(mount: Pick<ContainerMount, "source" | "destination"> & Partial<ContainerMount>): OciMount {
+function bind(
+  mount: Pick<ContainerMount, "source" | "destination"> & Partial<ContainerMount>,
+  { ids }: Sandbox,
+): OciMount {
   const access = mount.recursiveReadOnly ? ["ro", "rro"] : [mount.readOnly ? "ro" : "rw"];
   return {
     destination: posix.resolve("/", mount.destination),
     type: "bind",
     source: mount.source,
-    options: ["rbind", PROPAGATION[mount.propagation ?? "None"], ...access],
+    // In a user namespace the source is read-only already if it should be, and runc may not change its flags.
+    options: ["rbind", PROPAGATION[mount.propagation ?? "None"], ...(ids ? [] : access)],
   };
 }
 
@@ -119,9 +129,11 @@ function resourcesOf({ cpuShares, cpuMillis, memoryBytes, pids }: Limits, limits
   };
 }
 
-function sysctlsOf({ podSecurity }: RunSpec, { hostNetwork }: Sandbox): Record<string, string> {
+function sysctlsOf({ podSecurity }: RunSpec, { hostNetwork, ids }: Sandbox): Record<string, string> {
   // As on OpenShift, every user may ping.
-  const defaults = hostNetwork ? [] : [{ name: "net.ipv4.ping_group_range", value: "0 2147483647" }];
+  const defaults = hostNetwork
+    ? []
+    : [{ name: "net.ipv4.ping_group_range", value: `0 ${(ids?.count ?? 2 ** 31) - 1}` }];
   const all = [...defaults, ...(podSecurity?.sysctls ?? [])];
   return Object.fromEntries(all.map(({ name, value }) => [dottedSysctl(name), value]));
 }

@@ -2,12 +2,20 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Cgroup } from "../../linux/cgroups.ts";
+import type { IdRange } from "../../linux/user-namespaces.ts";
+import { Stage } from "./idmap.ts";
 import { programPath, runcComplaint, runcState, toolEnvironment } from "./tools.ts";
 
 export const REAPER = "reaper";
 const NOBODY = 65_535;
+
+/** The pod's user namespace. It must own the process namespace, or no container could mount `/proc`. */
+interface Users {
+  readonly ids: IdRange;
+  readonly path: string;
+}
 
 /** The id of the pod's process 1, which is started if it does not run. It needs no image: it is the machine's `sleep`. */
 export async function ensureReaper(
@@ -15,12 +23,26 @@ export async function ensureReaper(
   cgroup: Cgroup,
   cgroupsPath: string,
   signal: AbortSignal,
+  users?: Users,
 ): Promise<number> {
   const [running] = cgroup.processes();
   if (running !== undefined) return running;
   rmSync(dir, { recursive: true, force: true });
   mkdirSync(join(dir, "rootfs"), { recursive: true });
-  writeFileSync(join(dir, "config.json"), JSON.stringify(reaperSpec(cgroupsPath)));
+  // Named after the pod. Nobody enters this container later, so the stage can go at once.
+  const stage = new Stage(dirname(dir));
+  try {
+    await stage.remove();
+    if (users) stage.open(users.ids);
+    const rootfs = users ? await stage.map(join(dir, "rootfs"), users.path) : "rootfs";
+    writeFileSync(join(dir, "config.json"), JSON.stringify(reaperSpec(rootfs, cgroupsPath, users)));
+    return await runDetached(dir, signal);
+  } finally {
+    await stage.remove();
+  }
+}
+
+async function runDetached(dir: string, signal: AbortSignal): Promise<number> {
   const args = [...runcState(dir), "--log", join(dir, "log"), "run", "--detach", "--pid-file", "pid", REAPER];
   const child = spawn(programPath("runc"), args, { cwd: dir, env: toolEnvironment(), stdio: "ignore", signal });
   const [code] = (await once(child, "exit")) as [number | null];
@@ -28,11 +50,13 @@ export async function ensureReaper(
   return Number(readFileSync(join(dir, "pid"), "utf8"));
 }
 
-function reaperSpec(cgroupsPath: string): object {
+function reaperSpec(rootfs: string, cgroupsPath: string, users?: Users): object {
+  const mappings = users && [{ containerID: 0, hostID: users.ids.first, size: users.ids.count }];
+  const own = ["mount", "pid", "network", "ipc", "uts"].map((type) => ({ type }));
   const programs = ["/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64"].filter((dir) => existsSync(dir));
   return {
     ociVersion: "1.0.2",
-    root: { path: "rootfs", readonly: true },
+    root: { path: rootfs, readonly: true },
     process: {
       user: { uid: NOBODY, gid: NOBODY },
       // The kernel itself collects the children of a process that ignores SIGCHLD.
@@ -47,6 +71,11 @@ function reaperSpec(cgroupsPath: string): object {
       { destination: "/dev", type: "tmpfs", source: "tmpfs", options: ["nosuid", "mode=755", "size=64k"] },
       ...programs.map((dir) => ({ destination: dir, type: "bind", source: dir, options: ["bind", "ro", "nosuid"] })),
     ],
-    linux: { namespaces: ["mount", "pid", "network", "ipc", "uts"].map((type) => ({ type })), cgroupsPath },
+    linux: {
+      namespaces: users ? [...own, { type: "user", path: users.path }] : own,
+      uidMappings: mappings,
+      gidMappings: mappings,
+      cgroupsPath,
+    },
   };
 }

@@ -15,6 +15,7 @@ import type { ReadonlyTable } from "../../model/table.ts";
 import type { Console } from "../streams/workloads.ts";
 import { writeBundle } from "./bundle.ts";
 import { RuncRefusal, superviseContainer } from "./conmon.ts";
+import { Stage } from "./idmap.ts";
 import type { Setting } from "./oci.ts";
 import { ownBounds } from "./privileges.ts";
 import { ensureReaper, REAPER } from "./reaper.ts";
@@ -175,7 +176,7 @@ class RuncRuntime implements Runtime {
   }
 
   async #processNamespace(
-    { podUid, processes }: Sandbox,
+    { podUid, processes, ids }: Sandbox,
     { target }: RunSpec,
     signal: AbortSignal,
   ): Promise<Setting["namespaces"]> {
@@ -183,8 +184,9 @@ class RuncRuntime implements Runtime {
     if (processes === "pod") {
       const path = `${PODS_CGROUP}/${podUid}/${REAPER}`;
       const dir = this.#sandboxes.path(podUid, REAPER);
+      const users = ids && { ids, path: this.#sandboxes.path(podUid, "user") };
       return {
-        pid: `/proc/${await ensureReaper(dir, this.#cgroup.child(path), this.#cgroup.runtimePath(path), signal)}/ns/pid`,
+        pid: `/proc/${await ensureReaper(dir, this.#cgroup.child(path), this.#cgroup.runtimePath(path), signal, users)}/ns/pid`,
       };
     }
     if (target === undefined) return { pid: undefined };
@@ -204,6 +206,7 @@ class RuncRuntime implements Runtime {
     signal.addEventListener("abort", abandon);
     try {
       const pid = await conmon.next();
+      await new Stage(dir).release();
       // From here on the process may run, so it is never abandoned: that would let it run twice.
       signal.removeEventListener("abort", abandon);
       signal.throwIfAborted();

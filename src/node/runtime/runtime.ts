@@ -1,5 +1,6 @@
 import type { Socket } from "node:net";
 import type { Limits, Usage } from "../../linux/cgroups.ts";
+import type { IdRange } from "../../linux/user-namespaces.ts";
 import type { Container, PodSecurityContext, ResourceRequirements } from "../../model/generated/core-v1.ts";
 import type { Index, ReadonlyTable } from "../../model/table.ts";
 import type { Image } from "../images/images.ts";
@@ -11,6 +12,8 @@ export interface SandboxSpec {
   readonly hostname: string;
   readonly hostNetwork: boolean;
   readonly hostIpc: boolean;
+  /** Whether it has a user namespace. It then shares no namespace with the node. */
+  readonly ownUsers?: boolean;
   /** Whose processes a container sees. */
   readonly processes: "container" | "pod" | "node";
   readonly limits: Limits;
@@ -22,6 +25,8 @@ export interface Sandbox extends SandboxSpec {
   readonly id: string;
   /** Absent for a pod on the node's network. */
   readonly address?: string;
+  /** Of its user namespace. */
+  readonly ids?: IdRange;
 }
 
 /** The result of putting a new sandbox on the network. */

@@ -6,7 +6,9 @@ import { join } from "node:path";
 import type { Cgroup, Limits } from "../../linux/cgroups.ts";
 import { MountFlag, mountTmpfs, unmount } from "../../linux/mount.ts";
 import { createNamespace, isPinned } from "../../linux/namespaces.ts";
+import { createUserNamespace, type IdRange } from "../../linux/user-namespaces.ts";
 import { Table } from "../../model/table.ts";
+import { freeRange } from "./idmap.ts";
 import type { Setting } from "./oci.ts";
 import { readRecord, writeRecord } from "./records.ts";
 import type { Connection, Sandbox, SandboxSpec } from "./runtime.ts";
@@ -18,6 +20,8 @@ export class Sandboxes {
   readonly table = new Table<Sandbox>();
   readonly #dir: string;
   readonly #cgroup: Cgroup;
+  /** By pod UID, from before its sandbox is whole. */
+  readonly #ranges = new Map<string, IdRange>();
 
   /** `cgroup` is the parent of the pods' own. */
   constructor(dir: string, cgroup: Cgroup) {
@@ -28,6 +32,7 @@ export class Sandboxes {
       const sandbox = readRecord<Sandbox>(this.path(podUid, RECORD));
       // Every sandbox pins this one, even if it is not used, so that it shows whether the mounts are still there.
       if (sandbox && isPinned(this.path(podUid, "uts"))) this.table.set(podUid, sandbox);
+      if (sandbox?.ids) this.#ranges.set(podUid, sandbox.ids);
     }
   }
 
@@ -45,6 +50,11 @@ export class Sandboxes {
     if (this.podUids().includes(spec.podUid)) await this.remove(spec.podUid);
     mkdirSync(path("shm"), { recursive: true });
     this.#cgroup.child(spec.podUid).create().setLimits(spec.limits);
+    const ids = spec.ownUsers ? freeRange(spec.podUid, [...this.#ranges.values()]) : undefined;
+    if (ids) {
+      this.#ranges.set(spec.podUid, ids);
+      await createUserNamespace(ids, path);
+    }
     createNamespace("uts", path("uts"));
     if (!spec.hostNetwork) createNamespace("net", path("net"));
     if (!spec.hostIpc) {
@@ -57,7 +67,7 @@ export class Sandboxes {
       writeFileSync(path(name), text);
       chmodSync(path(name), 0o644);
     }
-    const sandbox = { ...spec, id: randomUUID(), address };
+    const sandbox = { ...spec, id: randomUUID(), address, ids };
     // Last, because a sandbox with a record is taken to be whole.
     writeRecord(path(RECORD), sandbox);
     this.table.set(spec.podUid, sandbox);
@@ -75,15 +85,19 @@ export class Sandboxes {
     await this.#cgroup.child(podUid).remove();
     rmSync(this.path(podUid, RECORD), { force: true });
     this.table.set(podUid, undefined);
-    await Promise.all(["net", "ipc", "uts", "shm"].map((name) => unmount(this.path(podUid, name), { lazy: true })));
+    await Promise.all(
+      ["user", "net", "ipc", "uts", "shm"].map((name) => unmount(this.path(podUid, name), { lazy: true })),
+    );
     await rm(this.path(podUid), { recursive: true, force: true });
+    this.#ranges.delete(podUid);
   }
 
   /** What every container of the sandbox joins and mounts. Its process namespace is not among them. */
-  shared({ podUid, hostNetwork, hostIpc }: Sandbox, readOnly: boolean): Pick<Setting, "namespaces" | "files"> {
+  shared({ podUid, hostNetwork, hostIpc, ids }: Sandbox, readOnly: boolean): Pick<Setting, "namespaces" | "files"> {
     const path = (name: string): string => this.path(podUid, name);
     return {
       namespaces: {
+        ...(ids ? { user: path("user") } : {}),
         ...(hostNetwork ? {} : { network: path("net"), uts: path("uts") }),
         ...(hostIpc ? {} : { ipc: path("ipc") }),
       },

@@ -29,6 +29,10 @@ const REFUSED_WITHOUT: Readonly<Record<string, string>> = {
   SYS_TTY_CONFIG: "vhangup",
 };
 
+/** All of those that a capability opens in a user namespace: what it takes to make containers, and nothing of the machine's. */
+const NAMESPACED = `mount umount umount2 pivot_root fsopen fsconfig fsmount fspick move_mount open_tree mount_setattr setns
+  unshare sethostname setdomainname kcmp pidfd_getfd`;
+
 const CLONE_NEWUSER = 0x1000_0000;
 
 /** The `seccomp` part of an OCI spec. Without a profile a container is unconfined, as upstream's default has it. */
@@ -36,8 +40,9 @@ export function seccompOf(
   profile: SeccompProfile | undefined,
   capabilities: readonly string[],
   profileDir: string,
+  inUserNamespace = false,
 ): object | undefined {
-  if (profile?.type === "RuntimeDefault") return defaultProfile(capabilities);
+  if (profile?.type === "RuntimeDefault") return defaultProfile(capabilities, inUserNamespace);
   if (profile?.type !== "Localhost") return undefined;
   const file = join(profileDir, profile.localhostProfile ?? "");
   try {
@@ -47,11 +52,14 @@ export function seccompOf(
   }
 }
 
-function defaultProfile(capabilities: readonly string[]): object {
+function defaultProfile(capabilities: readonly string[], inUserNamespace: boolean): object {
   const words = (text: string): string[] => text.split(/\s+/);
   const holds = (anyOf: string): boolean => words(anyOf).some((name) => capabilities.includes(`CAP_${name}`));
   const refuse = (names: string[], errnoRet: number): object => ({ names, action: "SCMP_ACT_ERRNO", errnoRet });
-  const gated = Object.entries(REFUSED_WITHOUT).flatMap(([anyOf, calls]) => (holds(anyOf) ? [] : words(calls)));
+  const canOpen = (call: string): boolean => !inUserNamespace || words(NAMESPACED).includes(call);
+  const gated = Object.entries(REFUSED_WITHOUT).flatMap(([anyOf, calls]) =>
+    words(calls).filter((call) => !(holds(anyOf) && canOpen(call))),
+  );
   // Every other new namespace takes a capability already. The flags of clone3 cannot be inspected, and a C library that
   // is told it does not exist falls back to clone.
   const newUserNamespace = { index: 0, op: "SCMP_CMP_MASKED_EQ", value: CLONE_NEWUSER, valueTwo: CLONE_NEWUSER };

@@ -6,12 +6,13 @@ import { run } from "../../linux/run.ts";
 const found = new Map<string, string>();
 
 export function programPath(name: string): string {
-  const path = found.get(name) ?? search(name);
+  const path = found.get(name) ?? searchProgram(name);
+  if (!path) throw new Error(`cannot run ${name}: it is not installed, or not on PATH`);
   found.set(name, path);
   return path;
 }
 
-function search(name: string): string {
+export function searchProgram(name: string): string | undefined {
   for (const dir of [...(process.env["PATH"] ?? "").split(delimiter), "/usr/sbin", "/usr/libexec/podman"]) {
     try {
       accessSync(join(dir, name), constants.X_OK);
@@ -20,7 +21,7 @@ function search(name: string): string {
       // Not in this directory.
     }
   }
-  throw new Error(`cannot run ${name}: it is not installed, or not on PATH`);
+  return undefined;
 }
 
 /** Nothing else is passed on: both programs act on variables such as NOTIFY_SOCKET. */

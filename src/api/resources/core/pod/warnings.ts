@@ -48,8 +48,6 @@ function warnOfNoEffect(spec: PodSpec, at: Field, warn: Warn): void {
     }
   });
   if (spec.resourceClaims) ignored(at.child("resourceClaims"));
-  if (spec.hostUsers === false)
-    warn(at.child("hostUsers"), "has no effect on Underway: the pod gets no user namespace");
   for (const name of setFields(spec.securityContext, [...IGNORED_OPTIONS, "seLinuxChangePolicy"]))
     ignored(at.child("securityContext", name));
   eachContainer(spec, at, ({ securityContext, ports, volumeDevices }, container) => {

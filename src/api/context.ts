@@ -23,6 +23,8 @@ export interface ApiSettings {
   readonly serviceCidr: string;
   /** The user ids that projects get, as `first-last/size`. Absent: OpenShift's. */
   readonly uidRange?: string;
+  /** A Route that names no host gets one under this domain. */
+  readonly appsDomain: string;
   /** Where nodes and pods reach this server. */
   readonly advertise: { readonly address: string; readonly port: number };
   /** Where people reach it. */

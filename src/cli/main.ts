@@ -6,6 +6,7 @@ import { MOST_FAKE_NODES, MOST_LOCAL_NODES } from "../cluster/settings.ts";
 import { messageOf } from "../model/log.ts";
 import {
   address,
+  appsDomain,
   durationMs,
   fenceCommand,
   httpsUrl,
@@ -15,6 +16,7 @@ import {
   range,
   wholeNumber,
   withEtcdOptions,
+  withRouterOptions,
 } from "./options.ts";
 
 const EXIT_BAD_USE = 2;
@@ -46,12 +48,16 @@ function onCluster<Options>(
   });
 }
 
-onCluster(
-  program,
-  "up",
-  "start or resume a cluster; returns when a pod can run",
-  async () => (await import("./up.ts")).up,
+withRouterOptions(
+  onCluster(
+    program,
+    "up",
+    "start or resume a cluster; returns when a pod can run",
+    async () => (await import("./up.ts")).up,
+  ),
+  "127.0.0.1",
 )
+  .addOption(appsDomain())
   .option("--nodes <count>", "how many local nodes it has (default: 1, or as before)", wholeNumber(1, MOST_LOCAL_NODES))
   .option("--fake-nodes <count>", "how many nodes that run no containers it has", wholeNumber(0, MOST_FAKE_NODES))
   .addOption(fenceCommand())
@@ -110,10 +116,14 @@ withEtcdOptions(
   .option("--port <port>", "the API's port (default: as before, or 6443)", wholeNumber(1, 65_535))
   .option("--cluster-cidr <range>", "the addresses of a new cluster's pods (default: 10.128.0.0/14)", range(8, 22))
   .option("--service-cidr <range>", "the addresses of a new cluster's Services (default: 172.30.0.0/16)", range(12, 24))
+  .addOption(appsDomain())
   .addOption(fenceCommand())
   .addOption(profile());
 
-onCluster(program, "agent", "run this machine as a node", async () => (await import("./agent.ts")).agent)
+withRouterOptions(
+  onCluster(program, "agent", "run this machine as a node", async () => (await import("./agent.ts")).agent),
+  "the node's address",
+)
   .addOption(new Option("--server <url>", "the server to join").env("UNDERWAY_SERVER").argParser(httpsUrl))
   .addOption(new Option("--token <token>", "from `token create`; not needed once joined").env("UNDERWAY_TOKEN"))
   .option("--name <name>", "the node's name, for good (default: the host's name)")

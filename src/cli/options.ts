@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { ReplaceablePart } from "../controllers/index.ts";
 import { parseIPv4 } from "../model/ip.ts";
+import { dnsSubdomain } from "../model/names.ts";
 
 export function notEmpty(text: string): string {
   if (text === "") throw new InvalidArgumentError("It must name a directory.");
@@ -92,4 +93,24 @@ export function withEtcdOptions(command: Command): Command {
     .option("--etcd-ca <file>", "the CA that signed the members' certificates", existingFile)
     .option("--etcd-cert <file>", "the client certificate to present to them", existingFile)
     .option("--etcd-key <file>", "its private key", existingFile);
+}
+
+export function appsDomain(): Option {
+  const parse = (text: string): string => {
+    if (dnsSubdomain(text).length === 0 && text.includes(".") && parseIPv4(text) === undefined) return text;
+    throw new InvalidArgumentError("It must be a domain in lower case, such as apps.example.com.");
+  };
+  return new Option("--apps-domain <domain>", "the domain of Routes' hosts (default: apps.localhost)").argParser(parse);
+}
+
+function listenAddress(text: string): string {
+  if (parseIPv4(text) !== undefined) return text;
+  throw new InvalidArgumentError("It must be an IPv4 address of this machine, or 0.0.0.0 for all of them.");
+}
+
+export function withRouterOptions(command: Command, usualAddress: string): Command {
+  return command
+    .option("--router-address <address>", `where Routes are served (default: ${usualAddress})`, listenAddress)
+    .option("--http-port <port>", "the router's port for HTTP (default: 80)", wholeNumber(1, 65_535))
+    .option("--https-port <port>", "the router's port for HTTPS (default: 443)", wholeNumber(1, 65_535));
 }

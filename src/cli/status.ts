@@ -4,6 +4,7 @@ import { hasEgress } from "../cluster/egress.ts";
 import { faultOf } from "../cluster/faults.ts";
 import { readPasswords } from "../cluster/logins.ts";
 import { obstacle } from "../cluster/readiness.ts";
+import { routeUrls } from "../cluster/router.ts";
 import {
   type ClusterSettings,
   componentNames,
@@ -12,6 +13,7 @@ import {
   serverAddress,
 } from "../cluster/settings.ts";
 import { stateOf } from "../cluster/supervisor.ts";
+import { LOOPBACK } from "../model/load-balancer.ts";
 import { print, printTable } from "./output.ts";
 
 export async function status(dir: ClusterDir, { output }: { readonly output: "text" | "json" }): Promise<void> {
@@ -24,11 +26,14 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
   });
   const isStopped = components.every(({ state }) => state === "stopped");
   const problem = isStopped ? undefined : await firstProblem(dir, settings);
+  const { appsDomain, routerAddress: address = LOOPBACK, httpPort, httpsPort } = settings;
   const report = {
     state: isStopped ? "stopped" : problem ? "degraded" : "ready",
     problem,
     dir: dir.path,
     api: publishedUrl(settings),
+    // On machines, each agent chooses where it listens.
+    router: { appsDomain, ...(settings.machine ? {} : { address, httpPort, httpsPort }), caFile: dir.caCert },
     kubeconfig: dir.kubeconfig,
     passwords: readPasswords(dir),
     profile: settings.profile,
@@ -41,6 +46,8 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
   printTable([
     ["Cluster", problem ? `${report.state}: ${problem}` : report.state],
     ["API", report.api],
+    ["Routes", settings.machine ? `*.${appsDomain}, at each node` : routeUrls(settings)],
+    ["CA", dir.caCert],
     ["Kubeconfig", report.kubeconfig],
     ["Profile", report.profile],
     ...(report.without.length > 0 ? [["Without", report.without.join(", ")]] : []),

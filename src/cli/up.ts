@@ -1,5 +1,6 @@
 import type { ClusterDir } from "../cluster/directory.ts";
 import * as lifecycle from "../cluster/lifecycle.ts";
+import { routeUrls } from "../cluster/router.ts";
 import { componentNames, publishedUrl } from "../cluster/settings.ts";
 import { loginLines } from "./logins.ts";
 import { print, say, shellQuote } from "./output.ts";
@@ -22,6 +23,7 @@ export async function up(dir: ClusterDir, { port, foreground, ...options }: Opti
     `  export KUBECONFIG=${shellQuote(dir.kubeconfig)}`,
     ...loginLines(dir, settings),
   );
+  say(`Routes answer at ${routeUrls(settings)}.`);
   if (settings.without.length > 0) say(`It runs without its ${settings.without.join(" and ")}: start yours.`);
   if (!foreground) return;
 

@@ -8,6 +8,7 @@ import { credentialOf } from "./credentials.ts";
 import { type Daemon, runDaemon } from "./daemon.ts";
 import { furnishNode } from "./node-mounts.ts";
 import { nodeSettings } from "./node-settings.ts";
+import { localRouterSettings } from "./router.ts";
 import { FABRIC_API_PORT, serverAddress } from "./settings.ts";
 import { descriptorPath, Inherited } from "./supervisor.ts";
 
@@ -19,7 +20,7 @@ function localSettings({ name, dir, settings, credentials }: Daemon): NodeSettin
 
 await runDaemon(async (daemon) => {
   const { clock, log, signal } = daemon;
-  const settings = localSettings(daemon);
+  const settings = { ...localSettings(daemon), router: localRouterSettings(daemon) };
   mkdirSync(settings.dir, { recursive: true, mode: 0o700 });
   await furnishNode(settings.name, settings.dir, settings.cgroup);
   const server = `https://${serverAddress(daemon.settings)}:${FABRIC_API_PORT}`;

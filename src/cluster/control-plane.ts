@@ -41,6 +41,7 @@ function apiSettings(daemon: Daemon): ApiSettings {
   return {
     profile: settings.profile,
     serviceCidr: settings.serviceCidr,
+    appsDomain: settings.appsDomain,
     advertise: { address: serverAddress(settings), port: settings.machine ? settings.apiPort : FABRIC_API_PORT },
     publishedUrl: publishedUrl(settings),
     caCert: credentials.ca.cert,
@@ -92,6 +93,8 @@ export async function startControlPlane(daemon: Daemon, placement: Placement): P
     caCert,
     caKey: credentials.ca.key,
     serviceCidr: settings.serviceCidr,
+    appsDomain: settings.appsDomain,
+    clusterDomain: settings.clusterDomain,
     joinCidr: settings.machine && settings.clusterCidr,
     controlPlaneNode: settings.nodes[0]?.name,
     fencers: fencersOf(dir, settings.fenceCommand),

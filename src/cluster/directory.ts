@@ -16,6 +16,7 @@ export class ClusterDir {
   readonly credentials: string;
   readonly kubeconfig: string;
   /** For `oc login --certificate-authority`. */
+  /** The CA's certificate alone, for clients such as curl. */
   readonly caCert: string;
   readonly store: string;
   readonly images: string;

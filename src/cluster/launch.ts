@@ -13,7 +13,8 @@ import type { ClusterDir } from "./directory.ts";
 import { firewallWarning, hasDefaultRoute, hasEgress, openEgress } from "./egress.ts";
 import { attachNode, buildFabric, routeServices, setNodeLink } from "./fabric.ts";
 import { hasFault, soundNodes } from "./faults.ts";
-import { writeRecord } from "./files.ts";
+import { readIfPresent, writePrivately, writeRecord } from "./files.ts";
+import { openRouterSockets, type RouterSockets } from "./router.ts";
 import {
   type ClusterSettings,
   componentNames,
@@ -22,6 +23,7 @@ import {
   SERVER,
   type LocalNode,
   readSettings,
+  type RouterWishes,
   serverAddress,
   USUAL_API_PORT,
 } from "./settings.ts";
@@ -33,6 +35,8 @@ export interface Launch {
   readonly settings: ClusterSettings;
   /** The API's port was asked for, so no other will do. */
   readonly portIsFixed: boolean;
+  /** The same goes for those of the router's that are here. */
+  readonly router?: RouterWishes;
   say(line: string): void;
 }
 
@@ -51,11 +55,15 @@ export async function launch(plan: Launch): Promise<string[]> {
 
   const fabricFd = survivor ? openSync(survivor, "r") : openNewNamespace("net");
   const fabric = descriptorPath(fabricFd);
+  const nodes = settings.nodes.filter(({ name }) => stopped.includes(name));
+  let router: RouterSockets | undefined;
   try {
     if (!survivor) buildFabric(fabric, settings);
-    if (stopped.includes(SERVER)) await launchServer(plan, cgroup, fabricFd);
-    else storeAccess(dir, settings, readCredentials(dir));
-    for (const node of settings.nodes) if (stopped.includes(node.name)) await launchNode(plan, cgroup, fabricFd, node);
+    if (nodes.length > 0) router = openRouterSockets(dir, settings, plan.router ?? {});
+    const published = { ...settings, ...router?.ports };
+    if (stopped.includes(SERVER)) await launchServer({ ...plan, settings: published }, cgroup, fabricFd);
+    else storeAccess(dir, published, readCredentials(dir));
+    if (router) for (const node of nodes) await launchNode(plan, cgroup, fabricFd, node, router);
     if (stopped.includes(FAKE_NODES)) {
       const component = { wrapper: [], networkNamespace: fabric, inherits: [fabricFd] };
       await supervise(dir, cgroup, { name: FAKE_NODES, entry: FAKE_NODES, ...component });
@@ -68,7 +76,7 @@ export async function launch(plan: Launch): Promise<string[]> {
     }
     return stopped;
   } finally {
-    closeSync(fabricFd);
+    for (const fd of [fabricFd, ...Object.values(router?.descriptors ?? {})]) closeSync(fd);
   }
 }
 
@@ -92,6 +100,7 @@ export function storeAccess(dir: ClusterDir, settings: ClusterSettings, old: Cre
   const credentials = renewed(old, settings, Date.now());
   if (!isDeepStrictEqual({ ...old, ...credentials }, old)) writeRecord(dir.credentials, credentials);
   if (!isDeepStrictEqual({ ...stored, ...settings }, stored)) writeRecord(dir.settings, settings);
+  if (readIfPresent(dir.caCert) !== credentials.ca.cert) writePrivately(dir.caCert, credentials.ca.cert);
   writeKubeconfig(dir, adminAccess(settings, credentials), old && adminAccess(stored, old));
 }
 
@@ -106,7 +115,13 @@ function publish({ settings, portIsFixed }: Launch): ReturnType<typeof openListe
   throw new Error(`Port ${settings.apiPort} on 127.0.0.1 is taken; free it, or leave out --port to get a free one.`);
 }
 
-async function launchNode({ dir, settings }: Launch, cgroup: Cgroup, fabricFd: number, node: LocalNode): Promise<void> {
+async function launchNode(
+  { dir, settings }: Launch,
+  cgroup: Cgroup,
+  fabricFd: number,
+  node: LocalNode,
+  { descriptors }: RouterSockets,
+): Promise<void> {
   const nodeFd = openNewNamespace("net");
   const hostFd = openSync("/proc/self/ns/net", "r");
   try {
@@ -117,7 +132,7 @@ async function launchNode({ dir, settings }: Launch, cgroup: Cgroup, fabricFd: n
       entry: "agent",
       wrapper: ["unshare", "--uts", "--mount", "--propagation=slave"],
       networkNamespace: descriptorPath(nodeFd),
-      inherits: [fabricFd, hostFd],
+      inherits: [fabricFd, hostFd, descriptors.http, descriptors.https],
     });
   } finally {
     closeSync(nodeFd);

@@ -16,8 +16,10 @@ import {
   newSettings,
   readSettings,
   requireRole,
+  type RouterWishes,
   withFakeNodes,
   withNodeCount,
+  withRouter,
 } from "./settings.ts";
 import { CONTAINER_GRACE_MS, dismiss, removeDirectories, removeFiles, stopCluster } from "./stop.ts";
 import { supervisorOf } from "./supervisor.ts";
@@ -25,7 +27,7 @@ import { supervisorOf } from "./supervisor.ts";
 type Say = (line: string) => void;
 
 /** What is left out stays as it was at the last start. */
-export interface Wishes {
+export interface Wishes extends RouterWishes {
   readonly profile?: Profile;
   readonly offline?: boolean;
   readonly without?: ClusterSettings["without"];
@@ -53,13 +55,20 @@ export async function up(dir: ClusterDir, wishes: Wishes, say: Say, signal: Abor
     const wasRunning = isRunning(dir, stored);
     const { profile = stored.profile, offline = stored.offline, apiPort = stored.apiPort } = wishes;
     const { fakeNodes = stored.fakeNodes, fenceCommand = stored.fenceCommand } = wishes;
-    const changed = { ...stored, profile, offline, apiPort, fenceCommand, without: wishes.without ?? stored.without };
+    const changed = {
+      ...withRouter(stored, wishes),
+      profile,
+      offline,
+      apiPort,
+      fenceCommand,
+      without: wishes.without ?? stored.without,
+    };
     if (wasRunning && !isDeepStrictEqual(changed, stored)) {
       throw new Error('The cluster is running with other options; run "underway down" first to change them.');
     }
     const settings = withNodeCount(withFakeNodes(changed, fakeNodes), wishes.nodes ?? stored.nodes.length);
     try {
-      const launched = await launch({ dir, settings, portIsFixed: wishes.apiPort !== undefined, say });
+      const launched = await launch({ dir, settings, portIsFixed: wishes.apiPort !== undefined, router: wishes, say });
       const started = readSettings(dir);
       await untilReady(dir, started, launched, { say, signal });
       return started;

@@ -1,6 +1,8 @@
 import type { ReplaceablePart } from "../controllers/index.ts";
 import { addressIn, parseCidr } from "../model/ip.ts";
 import type { Profile } from "../model/profile.ts";
+import { DEFAULT_APPS_DOMAIN } from "../model/routes.ts";
+import { USUAL_PORTS } from "../node/router/settings.ts";
 import type { ClusterDir } from "./directory.ts";
 import { readRecord } from "./files.ts";
 
@@ -53,6 +55,18 @@ export function etcdAccessOf(wishes: EtcdWishes, old: EtcdAccess | undefined): E
   return urls && { urls, caFile, certFile, keyFile };
 }
 
+export type RouterWishes = Partial<Pick<ClusterSettings, "appsDomain" | "routerAddress" | "httpPort" | "httpsPort">>;
+
+const USUAL_ROUTER = { appsDomain: DEFAULT_APPS_DOMAIN, httpPort: USUAL_PORTS.http, httpsPort: USUAL_PORTS.https };
+
+/** What is left out stays as it was. */
+export function withRouter(settings: ClusterSettings, wishes: RouterWishes): ClusterSettings {
+  const { appsDomain = settings.appsDomain, routerAddress = settings.routerAddress } = wishes;
+  const { httpPort = settings.httpPort, httpsPort = settings.httpsPort } = wishes;
+  if (httpPort === httpsPort) throw new Error(`The router cannot have port ${httpPort} for both HTTP and HTTPS.`);
+  return { ...settings, appsDomain, httpPort, httpsPort, ...(routerAddress && { routerAddress }) };
+}
+
 /** All ranges live in the cluster's own network namespaces, so clusters side by side can have the same ones. */
 export interface ClusterSettings {
   /** Absent for a local cluster. */
@@ -66,6 +80,12 @@ export interface ClusterSettings {
   readonly without: readonly ReplaceablePart[];
   /** Where the API was last published on the host's loopback address. */
   readonly apiPort: number;
+  readonly appsDomain: string;
+  /** Where the router listens, if not on loopback or, on a machine, at the node's address. */
+  readonly routerAddress?: string;
+  /** Where it was last published. */
+  readonly httpPort: number;
+  readonly httpsPort: number;
   readonly fabricCidr: string;
   readonly clusterCidr: string;
   readonly serviceCidr: string;
@@ -83,6 +103,7 @@ export function newSettings(): ClusterSettings {
     offline: false,
     without: [],
     apiPort: USUAL_API_PORT,
+    ...USUAL_ROUTER,
     ...ranges,
     clusterDomain: "cluster.local",
     nodes: [localNode(ranges, 1)],
@@ -129,7 +150,7 @@ export function withFakeNodes(settings: ClusterSettings, fakeNodes: number): Clu
 
 export function readSettings(dir: ClusterDir): ClusterSettings {
   dir.requireCluster();
-  const optional = { without: [], fakeNodes: 0, fenceCommand: "" };
+  const optional = { ...USUAL_ROUTER, without: [], fakeNodes: 0, fenceCommand: "" };
   return { ...optional, ...(readRecord(dir.settings) as Omit<ClusterSettings, keyof typeof optional>) };
 }
 

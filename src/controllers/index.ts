@@ -42,6 +42,9 @@ export interface ControllerSettings {
   readonly caCert: string;
   readonly caKey: string;
   readonly serviceCidr: string;
+  /** `apps.localhost` and `cluster.local`, unless given. */
+  readonly appsDomain?: string;
+  readonly clusterDomain?: string;
   /** If machines may join: the range from which each gets one for its pods. */
   readonly joinCidr?: string;
   /** Without them claims are bound to existing volumes only. */

@@ -1,4 +1,5 @@
 import type { Profile } from "../model/profile.ts";
+import type { RouterSettings } from "./router/settings.ts";
 
 export interface NodeSettings {
   readonly name: string;
@@ -20,6 +21,8 @@ export interface NodeSettings {
   /** The name of the cgroup under which all of the node's pods live. See `linux/cgroups.ts`. */
   readonly cgroup: string;
   readonly maxPods: number;
+  /** Absent on a node of another control plane. */
+  readonly router?: RouterSettings;
   /** The cluster's CA, and the node's certificate and key, as PEM. The certificate serves as client and as server. */
   readonly credentials: { readonly caCert: string; readonly cert: string; readonly key: string };
 }

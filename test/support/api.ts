@@ -59,6 +59,7 @@ export async function startTestApi({
   const settings = {
     profile,
     serviceCidr,
+    appsDomain: "apps.localhost",
     advertise: { address, port: 6443 },
     get publishedUrl() {
       return http.server;

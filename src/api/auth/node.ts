@@ -1,10 +1,12 @@
 // What a node's agent may ask for: its own objects, and what its own pods use. NodeRestriction checks what it writes.
 import { PersistentVolumeClaim, Pod } from "../../model/generated/core-v1.ts";
+import { Route } from "../../model/generated/openshift-route-v1.ts";
 import type { PolicyRule } from "../../model/generated/rbac-v1.ts";
 import { VolumeAttachment } from "../../model/generated/storage-v1.ts";
 import { NODE_LEASE_NAMESPACE } from "../../model/nodes.ts";
 import { keyOf } from "../../model/object.ts";
 import { claimsOf, podInputs } from "../../model/pod.ts";
+import { byLentSecret, DEFAULT_CERTIFICATE, ROUTER_SERVICE_CA } from "../../model/routes.ts";
 import { parseFieldSelector } from "../../model/selectors.ts";
 import type { Index } from "../../model/table.ts";
 import type { ApiContext } from "../context.ts";
@@ -70,7 +72,8 @@ function confine(node: string, access: ResourceAccess, context: ApiContext): str
     case "secrets":
     case "serviceaccounts":
     case "persistentvolumeclaims":
-      return name ? unlessRelated(isUsed(resource, keyOf({ namespace, name }))) : "No Object name found";
+      if (!name) return "No Object name found";
+      return unlessRelated([isUsed, isRouters].some((holds) => holds(resource, keyOf({ namespace, name }), context)));
     case "persistentvolumes": {
       const claims = context.table(PersistentVolumeClaim).lookup(byVolumeName, name ?? "");
       return unlessRelated(claims.some(({ metadata }) => isUsed("persistentvolumeclaims", keyOf(metadata))));
@@ -97,6 +100,12 @@ function confine(node: string, access: ResourceAccess, context: ApiContext): str
     default:
       return undefined;
   }
+}
+
+/** Every node is a router, and so needs the certificates that Routes are served with, and the service CA's. */
+function isRouters(plural: string, key: string, context: ApiContext): boolean {
+  if (plural !== "secrets") return plural === "configmaps" && key === keyOf(ROUTER_SERVICE_CA);
+  return key === keyOf(DEFAULT_CERTIFICATE) || context.table(Route).lookup(byLentSecret, key).length > 0;
 }
 
 /** A selector that cannot be read narrows nothing, and a `get` ignores its selector. */

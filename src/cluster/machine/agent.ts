@@ -12,7 +12,8 @@ import type { NodeSettings } from "../../node/settings.ts";
 import type { ClusterDir } from "../directory.ts";
 import { nodeSettings } from "../node-settings.ts";
 import { requirePrerequisites } from "../prerequisites.ts";
-import { AGENT, AGENT_PORT, newSettings } from "../settings.ts";
+import { routerSettings } from "../router.ts";
+import { AGENT, AGENT_PORT, newSettings, type RouterWishes, withRouter } from "../settings.ts";
 import { ownAddress, requireFreePort, requireOutside } from "./addresses.ts";
 import { type Applicant, keepCertificates } from "./certificates.ts";
 import { claimHost, requireUnclaimedHost } from "./footprint.ts";
@@ -23,7 +24,7 @@ import { identityKey, type Membership, readGuest, readMembership, writeMembershi
 import { KnownServers } from "./servers.ts";
 import { parseToken } from "./token.ts";
 
-export interface AgentWishes extends Partial<GuestWishes> {
+export interface AgentWishes extends Partial<GuestWishes>, RouterWishes {
   readonly server?: string;
   readonly token?: string;
   readonly name?: string;
@@ -57,7 +58,7 @@ export async function runAgent(dir: ClusterDir, wishes: AgentWishes, say: Say): 
         address = fixed ?? ownAddress("--address", new URL(way.server).hostname);
         requireUnclaimedHost(dir);
         requireFreePort(address, AGENT_PORT, "stop the other agent or kubelet on this machine");
-        return { ...newSettings(), nodes: [], machine: { role: AGENT, address: fixed } };
+        return { ...withRouter(stored ?? newSettings(), wishes), nodes: [], machine: { role: AGENT, address: fixed } };
       },
       start: (foreground) =>
         way.run({ name, key: identityKey(dir), machine: `the host ${hostname()} at ${address}` }, address, foreground),
@@ -137,8 +138,9 @@ async function runMember(
       for (const each of [client, heartbeatClient]) each.close();
     },
   });
+  const router = routerSettings(withRouter(foreground.settings, { appsDomain: membership.appsDomain }), address);
   await startAgent({
-    settings: nodeSettings(dir, AGENT, membership, { name, address, podCidr: first.podCidr }, serving()),
+    settings: { ...nodeSettings(dir, AGENT, membership, { name, address, podCidr: first.podCidr }, serving()), router },
     renewedCredentials: credentials,
     annotations: { [NODE_IDENTITY]: keyIdOfKey(key), [MACHINE]: machine },
     client,

@@ -60,9 +60,10 @@ async function joinOnce(server: string, token: JoinToken, applicant: Applicant):
 }
 
 export async function readFacts(client: Client): Promise<ClusterFacts> {
-  const { profile, clusterCidr, serviceCidr, clusterDomain } = (await client.get(ConfigMap, CLUSTER_FACTS)).data ?? {};
+  const { profile, clusterCidr, serviceCidr, clusterDomain, appsDomain } =
+    (await client.get(ConfigMap, CLUSTER_FACTS)).data ?? {};
   if (!clusterCidr || !serviceCidr || !clusterDomain) throw new Error(`the ConfigMap ${CLUSTER_FACTS.name} is damaged`);
-  return { profile: profile === "upstream" ? profile : "default", clusterCidr, serviceCidr, clusterDomain };
+  return { profile: profile === "upstream" ? profile : "default", clusterCidr, serviceCidr, clusterDomain, appsDomain };
 }
 
 /** Sends nothing. Showing the CA proves nothing either: the connections that follow are verified against it. */

@@ -15,6 +15,7 @@ export interface ClusterFacts {
   readonly clusterCidr: string;
   readonly serviceCidr: string;
   readonly clusterDomain: string;
+  readonly appsDomain?: string;
 }
 
 /** Stored when the machine has joined. Its name never changes after that. */

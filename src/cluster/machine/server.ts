@@ -30,6 +30,7 @@ export interface ServerWishes extends EtcdWishes {
   readonly fenceCommand?: string;
   readonly clusterCidr?: string;
   readonly serviceCidr?: string;
+  readonly appsDomain?: string;
 }
 
 export async function runServer(dir: ClusterDir, wishes: ServerWishes, say: Say): Promise<ClusterSettings> {
@@ -93,6 +94,7 @@ function settingsOf(stored: ClusterSettings | undefined, wishes: ServerWishes): 
   return {
     ...old,
     apiPort: port,
+    appsDomain: wishes.appsDomain ?? old.appsDomain,
     profile,
     fenceCommand,
     clusterCidr,
@@ -112,8 +114,8 @@ async function prepareForJoining(client: Client, settings: ClusterSettings): Pro
     roleRef: { apiGroup: Role.group, kind, name },
     subjects: groups.map((group) => ({ apiGroup: Role.group, kind: "Group", name: group })),
   });
-  const { profile, clusterCidr, serviceCidr, clusterDomain } = settings;
-  await apply(ConfigMap, CLUSTER_FACTS, { data: { profile, clusterCidr, serviceCidr, clusterDomain } });
+  const { profile, clusterCidr, serviceCidr, clusterDomain, appsDomain } = settings;
+  await apply(ConfigMap, CLUSTER_FACTS, { data: { profile, clusterCidr, serviceCidr, clusterDomain, appsDomain } });
   await apply(Role, CLUSTER_FACTS, {
     rules: [{ verbs: ["get"], apiGroups: [""], resources: ["configmaps"], resourceNames: [CLUSTER_FACTS.name] }],
   });

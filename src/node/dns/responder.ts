@@ -13,7 +13,7 @@ import {
   type Reply,
   type Transport,
 } from "./messages.ts";
-import { isClusterName, resolve, type Zone } from "./zone.ts";
+import { isClusterName, resolve, resolveRouteHost, type Zone } from "./zone.ts";
 
 /** Takes a query's bytes and gives the reply's, if it deserves one. */
 export type Responder = (bytes: Buffer, transport: Transport) => Promise<Buffer | undefined>;
@@ -55,6 +55,8 @@ export function createResponder(environment: NetworkEnvironment): Responder {
     if (!question) return encodeReply(query, { rcode: problem });
     if (isClusterName(question.name, zone))
       return encodeReply(query, await answer(query, question.name, question.type));
+    const route = settings.router && resolveRouteHost(question, settings.router.appsDomain, settings.dnsAddress);
+    if (route) return encodeReply(query, { answers: route, rcode: Rcode.ok, isAuthoritative: true });
     return (await forwarder.ask(bytes, transport)) ?? encodeReply(query, { rcode: Rcode.serverFailure });
   };
 }

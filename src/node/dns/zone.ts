@@ -64,6 +64,16 @@ export function resolve(name: string, type: string, zone: Zone, aliasesLeft: num
   return { exists: true, answers, additionals };
 }
 
+/** Undefined outside the apps domain: a Route may claim any host, and must not draw other projects' traffic by that. */
+export function resolveRouteHost(
+  { name, type }: { name: string; type: string },
+  appsDomain: string,
+  router: string,
+): Answer[] | undefined {
+  if (!name.toLowerCase().endsWith(`.${appsDomain}`)) return undefined;
+  return type === "A" || type === "ANY" ? addressRecords(name, [router]) : [];
+}
+
 /** Undefined if there is no such name. */
 function recordsAt(name: string, zone: Zone): Answer[] | undefined {
   const address = reversed(name);

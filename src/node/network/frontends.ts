@@ -91,24 +91,33 @@ function externalAddressesOf({ spec, status }: Service, { port, protocol = "TCP"
 }
 
 interface Candidate extends Backend {
-  readonly isHere: boolean;
+  readonly nodeName?: string;
   readonly isReady: boolean;
 }
 
-function outcomesOf(
-  { name = "", protocol = "TCP" }: ServicePort,
-  slices: readonly EndpointSlice[],
-  node: ThisNode,
-): { anywhere: Outcome; here: Outcome } {
-  const candidates = slices.flatMap((slice): Candidate[] => {
+function candidatesOf({ name = "", protocol = "TCP" }: ServicePort, slices: readonly EndpointSlice[]): Candidate[] {
+  return slices.flatMap((slice): Candidate[] => {
     const port = slice.ports?.find((each) => (each.name ?? "") === name && (each.protocol ?? "TCP") === protocol)?.port;
     if (!isPort(port)) return [];
     return endpointsIn(slice)
       .filter((each) => isReady(each) || (each.conditions?.terminating && (each.conditions.serving ?? true)))
-      .map((each) => ({ address: each.address, port, isHere: each.nodeName === node.name, isReady: isReady(each) }));
+      .map((each) => ({ address: each.address, port, nodeName: each.nodeName, isReady: isReady(each) }));
   });
+}
+
+/** Where a Service's port leads, on any node. The router asks this too, so a Route and its Service always agree. */
+export function backendsAt(port: ServicePort, slices: readonly EndpointSlice[]): Backend[] {
+  return bestOf(candidatesOf(port, slices));
+}
+
+function outcomesOf(
+  port: ServicePort,
+  slices: readonly EndpointSlice[],
+  node: ThisNode,
+): { anywhere: Outcome; here: Outcome } {
+  const candidates = candidatesOf(port, slices);
   if (candidates.length === 0) return { anywhere: "refuse", here: "refuse" };
-  const local = candidates.filter(({ isHere }) => isHere);
+  const local = candidates.filter(({ nodeName }) => nodeName === node.name);
   return { anywhere: bestOf(candidates), here: local.length > 0 ? bestOf(local) : "drop" };
 }
 

@@ -2,17 +2,19 @@ import { Service } from "../../model/generated/core-v1.ts";
 import { isPublishable } from "../../model/load-balancer.ts";
 import { messageOf } from "../../model/log.ts";
 import { serveDns } from "../dns/server.ts";
+import { startRouter } from "../router/index.ts";
 import type { NetworkEnvironment } from "./environment.ts";
 import type { PodNetwork } from "./network.ts";
 import { Nftables } from "./nft.ts";
 import { openPodNetwork } from "./pod-network.ts";
 import { serveServices } from "./services.ts";
 
-/** Starts the pod network, its policies, Services and DNS. It needs no answer from the API to return. */
+/** Starts the pod network, its policies, Services, DNS and the router. It needs no answer from the API to return. */
 export async function startNetwork(environment: NetworkEnvironment): Promise<PodNetwork> {
   const nftables = new Nftables(environment);
   const network = await openPodNetwork(environment, nftables);
   await serveDns(environment);
+  if (environment.settings.router) await startRouter(environment, environment.settings.router);
   void serveServices(environment, nftables);
   void publishWhenAsked(environment);
   return network;

@@ -1,4 +1,5 @@
 // The nftables table for pods: their way out, and their host ports. It depends on nothing that the API says. Pure.
+import { PORTS_FOR_PODS, SCHEMES, USUAL_PORTS } from "../router/settings.ts";
 import { BRIDGE } from "./bridge.ts";
 import type { Lease } from "./leases.ts";
 import type { HostPort } from "./network.ts";
@@ -35,7 +36,14 @@ export function podRules(leases: Iterable<Lease>, ranges: Ranges): Ruleset {
       `${translate} meta l4proto . th dport map @ports-on-all-addresses`,
     ],
   });
-  const toThisNode = [`ip daddr != ${dnsAddress} fib daddr type local jump host-ports`];
+  const toThisNode = [
+    `ip daddr != ${dnsAddress} fib daddr type local jump host-ports`,
+    // To pods, the hosts of Routes are at the address of cluster DNS, which each node has.
+    ...SCHEMES.map(
+      (scheme) =>
+        `ip daddr ${dnsAddress} tcp dport ${USUAL_PORTS[scheme]} dnat to ${dnsAddress}:${PORTS_FOR_PODS[scheme]}`,
+    ),
+  ];
   for (const hook of ["prerouting", "output"])
     chains.set(`nat-${hook}`, { hook: `type nat hook ${hook} priority -99;`, rules: toThisNode });
   chains.set("nat-postrouting", {

@@ -7,6 +7,7 @@ import { mirrorKinds } from "./config/mirrors.ts";
 import { imageKinds } from "./image/index.ts";
 import { oauthKinds } from "./oauth/index.ts";
 import { userKinds } from "./user/index.ts";
+import { routeKind } from "./route/route.ts";
 
 export const openShiftKinds: Kind[] = [
   buildConfigKind,
@@ -16,6 +17,7 @@ export const openShiftKinds: Kind[] = [
   ...reviewKinds,
   ...oauthKinds,
   ...userKinds,
+  routeKind,
   // Last, so that `images` means those of image.openshift.io.
   ...mirrorKinds,
 ];

@@ -33,6 +33,7 @@ export function standardClusterRoleBindings(): Draft<ClusterRoleBinding>[] {
     // An agent is also its node's Service proxy and DNS server.
     bind("system:node-proxier", [group(NODES)], "underway:node-proxier"),
     bind("underway:network-policy-enforcer", [group(NODES)]),
+    bind("underway:router", [group(NODES)]),
 
     bind("cluster-admin", [group("system:cluster-admins"), user("admin")], "cluster-admins"),
     bind("cluster-admin", [{ kind: "User", apiGroup, name: ADMINISTRATOR }], ADMINISTRATOR),

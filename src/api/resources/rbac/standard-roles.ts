@@ -166,6 +166,7 @@ function componentRoles(): Record<string, readonly PolicyRule[]> {
       allow("list watch", "discovery.k8s.io", "endpointslices"),
       allow("list watch", "networking.k8s.io", "servicecidrs"),
     ],
+    "underway:router": [allow("list watch", "route.openshift.io", "routes")],
     "underway:network-policy-enforcer": [
       allow("list watch", "core", "namespaces"),
       allow("list watch", "networking.k8s.io", "networkpolicies"),

@@ -1,6 +1,6 @@
 // Keeps the kernel's rules equal to the NetworkPolicies. Until a policy exists, that is one idle watch.
 import type { Informer } from "../../../client/informer.ts";
-import { Namespace, type Pod } from "../../../model/generated/core-v1.ts";
+import { Namespace, type Node, type Pod } from "../../../model/generated/core-v1.ts";
 import { NetworkPolicy } from "../../../model/generated/networking-v1.ts";
 import { equal } from "../../../model/json.ts";
 import type { KubeObject } from "../../../model/object.ts";
@@ -10,6 +10,7 @@ import { readRecord, writeRecord } from "../../runtime/records.ts";
 import type { NetworkEnvironment } from "../environment.ts";
 import type { Leases } from "../leases.ts";
 import type { Nftables, NftTable } from "../nft.ts";
+import { peersOf, realNodes } from "../overlay.ts";
 import { Ruleset } from "../ruleset.ts";
 import { Sync } from "../sync.ts";
 import { policyRules } from "./rules.ts";
@@ -18,6 +19,12 @@ import { policyRules } from "./rules.ts";
 const PATIENCE_MS = 2000;
 
 const byUid: Index<Pod> = ({ metadata }) => [metadata.uid];
+
+interface Peers {
+  readonly pods: Informer<PodAddress>;
+  readonly namespaces: Informer<Namespace>;
+  readonly nodes: Informer<Node>;
+}
 
 export class PolicyEnforcer {
   readonly #environment: NetworkEnvironment;
@@ -29,7 +36,7 @@ export class PolicyEnforcer {
   /** Those with a policy. Stored before the rules are, for an agent that starts while the API is away. */
   #guardedNamespaces: readonly string[];
   #mayHaveTable: boolean;
-  #peers: { readonly pods: Informer<PodAddress>; readonly namespaces: Informer<Namespace> } | undefined;
+  #peers: Peers | undefined;
   #ownPods: ReadonlyTable<Pod> | undefined;
   /** By uid. A pod whose name has passed to another is still isolated for as long as it has its address. */
   readonly #lastSeen = new Map<string, Pod>();
@@ -60,7 +67,8 @@ export class PolicyEnforcer {
     const guarded = this.#policies.state.loaded ? this.#namespacesWithPolicies() : this.#guardedNamespaces;
     if (namespace === undefined ? guarded.length === 0 : !guarded.includes(namespace)) return this.#refresh();
 
-    const informers = [this.#policies, ...Object.values(this.#watchPeers())];
+    const { pods, namespaces } = this.#watchPeers();
+    const informers = [this.#policies, pods, namespaces];
     await Promise.all(informers.map(caughtUp));
     const missing = informers.find(({ state }) => !state.loaded);
     if (missing || !this.#ownPods) {
@@ -83,7 +91,7 @@ export class PolicyEnforcer {
     return [...new Set(this.#policies.table.all().flatMap(byNamespace))].toSorted();
   }
 
-  #watchPeers(): { readonly pods: Informer<PodAddress>; readonly namespaces: Informer<Namespace> } {
+  #watchPeers(): Peers {
     if (this.#peers) return this.#peers;
     const watch = <T extends KubeObject>(informer: Informer<T>, gistOf: (item: T) => unknown): Informer<T> => {
       informer.table.subscribe((_key, item, old) => equal(item && gistOf(item), old && gistOf(old)) || this.#refresh());
@@ -94,6 +102,7 @@ export class PolicyEnforcer {
     return (this.#peers = {
       pods: watch(informers.of(PodAddress), ({ metadata, address, ports }) => [metadata.labels, address, ports]),
       namespaces: watch(informers.of(Namespace), ({ metadata }) => metadata.labels),
+      nodes: watch(realNodes(this.#environment), (node) => peersOf([node], this.#environment.settings)),
     });
   }
 
@@ -110,7 +119,7 @@ export class PolicyEnforcer {
   }
 
   #rules(): Ruleset | undefined {
-    const { pods, namespaces } = this.#watchPeers();
+    const { pods, namespaces, nodes } = this.#watchPeers();
     const known = this.#ownPods;
     if (!pods.state.loaded || !namespaces.state.loaded || !known) return undefined;
     const ownPods = this.#leases.all().flatMap(({ podUid, address }) => {
@@ -118,7 +127,14 @@ export class PolicyEnforcer {
       if (pod) this.#lastSeen.set(podUid, pod);
       return pod ? [{ ...podAddressOf(pod), address }] : [];
     });
-    return policyRules({ policies: this.#policies.table, namespaces: namespaces.table, pods: pods.table, ownPods });
+    const routers = peersOf(nodes.table.all(), this.#environment.settings).map(({ gateway }) => gateway);
+    return policyRules({
+      policies: this.#policies.table,
+      namespaces: namespaces.table,
+      pods: pods.table,
+      ownPods,
+      routers,
+    });
   }
 
   #remember(namespaces: readonly string[]): void {

@@ -17,6 +17,7 @@ import { matchesSelector } from "../../../model/selectors.ts";
 import { byNamespace, type ReadonlyTable } from "../../../model/table.ts";
 import { Ruleset } from "../ruleset.ts";
 import { isIPv4, isPort } from "../slices.ts";
+import { selectsRouter } from "./router.ts";
 
 export interface PolicyFacts {
   readonly policies: ReadonlyTable<NetworkPolicy>;
@@ -25,6 +26,8 @@ export interface PolicyFacts {
   readonly pods: ReadonlyTable<PodAddress>;
   /** This node's pods, with the addresses that it gave them, which the API may not know yet. */
   readonly ownPods: readonly PodAddress[];
+  /** The addresses from which the routers of all nodes come. */
+  readonly routers?: readonly string[];
 }
 
 const DIRECTIONS = [
@@ -84,6 +87,8 @@ function addPolicy(ruleset: Ruleset, chain: string, scope: Scope): void {
     if (peers.some(({ ipBlock }) => !ipBlock)) {
       const addresses = ruleset.declare("set", `${chain}-${n}-pods`, "type ipv4_addr;");
       for (const { address } of pods) if (isIPv4(address)) addresses.set(address, "");
+      if (direction.name === "ingress" && peers.some(selectsRouter))
+        for (const address of facts.routers ?? []) addresses.set(address, "");
       places.push(`ip ${direction.other} @${chain}-${n}-pods`);
     }
 

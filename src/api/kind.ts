@@ -6,6 +6,7 @@ import type { Schema } from "../model/schema.ts";
 import type { ApiContext } from "./context.ts";
 import type { ApiRequest, ApiResponse } from "./exchange.ts";
 import type { User } from "./user.ts";
+import type { Operation } from "./pipeline/operation.ts";
 
 export type Verb = "create" | "delete" | "deletecollection" | "get" | "list" | "patch" | "update" | "watch";
 type Maybe<V> = V | Promise<V>;
@@ -99,6 +100,8 @@ export interface Kind<T extends KubeObject = KubeObject> {
   isShownTo?(object: T, user: User): boolean;
   /** The pipeline asks an authenticated user for no right: the kind does, once it has seen the body. */
   readonly authorizesItself?: boolean;
+  /** Serve these verbs in place of the pipeline, once the request is authorized. */
+  readonly handlers?: Readonly<Partial<Record<Verb, (operation: Operation) => Maybe<ApiResponse>>>>;
   /** Objects that the server creates at each start if they are missing. */
   seeds?(context: ApiContext): readonly Draft<T>[];
   /** Runs once before the server takes requests, after every kind's seeds are stored. */

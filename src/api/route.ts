@@ -1,3 +1,4 @@
+import { Project } from "../model/generated/openshift-project-v1.ts";
 import { parseFieldSelector } from "../model/selectors.ts";
 import { badRequest } from "../model/status.ts";
 import type { Access } from "./auth/auth.ts";
@@ -77,6 +78,9 @@ function unescape(segment: string | undefined): string | undefined {
 export function accessOf(request: Pick<ApiRequest, "method" | "path" | "query">, route: Route | undefined): Access {
   if (!route) return { verb: request.method.toLowerCase(), path: request.path };
   const { rest: _, ...access } = route;
+  // Like a Namespace, a Project counts as being in itself.
+  if (route.name && route.group === Project.group && route.resource === Project.plural)
+    return { ...access, namespace: route.name };
   if (route.name) return access;
   const fieldSelector = request.query.get("fieldSelector") ?? undefined;
   const labelSelector = request.query.get("labelSelector") ?? undefined;

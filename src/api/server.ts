@@ -10,7 +10,7 @@ import type { Store } from "../store/store.ts";
 import { isLivenessCheck } from "./about.ts";
 import { serveAggregated } from "./aggregation/index.ts";
 import { audited } from "./audit.ts";
-import { AUTHENTICATED, MASTERS } from "./auth/identities.ts";
+import { API_SERVER, AUTHENTICATED, MASTERS } from "./auth/identities.ts";
 import { createAuth } from "./auth/index.ts";
 import type { ApiContext } from "./context.ts";
 import { endpoints } from "./endpoints.ts";
@@ -41,7 +41,7 @@ export interface Api {
   clientFor(user: User, userAgent?: string): Client;
 }
 
-const SERVER: User = { name: "system:apiserver", groups: [MASTERS, AUTHENTICATED] };
+const SERVER: User = { name: API_SERVER, groups: [MASTERS, AUTHENTICATED] };
 
 /** Loads the store and creates what must exist. Nothing listens yet: see `http/server.ts`. */
 export async function startApi({ store, ...parts }: ApiParts): Promise<Api> {

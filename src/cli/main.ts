@@ -14,6 +14,7 @@ import {
   parts,
   profile,
   range,
+  uidRange,
   wholeNumber,
   withEtcdOptions,
   withRouterOptions,
@@ -61,6 +62,7 @@ withRouterOptions(
   .option("--nodes <count>", "how many local nodes it has (default: 1, or as before)", wholeNumber(1, MOST_LOCAL_NODES))
   .option("--fake-nodes <count>", "how many nodes that run no containers it has", wholeNumber(0, MOST_FAKE_NODES))
   .addOption(fenceCommand())
+  .addOption(uidRange())
   .addOption(profile())
   .option("--offline", "give pods no way out, and leave the host's network alone")
   .option("--no-offline", "undo an earlier --offline")
@@ -118,6 +120,7 @@ withEtcdOptions(
   .option("--service-cidr <range>", "the addresses of a new cluster's Services (default: 172.30.0.0/16)", range(12, 24))
   .addOption(appsDomain())
   .addOption(fenceCommand())
+  .addOption(uidRange())
   .addOption(profile());
 
 withRouterOptions(

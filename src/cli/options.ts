@@ -3,6 +3,7 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { ReplaceablePart } from "../controllers/index.ts";
+import { DEFAULT_UID_POOL, parseIdPool } from "../model/id-ranges.ts";
 import { parseIPv4 } from "../model/ip.ts";
 import { dnsSubdomain } from "../model/names.ts";
 
@@ -73,6 +74,18 @@ export function fenceCommand(): Option {
   return new Option("--fence-command <program>", "powers off the node that is its one argument ('': none)").argParser(
     executable,
   );
+}
+
+export function uidRange(): Option {
+  const description = `the user ids of new projects, and how many each gets (default: ${DEFAULT_UID_POOL})`;
+  return new Option("--uid-range <first-last/size>", description).argParser((text) => {
+    try {
+      parseIdPool(text);
+      return text;
+    } catch (error) {
+      throw new InvalidArgumentError((error as Error).message);
+    }
+  });
 }
 
 function etcdUrls(text: string): string[] {

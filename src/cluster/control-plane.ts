@@ -4,9 +4,7 @@ import type { Http2SecureServer } from "node:http2";
 import { dirname } from "node:path";
 import type { ApiSettings } from "../api/context.ts";
 import { createHttpsServer } from "../api/http/server.ts";
-import { inProcessTransport } from "../api/in-process.ts";
 import { type Api, startApi } from "../api/server.ts";
-import { Client } from "../client/client.ts";
 import { Informers } from "../client/informers.ts";
 import { type ControllerSettings, startControllers } from "../controllers/index.ts";
 import { openCgroup } from "../linux/cgroups.ts";
@@ -17,6 +15,7 @@ import type { LoopEnvironment } from "../reconcile/loop.ts";
 import { controllerDrivers } from "../storage/drivers.ts";
 import { openSqliteStore } from "../store/sqlite/store.ts";
 import type { Store } from "../store/store.ts";
+import { controllerClients } from "./controller-clients.ts";
 import { credentialOf } from "./credentials.ts";
 import type { Daemon } from "./daemon.ts";
 import { fencersOf } from "./fencers.ts";
@@ -25,7 +24,6 @@ import { FABRIC_API_PORT, publishedUrl, serverAddress } from "./settings.ts";
 /** No node can have this name. */
 const STORAGE_CGROUP = "_storage";
 const LEADER_LEASE = { namespace: "kube-system", name: "underway-controllers" };
-const CONTROLLERS = { name: "system:kube-controller-manager", groups: ["system:masters", "system:authenticated"] };
 
 /** Where the server stands in the network. */
 export interface Placement {
@@ -42,6 +40,7 @@ function apiSettings(daemon: Daemon): ApiSettings {
     profile: settings.profile,
     serviceCidr: settings.serviceCidr,
     appsDomain: settings.appsDomain,
+    uidRange: settings.uidRange,
     advertise: { address: serverAddress(settings), port: settings.machine ? settings.apiPort : FABRIC_API_PORT },
     publishedUrl: publishedUrl(settings),
     caCert: credentials.ca.cert,
@@ -70,8 +69,14 @@ function environmentFor(term: Term, api: Api, environment: LoopEnvironment): Loo
     term.isRunning()
       ? api.handle(request)
       : Promise.reject(statusError("ServiceUnavailable", "this server no longer leads"));
-  const client = new Client(inProcessTransport(handle, CONTROLLERS, "underway", signal));
-  return { ...environment, client, informers: new Informers({ client, clock: environment.clock, signal }), signal };
+  const { client, actors } = controllerClients(handle, signal);
+  return {
+    ...environment,
+    client,
+    actors,
+    informers: new Informers({ client, clock: environment.clock, signal }),
+    signal,
+  };
 }
 
 /** Resolves to an environment with the controllers' rights, which lasts as long as the process. */
@@ -86,9 +91,9 @@ export async function startControlPlane(daemon: Daemon, placement: Placement): P
   const caCert = credentials.ca.cert;
   await placement.listen(createHttpsServer(api, { cert: cert + caCert, key, clientCa: caCert }));
 
-  const client = api.clientFor(CONTROLLERS);
+  const { client, actors } = controllerClients(api.handle, signal);
   const informers = new Informers({ client, clock, signal });
-  const environment = { client, informers, clock, log, profile: settings.profile, signal };
+  const environment = { client, actors, informers, clock, log, profile: settings.profile, signal };
   const controllers: ControllerSettings = {
     caCert,
     caKey: credentials.ca.key,

@@ -35,6 +35,7 @@ export interface Wishes extends RouterWishes {
   readonly nodes?: number;
   readonly fakeNodes?: number;
   readonly fenceCommand?: string;
+  readonly uidRange?: string;
 }
 
 /**
@@ -57,6 +58,7 @@ export async function up(dir: ClusterDir, wishes: Wishes, say: Say, signal: Abor
     const { fakeNodes = stored.fakeNodes, fenceCommand = stored.fenceCommand } = wishes;
     const changed = {
       ...withRouter(stored, wishes),
+      ...(wishes.uidRange && { uidRange: wishes.uidRange }),
       profile,
       offline,
       apiPort,

@@ -94,6 +94,8 @@ export interface ClusterSettings {
   readonly fakeNodes: number;
   /** The path of a program that powers a node off, or empty. */
   readonly fenceCommand: string;
+  /** The user ids that new projects get, as `first-last/size`. Absent: OpenShift's. */
+  readonly uidRange?: string;
 }
 
 export function newSettings(): ClusterSettings {

@@ -26,7 +26,7 @@ export function parseIdRanges(text: string | undefined): IdRange[] | undefined {
 /** Reads `first-last/count`. Throws an error that says what is wrong. */
 export function parseIdPool(text: string): IdPool {
   const [min, max, blockSize] = /^(\d+)-(\d+)\/(\d+)$/.exec(text)?.slice(1).map(Number) ?? [];
-  const problem = (what: string): Error => new Error(`the uid range "${text}" ${what}`);
+  const problem = (what: string): Error => new Error(`The uid range "${text}" ${what}.`);
   if (min === undefined || max === undefined || blockSize === undefined)
     throw problem(`is not of the form FIRST-LAST/SIZE, such as ${DEFAULT_UID_POOL}`);
   if (min < 1 || max > LARGEST_ID) throw problem(`must lie between 1 and ${LARGEST_ID}`);

@@ -2,7 +2,7 @@ import type { Client } from "../client/client.ts";
 import type { Informers } from "../client/informers.ts";
 import { backOffMs, timestamp, type Clock } from "../model/clock.ts";
 import { messageOf, type Log } from "../model/log.ts";
-import type { KubeObject } from "../model/object.ts";
+import type { KubeObject, Resource } from "../model/object.ts";
 import type { Profile } from "../model/profile.ts";
 import { isStatus } from "../model/status.ts";
 import type { ReadonlyTable } from "../model/table.ts";
@@ -18,6 +18,8 @@ import type { Failure } from "./world.ts";
 
 export interface LoopEnvironment {
   readonly client: Client;
+  /** The client that carries out the actions about one kind of subject, where that is not `client`. */
+  readonly actors?: ReadonlyMap<Resource, Client>;
   readonly informers: Informers;
   readonly clock: Clock;
   readonly log: Log;
@@ -79,7 +81,8 @@ class Loop<T extends KubeObject, Step> {
     this.#environment = environment;
     this.#subjects = controller.subjects ?? informers.of(controller.resource).table;
     this.#events = new EventRecorder(client, clock, { component: controller.name, host });
-    this.#executor = new Executor(controller, { ...environment, events: this.#events });
+    const actor = environment.actors?.get(controller.resource) ?? client;
+    this.#executor = new Executor(controller, { ...environment, client: actor, events: this.#events });
     this.#queue = new WorkQueue({
       clock,
       concurrency: controller.concurrency ?? 32,

@@ -33,7 +33,7 @@ function expectMatrix(allows) {
 
 beforeAll(async () => {
   await cluster.start("--nodes", "3");
-  await cluster.kubectl("create", "namespace", "ops");
+  await cluster.createNamespace("ops");
   await cluster.apply(
     servingPod("web", "node-1"),
     servingPod("api-near", "node-1"),

@@ -34,10 +34,11 @@ test("upstream's scheduler and controller manager run workloads on Underway's AP
   const { kubectl } = cluster;
   const items = async (...args) => (await cluster.get("--show-managed-fields", ...args)).items;
   expect(await cluster.status()).toMatchObject({ state: "ready", without: ["scheduler", "controllers"] });
-  await kubectl("create", "namespace", "shop");
+  await cluster.createNamespace("shop");
   await kubectl("config", "set-context", "--current", "--namespace=shop");
   await cluster.apply(webDeployment("web", 2, "hello"));
-  expect(await items("replicasets,serviceaccounts")).toEqual([]);
+  expect(await items("replicasets")).toEqual([]);
+  expect(await items("serviceaccounts", "--field-selector=metadata.name=default")).toEqual([]);
 
   const managerFlags = ["--root-ca-file=ca.crt", "--flex-volume-plugin-dir=plugins"];
   const manager = await startComponent(cluster, "kube-controller-manager", ["system:masters"], ...managerFlags);

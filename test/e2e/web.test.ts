@@ -27,7 +27,7 @@ test("a web application lives its whole life under stock kubectl and oc", async 
   const rolledOut = () => kubectl("rollout", "status", "deployment/web", "--timeout=120s");
   const fetchFromPod = () => kubectl("exec", "client", "--", "timeout", "5", "wget", "-qO-", "http://web.shop.svc");
 
-  await kubectl("create", "namespace", "shop");
+  await cluster.createNamespace("shop");
   await kubectl("config", "set-context", "--current", "--namespace=shop");
   const login = [`--docker-username=${registry.username}`, `--docker-password=${registry.password}`];
   await kubectl("create", "secret", "docker-registry", "pull", `--docker-server=${registry.host}`, ...login);

@@ -37,6 +37,7 @@ export async function startTestApi({
   profile = "default",
   log = printingLog,
   serviceCidr = "172.30.0.0/16",
+  uidRange = undefined,
   openStore = openSqliteStore,
   address = "10.255.0.1",
 } = {}) {
@@ -60,6 +61,7 @@ export async function startTestApi({
     profile,
     serviceCidr,
     appsDomain: "apps.localhost",
+    uidRange,
     advertise: { address, port: 6443 },
     get publishedUrl() {
       return http.server;

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { withNetlink } from "../../src/linux/netlink.ts";
 import { attempt, run } from "./commands.ts";
+import { UNCONSTRAINED } from "../../src/model/projects.ts";
 import { writeBusyboxArchive } from "./images.ts";
 import { logins } from "./logins.ts";
 
@@ -49,6 +50,9 @@ export function newCluster({ program = UNDERWAY, within = [] } = {}) {
 
     /** Logs in with the real `oc`: see `logins`. */
     login: logins({ scratch, kubeconfig, caFile: join(dir, "ca.crt"), within, access: () => cluster.status() }),
+    /** Makes a namespace whose pods run as on Kubernetes, free of security context constraints. */
+    createNamespace: (name) =>
+      cluster.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name, labels: { [UNCONSTRAINED]: "true" } } }),
 
     /** Starts it, with localhost/busybox:1 loaded. */
     async start(...flags) {

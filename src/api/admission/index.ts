@@ -11,6 +11,7 @@ import { validatingPolicies } from "./policy/index.ts";
 import { priority } from "./priority.ts";
 import { resourceQuota } from "./resource-quota.ts";
 import { runtimeClass } from "./runtime-class.ts";
+import { securityContextConstraints } from "./scc/index.ts";
 import { serviceAccount } from "./service-account.ts";
 import { storageProtection } from "./storage-protection.ts";
 import { mutatingWebhooks, validatingWebhooks } from "./webhooks/index.ts";
@@ -21,6 +22,7 @@ export const admissionPlugins: readonly AdmissionPlugin[] = [
   limitRanger,
   serviceAccount,
   nodeRestriction,
+  securityContextConstraints,
   podSecurity,
   priority,
   defaultTolerationSeconds,

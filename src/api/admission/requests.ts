@@ -1,4 +1,8 @@
 // What the built-in plugins ask of a request.
+import { DaemonSet, Deployment, ReplicaSet, StatefulSet } from "../../model/generated/apps-v1.ts";
+import { CronJob, Job } from "../../model/generated/batch-v1.ts";
+import { PodTemplate, type PodTemplateSpec, ReplicationController } from "../../model/generated/core-v1.ts";
+import { DeploymentConfig } from "../../model/generated/openshift-apps-v1.ts";
 import type { KubeObject, Resource } from "../../model/object.ts";
 import { forbidden, type StatusError } from "../../model/status.ts";
 import type { AdmissionRequest } from "./admission.ts";
@@ -28,6 +32,28 @@ export function creates<T extends KubeObject>(
   resource: Resource<T>,
 ): request is RequestFor<T> {
   return request.operation === "CREATE" && writes(request, resource);
+}
+
+const WORKLOADS: readonly Resource[] = [
+  DaemonSet,
+  Deployment,
+  DeploymentConfig,
+  Job,
+  ReplicaSet,
+  ReplicationController,
+  StatefulSet,
+];
+
+/** If the request writes a kind that has a pod template: the template in `object`, its new or its old version. */
+export function workloadTemplate(
+  request: AdmissionRequest,
+  object: KubeObject | undefined,
+): PodTemplateSpec | undefined {
+  const isFor = (resource: Resource): boolean => writes(request, resource);
+  if (!object) return undefined;
+  if (isFor(PodTemplate)) return (object as PodTemplate).template;
+  if (isFor(CronJob)) return (object as CronJob).spec?.jobTemplate.spec?.template;
+  return WORKLOADS.some(isFor) ? (object as Job).spec?.template : undefined;
 }
 
 /** The 403 with which a plugin refuses a request. */

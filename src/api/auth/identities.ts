@@ -11,6 +11,16 @@ export const SERVICE_ACCOUNTS = "system:serviceaccounts";
 
 export const ANONYMOUS: User = { name: "system:anonymous", groups: [UNAUTHENTICATED] };
 
+export const API_SERVER = "system:apiserver";
+export const CONTROLLERS = "system:kube-controller-manager";
+/** It has a name of its own because its pods may do what those of the other controllers may not. */
+export const BUILD_CONTROLLER = "system:openshift-build-controller";
+
+/** Whether this is the server or its controllers, which hold every right and use it on behalf of others. */
+export function isControlPlane({ name, groups }: User): boolean {
+  return [API_SERVER, CONTROLLERS, BUILD_CONTROLLER].includes(name) && groups.includes(MASTERS);
+}
+
 const NODE_PREFIX = "system:node:";
 
 /** The node whose agent this user is, if any. */

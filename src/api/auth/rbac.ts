@@ -30,6 +30,12 @@ function subjectKeysOf({ name, groups }: User): string[] {
   return [`User/${name}`, ...groups.map((group) => `Group/${group}`)];
 }
 
+/** Whether a binding names the user or one of their groups. */
+export function concerns(binding: Binding, user: User): boolean {
+  const keys = subjectKeysOf(user);
+  return (binding.subjects ?? []).some((subject) => keys.includes(subjectKey(subject, binding)));
+}
+
 /** The bindings that apply to a user: the cluster's first, then the namespace's. */
 function bindingsOf(user: User, namespace: string | undefined, context: ApiContext): Set<Binding> {
   const keys = subjectKeysOf(user);

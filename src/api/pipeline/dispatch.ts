@@ -80,7 +80,8 @@ export async function dispatch(
   if (!verb || (isAcrossNamespaces && verb !== "list" && verb !== "watch")) throw methodNotAllowed();
   if (verb === "create" ? name : (verb === "update" || verb === "patch") && !name) throw methodNotAllowed();
   formOf(operation); // A client that could not read the answer is refused before anything is written.
-  return HANDLERS[verb](kind.derived ? { ...operation, storage: storage.derived(kind.derived, operation) } : operation);
+  const handle = kind.handlers?.[verb] ?? HANDLERS[verb];
+  return handle(kind.derived ? { ...operation, storage: storage.derived(kind.derived, operation) } : operation);
 }
 
 function serveSubresource(

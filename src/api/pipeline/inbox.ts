@@ -11,7 +11,7 @@ const BOOKMARK_EVERY_MS = 60_000;
 /** Collects one watcher's changes until the watch ends: by its time-out, its client, its lag, a change to its kind, or the store's outage. */
 export class Inbox {
   readonly #operation: Operation;
-  readonly #selection: Selection;
+  readonly #selection: Pick<Selection, "mayMatch">;
   readonly #cancels: (() => void)[];
   #cancelBookmark: (() => void) | undefined;
   #pending: Transition[] = [];
@@ -22,15 +22,18 @@ export class Inbox {
 
   constructor(
     operation: Operation,
-    selection: Selection,
+    selection: Pick<Selection, "mayMatch">,
     { timeoutMs, wantsBookmarks }: { timeoutMs: number; wantsBookmarks: boolean },
+    otherCollections: readonly string[] = [],
   ) {
     const { kind, storage, context, request } = operation;
     const close = (): void => this.close();
     this.#operation = operation;
     this.#selection = selection;
     this.#cancels = [
-      storage.cache.subscribe(collectionOf(kind), (transition) => this.#receive(transition)),
+      ...[collectionOf(kind), ...otherCollections].map((collection) =>
+        storage.cache.subscribe(collection, (transition) => this.#receive(transition)),
+      ),
       storage.onOutage(close),
       context.kinds.subscribe((key) => key === kindKey(kind.resource) && close()),
       context.clock.after(timeoutMs, () => {

@@ -14,7 +14,7 @@ import { tooNew } from "./read.ts";
 import { integerParameter, selectionOf, type Selection } from "./selection.ts";
 import { collectionOf } from "./storage.ts";
 
-interface Event {
+export interface Event {
   readonly type: string;
   readonly object: unknown;
 }
@@ -83,7 +83,7 @@ interface WatchOptions {
   readonly timeoutMs: number;
 }
 
-function watchOptions(query: URLSearchParams): WatchOptions {
+export function watchOptions(query: URLSearchParams): WatchOptions {
   const from = integerParameter(query, "resourceVersion") ?? 0;
   const asked = query.has("sendInitialEvents") ? isTrue(query.get("sendInitialEvents")) : undefined;
   const match = query.get("resourceVersionMatch");

@@ -28,6 +28,7 @@ export interface ServerWishes extends EtcdWishes {
   readonly port?: number;
   readonly profile?: Profile;
   readonly fenceCommand?: string;
+  readonly uidRange?: string;
   readonly clusterCidr?: string;
   readonly serviceCidr?: string;
   readonly appsDomain?: string;
@@ -97,6 +98,7 @@ function settingsOf(stored: ClusterSettings | undefined, wishes: ServerWishes): 
     appsDomain: wishes.appsDomain ?? old.appsDomain,
     profile,
     fenceCommand,
+    uidRange: wishes.uidRange ?? old.uidRange,
     clusterCidr,
     serviceCidr,
     machine,

@@ -1,5 +1,7 @@
 import { LimitRange, Namespace, Pod, ResourceQuota, ServiceAccount } from "../../model/generated/core-v1.ts";
 import { RuntimeClass } from "../../model/generated/node-v1.ts";
+import { SecurityContextConstraints } from "../../model/generated/openshift-security-v1.ts";
+import { ClusterRole, ClusterRoleBinding, Role, RoleBinding } from "../../model/generated/rbac-v1.ts";
 import { PriorityClass } from "../../model/generated/scheduling-v1.ts";
 import type { KubeObject, Resource } from "../../model/object.ts";
 import { type Awaited, awaiting, type Wait } from "../../reconcile/wait.ts";
@@ -16,6 +18,11 @@ const OBSTACLES: readonly { readonly pattern: RegExp; readonly resource: Resourc
   { pattern: /no PriorityClass with name (\S+)/, resource: PriorityClass, reason: "PriorityClassMissing" },
   { pattern: /RuntimeClass "([^"]+)" not found/, resource: RuntimeClass, reason: "RuntimeClassMissing" },
   { pattern: /per (?:Container|Pod) is/, resource: LimitRange, reason: "LimitRangeViolated" },
+  {
+    pattern: /against any security context constraint/,
+    resource: SecurityContextConstraints,
+    reason: "SecurityContextRefused",
+  },
   { pattern: /violates PodSecurity/, resource: Namespace, reason: "PodSecurityViolated" },
   { pattern: /because it is being terminated/, resource: Namespace, reason: "NamespaceTerminating" },
 ];
@@ -43,7 +50,13 @@ export function waitAfterRefusal(owner: KubeObject, world: World): Wait | undefi
 
 function awaited(resource: Resource, name: string | undefined, owner: KubeObject, world: World): Awaited[] {
   const { namespace = "" } = owner.metadata;
-  if (resource === Namespace) return [awaiting(Namespace, { name: namespace })];
+  if (resource === SecurityContextConstraints) {
+    // A grant can come in any of these. Reading them is enough to be woken.
+    for (const kind of [resource, ClusterRole, ClusterRoleBinding]) world.list(kind);
+    for (const kind of [Role, RoleBinding]) world.list(kind, namespace);
+  }
+  if (resource === Namespace || resource === SecurityContextConstraints)
+    return [awaiting(Namespace, { name: namespace })];
   if (name === undefined) return world.list(resource, namespace).map(({ metadata }) => awaiting(resource, metadata));
   return [awaiting(resource, resource.namespaced ? { namespace, name } : { name })];
 }

@@ -1,19 +1,11 @@
 import { Field, invalid } from "../../../model/field.ts";
-import { DaemonSet, Deployment, ReplicaSet, StatefulSet } from "../../../model/generated/apps-v1.ts";
-import { CronJob, Job } from "../../../model/generated/batch-v1.ts";
-import {
-  Namespace,
-  Pod,
-  PodTemplate,
-  type PodTemplateSpec,
-  ReplicationController,
-} from "../../../model/generated/core-v1.ts";
+import { Namespace, Pod, type PodTemplateSpec } from "../../../model/generated/core-v1.ts";
 import { equal } from "../../../model/json.ts";
 import { allContainers } from "../../../model/pod.ts";
 import { byNamespace } from "../../../model/table.ts";
 import type { ApiContext } from "../../context.ts";
 import type { AdmissionPlugin, AdmissionRequest } from "../admission.ts";
-import { refusal, writes } from "../requests.ts";
+import { refusal, workloadTemplate, writes } from "../requests.ts";
 import { plural, type Violation } from "./check.ts";
 import {
   LABEL_PREFIX,
@@ -57,12 +49,7 @@ function templateOf(request: AdmissionRequest): PodTemplateSpec | undefined {
     const images = (pod?: Pod): unknown => pod?.spec && allContainers(pod.spec).map(({ image }) => image);
     return equal(images(request.object), images(request.oldObject)) ? undefined : request.object;
   }
-  if (writes(request, PodTemplate)) return request.object.template;
-  if (writes(request, CronJob)) return request.object.spec?.jobTemplate.spec?.template;
-  const workloads = [DaemonSet, Deployment, Job, ReplicaSet, ReplicationController, StatefulSet];
-  return workloads.some((resource) => writes(request, resource as typeof Job))
-    ? (request.object as Job).spec?.template
-    : undefined;
+  return workloadTemplate(request, request.object);
 }
 
 function checkNamespace(

@@ -8,8 +8,16 @@ import { imageKinds } from "./image/index.ts";
 import { oauthKinds } from "./oauth/index.ts";
 import { userKinds } from "./user/index.ts";
 import { routeKind } from "./route/route.ts";
+import { projectKind } from "./project/project.ts";
+import { projectRequestKind } from "./project/request.ts";
+import { constraintsKind } from "./security/constraints.ts";
+import { podSecurityReviewKinds } from "./security/reviews.ts";
 
 export const openShiftKinds: Kind[] = [
+  projectKind,
+  projectRequestKind,
+  constraintsKind,
+  ...podSecurityReviewKinds,
   buildConfigKind,
   buildKind,
   ...imageKinds,

@@ -1,6 +1,7 @@
 import { Field } from "../../../../model/field.ts";
 import type { Container, PodSpec, PodTemplateSpec } from "../../../../model/generated/core-v1.ts";
 import { getOwn } from "../../../../model/json.ts";
+import { ADMITTED_BY } from "../../../../model/projects.ts";
 import { millisOf } from "../../../../model/quantity.ts";
 import { setFields } from "../../rules.ts";
 import { eachContainer } from "./containers.ts";
@@ -40,7 +41,7 @@ const RETIRED_ANNOTATIONS = [
 ] as const;
 
 /** Each of these has a row in docs/compatibility.md. */
-function warnOfNoEffect(spec: PodSpec, at: Field, warn: Warn): void {
+function warnOfNoEffect(spec: PodSpec, at: Field, warn: Warn, isConstrained: boolean): void {
   const ignored = (field: Field): void => warn(field, "has no effect on Underway");
   at.child("volumes").each(spec.volumes, (volume, item) => {
     for (const type of setFields(volume, VOLUME_TYPES)) {
@@ -48,8 +49,12 @@ function warnOfNoEffect(spec: PodSpec, at: Field, warn: Warn): void {
     }
   });
   if (spec.resourceClaims) ignored(at.child("resourceClaims"));
-  for (const name of setFields(spec.securityContext, [...IGNORED_OPTIONS, "seLinuxChangePolicy"]))
-    ignored(at.child("securityContext", name));
+  for (const name of setFields(spec.securityContext, [...IGNORED_OPTIONS, "seLinuxChangePolicy"])) {
+    // Security context constraints assign the level themselves.
+    const isAssigned =
+      isConstrained && name === "seLinuxOptions" && Object.keys(spec.securityContext?.[name] ?? {}).join() === "level";
+    if (!isAssigned) ignored(at.child("securityContext", name));
+  }
   eachContainer(spec, at, ({ securityContext, ports, volumeDevices }, container) => {
     if (volumeDevices) warn(container.child("volumeDevices"), "Underway's nodes have no raw block volumes");
     for (const name of setFields(securityContext, IGNORED_OPTIONS)) ignored(container.child("securityContext", name));
@@ -141,6 +146,6 @@ export function podWarnings({ metadata, spec }: PodTemplateSpec, path: string = 
       at.child("terminationGracePeriodSeconds"),
       "must be >= 0; negative values are invalid and will be treated as 1",
     );
-  warnOfNoEffect(spec, at, warn);
+  warnOfNoEffect(spec, at, warn, !path && metadata?.annotations?.[ADMITTED_BY] !== undefined);
   return warnings;
 }

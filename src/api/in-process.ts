@@ -1,4 +1,7 @@
 import { searchParams, type ClientRequest, type Transport } from "../client/transport.ts";
+import { statusError } from "../model/status.ts";
+import { MASTERS } from "./auth/identities.ts";
+import { impersonate } from "./auth/impersonation.ts";
 import type { ApiRequest, ApiResponse } from "./exchange.ts";
 import type { User } from "./user.ts";
 
@@ -12,7 +15,7 @@ export function inProcessTransport(handle: Handler, user: User, userAgent: strin
       path: request.path,
       query: searchParams(request),
       headers: { "user-agent": userAgent, ...request.headers },
-      user,
+      user: actingUser(user, request),
       signal: request.signal ?? signal,
       body: async () => (request.body === undefined ? undefined : { value: request.body }),
       warn() {},
@@ -35,4 +38,12 @@ export function inProcessTransport(handle: Handler, user: User, userAgent: strin
 
     close() {},
   };
+}
+
+/** In this process only a user with every right may impersonate another. */
+function actingUser(user: User, { headers }: ClientRequest): User {
+  if (headers?.["impersonate-user"] === undefined) return user;
+  if (!headers["impersonate-user"] || !user.groups.includes(MASTERS))
+    throw statusError("Forbidden", `User "${user.name}" cannot impersonate "${headers["impersonate-user"]}"`);
+  return impersonate(user, new Map(Object.entries(headers).map(([name, value]) => [name, [value].flat()])), () => {});
 }

@@ -4,7 +4,7 @@ export interface ClientRequest {
   readonly path: string;
   readonly query?: Readonly<Record<string, string | number | boolean | undefined>>;
   /** Header names are in lower case. */
-  readonly headers?: Readonly<Record<string, string>>;
+  readonly headers?: Readonly<Record<string, string | string[]>>;
   /** Any JSON value. */
   readonly body?: unknown;
   readonly signal?: AbortSignal;

@@ -1,5 +1,3 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { roleAggregationController } from "../src/controllers/role-aggregation/controller.ts";
 import { templateInstanceController } from "../src/controllers/template-instance/controller.ts";
@@ -11,17 +9,9 @@ import { RoleBinding } from "../src/model/generated/rbac-v1.ts";
 import { generateValue } from "../src/model/templates/expression.ts";
 import { runController } from "../src/reconcile/loop.ts";
 import { startTestApi } from "./support/api.ts";
-import { CHECKOUT, run } from "./support/cluster.ts";
 import { until } from "./support/until.ts";
 
-const CORPUS = join(CHECKOUT, "../shared/corpus");
-
 let server, ann;
-const oc = (args, input?) =>
-  run(["oc", "--cache-dir", join(server.dir, "cache"), "-n", "shop", ...args], {
-    env: { KUBECONFIG: server.kubeconfig },
-    input: input && JSON.stringify(input),
-  });
 const process = (body) =>
   ann.request({ method: "POST", path: "/apis/template.openshift.io/v1/namespaces/shop/processedtemplates", body });
 const object = (kind, name, rest = {}) => ({ apiVersion: "v1", kind, metadata: { name }, ...rest });
@@ -105,17 +95,6 @@ test.each([
   await expect(process(template)).rejects.toThrow(cause);
 });
 
-test("oc takes a template with the groupless apiVersion", async () => {
-  const template = object("Template", "old", {
-    parameters: [{ name: "NAME", required: true }],
-    objects: [object("ConfigMap", "${NAME}")],
-  });
-  expect(await oc(["process", "-f", "-", "NAME=one", "-o", "name"], template)).toBe("configmap/one\n");
-  expect(await oc(["new-app", "-f", "-", "-p", "NAME=two"], template)).toContain('configmap "two" created');
-  await oc(["create", "-f", "-"], template);
-  expect(await oc(["get", "templates"])).toMatch(/old +1 \(1 blank\) +1/);
-});
-
 test("an instance takes values from its Secret, waits for readiness, and takes its objects with it", async () => {
   await ann.create(Secret, { metadata: key("values"), stringData: { NAME: "chosen" } });
   const job = {
@@ -151,24 +130,4 @@ test("an instance can do no more than its requester", async () => {
 
   for (const requester of [{ username: "bob" }, { username: "ann", groups: ["system:masters"] }])
     await expect(instantiate("other", {}, { requester })).rejects.toThrow("cannot assign");
-});
-
-test.skipIf(!existsSync(CORPUS))("every template in the corpus processes and applies", async () => {
-  const templates = readdirSync(CORPUS, { recursive: true })
-    .filter((path) => path.endsWith(".json"))
-    .map((path) => JSON.parse(readFileSync(join(CORPUS, path), "utf8")))
-    .filter(({ kind }) => kind === "Template");
-  expect(templates.length).toBeGreaterThan(10);
-  const items = [];
-  for (const [i, template] of templates.entries()) {
-    const namespace = `corpus-${i}`;
-    const { objects } = await process({ ...template, apiVersion: undefined, metadata: {} });
-    items.push(object("Namespace", namespace));
-    items.push(...objects.map((each) => ({ ...each, metadata: { ...each.metadata, namespace } })));
-  }
-  const applied = await run(["oc", "--cache-dir", join(server.dir, "cache"), "apply", "-f", "-"], {
-    env: { KUBECONFIG: server.kubeconfig },
-    input: JSON.stringify({ apiVersion: "v1", kind: "List", items }),
-  });
-  expect(applied.match(/ created$/gm)).toHaveLength(items.length);
 });

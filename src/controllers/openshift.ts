@@ -4,9 +4,13 @@ import { buildController } from "./build/controller.ts";
 import type { ControllerSettings } from "./index.ts";
 import { projectController } from "./project/controller.ts";
 import { startRouteControllers } from "./route/start.ts";
+import { templateInstanceController } from "./template-instance/controller.ts";
+import { deploymentConfigController } from "./deployment-config/controller.ts";
 
 /** The controllers that OpenShift adds to Kubernetes'. */
 export function startOpenShiftControllers(environment: LoopEnvironment, settings: ControllerSettings): void {
+  runController(deploymentConfigController, environment);
+  runController(templateInstanceController, environment);
   runController(buildController, environment);
   runController(buildConfigController, environment);
   runController(projectController, environment);

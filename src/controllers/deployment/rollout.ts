@@ -1,5 +1,6 @@
 import type { Deployment, ReplicaSet } from "../../model/generated/apps-v1.ts";
 import { oldestFirst } from "../lists.ts";
+import type { Replicated } from "../replica-set/replicas.ts";
 import { podCount } from "../workloads/amounts.ts";
 import { hasTemplateOf } from "./revisions.ts";
 
@@ -38,21 +39,21 @@ export function isRecreate(deployment: Deployment): boolean {
   return deployment.spec.strategy?.type === "Recreate";
 }
 
-export function sizeOf(set: ReplicaSet | undefined): number {
+export function sizeOf(set: Replicated | undefined): number {
   return set?.spec.replicas ?? 0;
 }
 
 /** A set's status lags behind its spec. Pods that it is about to delete must not be counted on. */
-export function availableIn(set: ReplicaSet): number {
+export function availableIn(set: Replicated): number {
   return Math.min(set.status?.availableReplicas ?? 0, sizeOf(set));
 }
 
 /** The pods that a set has or is about to have, whichever are more. */
-export function podsIn(set: ReplicaSet): number {
+export function podsIn(set: Replicated): number {
   return Math.max(set.status?.replicas ?? 0, sizeOf(set));
 }
 
 /** Whether a set has no pods, and none can still be on their way. */
-export function isEmpty(set: ReplicaSet): boolean {
+export function isEmpty(set: Replicated): boolean {
   return podsIn(set) === 0 && (set.status?.observedGeneration ?? 0) >= (set.metadata.generation ?? 0);
 }

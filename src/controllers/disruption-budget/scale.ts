@@ -3,6 +3,7 @@ import { CustomResourceDefinition } from "../../model/generated/apiextensions-v1
 import { Deployment, ReplicaSet, StatefulSet } from "../../model/generated/apps-v1.ts";
 import { type Pod, ReplicationController } from "../../model/generated/core-v1.ts";
 import type { OwnerReference } from "../../model/generated/meta-v1.ts";
+import { DeploymentConfig } from "../../model/generated/openshift-apps-v1.ts";
 import { getOwn, isJsonObject } from "../../model/json.ts";
 import { controllerOf, isKind, parseApiVersion, qualifiedName, type Resource } from "../../model/object.ts";
 import { awaiting, type Wait } from "../../reconcile/wait.ts";
@@ -10,7 +11,7 @@ import type { World } from "../../reconcile/world.ts";
 import type { Served } from "../kinds.ts";
 import { groupBy, oldestFirst, sumOf } from "../lists.ts";
 
-const BUILT_IN: readonly Resource[] = [Deployment, ReplicaSet, StatefulSet, ReplicationController];
+const BUILT_IN: readonly Resource[] = [Deployment, ReplicaSet, StatefulSet, ReplicationController, DeploymentConfig];
 
 /** Pods with no controller add nothing. If some workload's scale cannot be read, the result is a wait for that. */
 export function expectedScale(pods: readonly Pod[], world: World): number | Wait {
@@ -45,8 +46,9 @@ function workloadBehind(owner: OwnerReference, pod: Pod, world: World): Served |
   const object = world.get(resource, key);
   if (object?.metadata.uid !== owner.uid)
     return { reason: "OwnerMissing", message: `${about}, which does not exist`, on: [awaiting(resource, key)] };
-  const above = isKind(object, ReplicaSet) ? controllerOf(object) : undefined;
-  return above?.kind === Deployment.kind ? workloadBehind(above, pod, world) : { resource, object };
+  const above = isKind(object, ReplicaSet) || isKind(object, ReplicationController) ? controllerOf(object) : undefined;
+  const isRolledOut = above?.kind === Deployment.kind || above?.kind === DeploymentConfig.kind;
+  return isRolledOut ? workloadBehind(above, pod, world) : { resource, object };
 }
 
 function scaleOf({ resource, object }: Served, world: World): number {

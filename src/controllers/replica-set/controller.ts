@@ -1,6 +1,7 @@
 import type { DeletionCause } from "../../model/deletion.ts";
 import { Deployment, ReplicaSet } from "../../model/generated/apps-v1.ts";
 import { ReplicationController } from "../../model/generated/core-v1.ts";
+import { DeploymentConfig } from "../../model/generated/openshift-apps-v1.ts";
 import { controllerOf, referenceTo } from "../../model/object.ts";
 import type { Controller } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
@@ -16,7 +17,7 @@ export const replicaSetController: Controller<ReplicaSet> = {
 export const replicationController: Controller<ReplicationController> = {
   name: "replication-controller",
   resource: ReplicationController,
-  decide: (owner, world) => keepReplicas(owner, { matchLabels: owner.spec.selector }, world),
+  decide: (owner, world) => keepReplicas(owner, { matchLabels: owner.spec.selector }, world, () => configsCause(owner)),
 };
 
 /** When a Deployment has scaled its ReplicaSet down, the pods' deletion records point at the Deployment. */
@@ -30,4 +31,16 @@ function deploymentsCause(set: ReplicaSet, world: World): DeletionCause | undefi
   return hasTemplateOf(deployment, set)
     ? { reason: "ScaleDown", message: `Deployment ${owner.name} ${scaled}`, causedBy }
     : { reason: "Rollout", message: `Deployment ${owner.name} has another pod template now, and ${scaled}`, causedBy };
+}
+
+function configsCause(revision: ReplicationController): DeletionCause | undefined {
+  const owner = controllerOf(revision);
+  if (owner?.kind !== DeploymentConfig.kind) return undefined;
+  const { apiVersion, kind, name, uid } = owner;
+  const message = `${kind} ${name} scaled ReplicationController ${revision.metadata.name} to ${revision.spec.replicas}`;
+  return {
+    reason: "ScaleDown",
+    message,
+    causedBy: { apiVersion, kind, namespace: revision.metadata.namespace, name, uid },
+  };
 }

@@ -18,7 +18,7 @@ import { gistOf, waitAfterRefusal } from "../workloads/refusal.ts";
 import { mostExpendableFirst } from "../workloads/scale-down.ts";
 import { waitForAvailability } from "../workloads/waits.ts";
 
-type Replicated = ReplicaSet | ReplicationController;
+export type Replicated = ReplicaSet | ReplicationController;
 
 export const REPLICA_FAILURE = "ReplicaFailure";
 

@@ -73,7 +73,9 @@ function awaitReadiness(instance: TemplateInstance, world: World): Decision<Temp
   const message = `${nameOf(late)} is not ready${cause ? `: ${cause}` : ""}`;
   const deadlineMs = createdAtMs(instance) + READINESS_TIMEOUT_MS;
   if (world.nowMs >= deadlineMs) return conclude(INSTANTIATE_FAILURE, "Failed", `After an hour, ${message}`);
-  return { wait: { reason: "ObjectNotReady", message, on: [awaiting(late.resource, late.object.metadata)], deadlineMs } };
+  return {
+    wait: { reason: "ObjectNotReady", message, on: [awaiting(late.resource, late.object.metadata)], deadlineMs },
+  };
 }
 
 function deleteObjects(instance: TemplateInstance, world: World): Decision<TemplateInstance> {

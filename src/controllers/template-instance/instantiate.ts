@@ -83,7 +83,11 @@ function planOf({ metadata }: TemplateInstance, template: Template, kinds: reado
 }
 
 /** Asked of all objects before the first is made, so that a missing right leaves nothing half built. */
-async function requireRight({ spec }: TemplateInstance, { resource, namespace }: Planned, client: Client): Promise<void> {
+async function requireRight(
+  { spec }: TemplateInstance,
+  { resource, namespace }: Planned,
+  client: Client,
+): Promise<void> {
   const { username, ...user } = spec.requester ?? {};
   const resourceAttributes = { verb: "create", group: resource.group, resource: resource.plural, namespace };
   const review = { metadata: {}, spec: { ...user, user: username, resourceAttributes } };

@@ -20,16 +20,19 @@ export function validateParameters({ parameters }: Template, at: Field): void {
 }
 
 /** The template with every value generated and every reference replaced. Throws a 422 that lists all its faults. */
-export function processTemplate(template: Template): Template & { objects: JsonObject[] } {
+export function processTemplate(template: Template): Omit<Template, "objects"> & { objects: JsonObject[] } {
   const at = new Field("template");
   validateParameters(template, at);
   const parameters = template.parameters?.map((each, i) => withValue(each, at.child("parameters").index(i)));
   const substitute = substitution(new Map(parameters?.map(({ name, value = "" }) => [name, value])), at);
-  const labels = Object.entries(template.labels ?? {}).map(([key, value]) => [substitute.text(key), substitute.text(value)]);
+  const labels = Object.entries(template.labels ?? {}).map(([key, value]) => [
+    substitute.text(key),
+    substitute.text(value),
+  ]);
 
-  const objects = (template.objects ?? []).flatMap((object, i) => {
+  const objects = (template.objects ?? []).flatMap((object, i): JsonObject[] => {
     if (isJsonObject(object) && typeof object["kind"] === "string")
-      return finish(substitute.json(withoutFixedNamespace(object)) as JsonObject, Object.fromEntries(labels));
+      return [finish(substitute.json(withoutFixedNamespace(object)) as JsonObject, Object.fromEntries(labels))];
     at.child("objects").index(i).child("kind").required("each item must be an object with a kind");
     return [];
   });

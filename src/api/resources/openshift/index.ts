@@ -12,8 +12,12 @@ import { projectKind } from "./project/project.ts";
 import { projectRequestKind } from "./project/request.ts";
 import { constraintsKind } from "./security/constraints.ts";
 import { podSecurityReviewKinds } from "./security/reviews.ts";
+import { templateKinds } from "./template/index.ts";
+import { deploymentConfigKind } from "./apps/deployment-config.ts";
 
 export const openShiftKinds: Kind[] = [
+  deploymentConfigKind,
+  ...templateKinds,
   projectKind,
   projectRequestKind,
   constraintsKind,

@@ -71,12 +71,18 @@ test("a taken port is an error if it was asked for; otherwise the kubeconfig fol
   });
   expect(readdirSync(cluster.scratch)).toEqual([]);
 
-  await cluster.underway("up", "--profile=upstream");
+  const first = await cluster.underway("up", "--profile=upstream");
   await cluster.kubectl("config", "set-context", "--current", "--namespace=kube-system");
   expect((await cluster.tryUnderway("up", "--profile=default")).stderr).toContain('run "underway down" first');
   await cluster.underway("down");
   await occupy(6443);
-  expect(await cluster.underway("up")).not.toContain(":6443");
+  const second = await cluster.underway("up");
+  expect(second).not.toContain(":6443");
+  const { passwords } = await cluster.status();
+  expect(first).toContain(`-u kubeadmin -p ${passwords.kubeadmin} `);
+  const [, ...login] = /oc login -u developer.*/.exec(second)[0].split(" ");
+  const env = { KUBECONFIG: join(cluster.scratch, "developer") };
+  expect(await cluster.oc(...login, { env })).toContain("Login successful");
   expect(await cluster.status()).toMatchObject({ state: "ready", profile: "upstream" });
   expect((await cluster.get("serviceaccount", "default")).metadata.namespace).toBe("kube-system");
 });

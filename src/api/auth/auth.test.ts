@@ -96,9 +96,9 @@ test("admin includes view before any controller has run, and a start restores a 
   expect(may({ verb: "list", group: "", version: "v1", resource: "pods", namespace: "default" })).toBe(true);
 
   await client.patch(ClusterRole, { name: "system:discovery" }, { rules: null });
-  expect(may({ verb: "get", path: "/apis/apps" })).toBe(false);
+  expect(may({ verb: "get", path: "/openapi/v3" })).toBe(false);
   await clusterRoleKind.start(context);
-  expect(may({ verb: "get", path: "/apis/apps" })).toBe(true);
+  expect(may({ verb: "get", path: "/openapi/v3" })).toBe(true);
 });
 
 test("a bootstrap token counts until it expires, and only if its Secret is meant for signing in", async () => {

@@ -14,7 +14,7 @@ const HIGHEST_COST = 14;
 
 function linesOf(secret: Secret | undefined): { number: number; user: string; hash: string | undefined }[] {
   const text = Buffer.from(secret?.data?.htpasswd ?? "", "base64").toString();
-  return text.split("\n").flatMap((line, index) => {
+  return text.split(/\r\n?|\n/).flatMap((line, index) => {
     const [user = "", hash] = line.trim().split(":");
     return (user || hash) && !user.startsWith("#") ? [{ number: index + 1, user, hash }] : [];
   });
@@ -36,7 +36,7 @@ function hashProblem(hash: string): string | undefined {
 /** For whoever writes the Secret. A line that is not understood may be a password, so none is quoted. */
 export function htpasswdWarnings(secret: Secret): string[] {
   if (keyOf(secret.metadata) !== HTPASSWD_SECRET) return [];
-  if (secret.data?.htpasswd === undefined) return ['the Secret has no key "htpasswd", so it adds no users'];
+  if (linesOf(secret).length === 0) return ['the key "htpasswd" is missing or empty, so the Secret adds no users'];
   const warnings = linesOf(secret).flatMap(({ number, user, hash }) => {
     if (!user || hash === undefined) return [`htpasswd line ${number} is not USER:HASH, and is ignored`];
     const problem = userName(user).map((text) => `the name ${text}`)[0] ?? hashProblem(hash);

@@ -37,6 +37,10 @@ export interface ApiSettings {
   readonly frontProxy: KeyPair & { readonly caCert: string };
   /** The P-256 private key, as PEM, that signs service account tokens. */
   readonly serviceAccountKey: string;
+  /** The nodes' `registries.yaml`, which imports go by too. It need not exist. */
+  readonly registriesFile?: string;
+  /** Whether the nodes have no way out to public registries. */
+  readonly isOffline?: boolean;
   /** Where to append the audit log. Absent: none is kept. */
   readonly auditLogPath?: string;
 }

@@ -92,8 +92,8 @@ export interface Kind<T extends KubeObject = KubeObject> {
   readonly computed?: { answer?(object: T, call: Call): Maybe<unknown>; list?(call: Call): Maybe<readonly T[]> };
   /** For a kind whose objects are parts of other objects, as a tag is of its image stream. It cannot be watched. */
   readonly derived?: Derived<T>;
-  /** Runs before a list is read, to complete what is made only once somebody looks. */
-  beforeList?(call: Call): Maybe<void>;
+  /** Runs before a get or a list, to complete what is made only once somebody looks. */
+  beforeRead?(call: Call): Maybe<void>;
   /** What a get answers for a name that stands for something else, as `~` does for the caller. */
   alias?(call: Call): T | undefined;
   /** A stored object for which this is false does not exist for that user, to get, list, watch or delete. */

@@ -1,7 +1,7 @@
 // The store, the API and the controllers: the server of a local cluster, and that of several machines.
 import { mkdirSync } from "node:fs";
 import type { Http2SecureServer } from "node:http2";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import type { ApiSettings } from "../api/context.ts";
 import { createHttpsServer } from "../api/http/server.ts";
 import { type Api, startApi } from "../api/server.ts";
@@ -18,6 +18,7 @@ import type { Store } from "../store/store.ts";
 import { controllerClients } from "./controller-clients.ts";
 import { credentialOf } from "./credentials.ts";
 import type { Daemon } from "./daemon.ts";
+import { hasDefaultRoute } from "./egress.ts";
 import { fencersOf } from "./fencers.ts";
 import { FABRIC_API_PORT, publishedUrl, serverAddress } from "./settings.ts";
 
@@ -51,6 +52,10 @@ function apiSettings(daemon: Daemon): ApiSettings {
       return { ...credentialOf(daemon.credentials, "front-proxy"), caCert: credentials.frontProxyCa.cert };
     },
     serviceAccountKey: credentials.serviceAccountKey,
+    registriesFile: join(dir.path, "registries.yaml"),
+    get isOffline() {
+      return settings.offline || !hasDefaultRoute();
+    },
     auditLogPath: dir.log("audit"),
   };
 }

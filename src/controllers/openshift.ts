@@ -1,6 +1,10 @@
+import { DaemonSet, Deployment, StatefulSet } from "../model/generated/apps-v1.ts";
+import { CronJob } from "../model/generated/batch-v1.ts";
 import { type LoopEnvironment, runController } from "../reconcile/loop.ts";
 import { buildConfigController } from "./build-config/controller.ts";
 import { buildController } from "./build/controller.ts";
+import { imageImportController } from "./image-import/controller.ts";
+import { imageTriggerController } from "./image-triggers/controller.ts";
 import type { ControllerSettings } from "./index.ts";
 import { projectController } from "./project/controller.ts";
 import { startRouteControllers } from "./route/start.ts";
@@ -15,4 +19,7 @@ export function startOpenShiftControllers(environment: LoopEnvironment, settings
   runController(buildConfigController, environment);
   runController(projectController, environment);
   startRouteControllers(environment, settings);
+  runController(imageImportController(environment.clock), environment);
+  for (const workload of [Deployment, StatefulSet, DaemonSet, CronJob])
+    runController(imageTriggerController(workload), environment);
 }

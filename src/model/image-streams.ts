@@ -1,4 +1,5 @@
 // What image streams mean: their names, what a tag stands for, and when it is yet to be imported.
+import type { Secret } from "./generated/core-v1.ts";
 import type { ImageStream, TagEvent, TagEventCondition, TagReference } from "./generated/openshift-image-v1.ts";
 import { fullName, isDigest, parseReference } from "./image-reference.ts";
 
@@ -125,4 +126,15 @@ export function importRequest(stream: ImageStream, tag: string): unknown {
   const name = originOf(stream, tag) ?? tag;
   const { resourceVersion } = stream.metadata;
   return { metadata: { resourceVersion }, spec: { tags: [{ name, annotations: { [ON_FIRST_USE]: null } }] } };
+}
+
+/** The name under which a tag is imported. One that follows another stream is imported from the integrated registry. */
+export function importSourceOf(stream: ImageStream, reference: TagReference): string | undefined {
+  if (isImported(reference)) return reference.from?.name;
+  const tracked = trackedBy(stream, reference);
+  return tracked && !tracked.isOwn ? `${repositoryOf({ metadata: tracked })}:${tracked.tag}` : undefined;
+}
+
+export function isPullSecret({ type }: Secret): boolean {
+  return type === "kubernetes.io/dockercfg" || type === "kubernetes.io/dockerconfigjson";
 }

@@ -73,6 +73,8 @@ export async function startTestApi({
       caCert: proxyAuthority.cert,
     },
     serviceAccountKey: generateKey(),
+    registriesFile: join(dir, "registries.yaml"),
+    isOffline: true,
     auditLogPath: join(dir, "audit.log"),
   };
   const api = await startApi({ store, settings, clock, log, dial, signal });

@@ -16,6 +16,7 @@ export interface Page {
 
 export async function get(operation: Operation): Promise<ApiResponse> {
   const { kind, name = "" } = operation;
+  if (kind.beforeRead) await kind.beforeRead(operation);
   if (!kind.computed?.list) return present(operation, kind.alias?.(operation) ?? (await target(operation)));
   const object = (await kind.computed.list(operation)).find(selectionOf(operation).mayMatch);
   if (!object) throw notFound(kind.resource, name);
@@ -24,7 +25,7 @@ export async function get(operation: Operation): Promise<ApiResponse> {
 
 export async function list(operation: Operation): Promise<ApiResponse> {
   const { kind } = operation;
-  if (kind.beforeList) await kind.beforeList(operation);
+  if (kind.beforeRead) await kind.beforeRead(operation);
   const computed = kind.computed ?? kind.derived;
   if (!computed?.list) return presentList(operation, await select(operation));
   return presentList(operation, {

@@ -6,7 +6,9 @@ import { isIP, type Socket } from "node:net";
 import { connect, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import type { Clock } from "../../model/clock.ts";
 import type { Dial } from "../../model/dial.ts";
+import { getOwn } from "../../model/json.ts";
 import { messageOf } from "../../model/log.ts";
+import { isInsecure, type RegistryPolicy } from "../../model/mirrors.ts";
 import type { Bytes } from "./bytes.ts";
 import { allowsPlainHttp, portOf, proxyFor, type Registries } from "./registries.ts";
 
@@ -19,6 +21,8 @@ export interface Network {
   readonly clock: Clock;
   readonly environment: NodeJS.ProcessEnv;
   readonly registries: Registries;
+  /** The mirrors and the trust that the cluster's API states. */
+  readonly policy?: RegistryPolicy;
   readonly signal: AbortSignal;
 }
 
@@ -33,8 +37,12 @@ export interface Answer {
 /** The server answered a TLS greeting in plain text. */
 export class NotTls extends Error {}
 
+export function mayBePlainHttp(url: URL, { registries, policy }: Network): boolean {
+  return allowsPlainHttp(registries, url) || (!!policy && isInsecure(policy, url.host));
+}
+
 export async function get(url: URL, headers: Record<string, string>, network: Network): Promise<Answer> {
-  if (url.protocol !== "https:" && !(url.protocol === "http:" && allowsPlainHttp(network.registries, url))) {
+  if (url.protocol !== "https:" && !(url.protocol === "http:" && mayBePlainHttp(url, network))) {
     throw new Error(`refusing to use ${url.protocol}//${url.host}, which registries.yaml does not list with plainHttp`);
   }
   const exchange = new Exchange(url, network);
@@ -129,8 +137,13 @@ class Exchange {
   async #secure(socket: Socket, url: URL): Promise<Socket> {
     if (url.protocol !== "https:") return socket;
     const host = hostOf(url);
-    const secureContext = trusting(this.#network.registries.get(url.host)?.ca);
-    const secured = this.#keep(connect({ socket, host, servername: isIP(host) ? undefined : host, secureContext }));
+    const { registries, policy } = this.#network;
+    const authorities = [registries.get(url.host)?.ca, getOwn(policy?.authorities, url.host)];
+    const secureContext = trusting(authorities.filter(Boolean).join("\n"));
+    const rejectUnauthorized = !policy || !isInsecure(policy, url.host);
+    const secured = this.#keep(
+      connect({ socket, host, servername: isIP(host) ? undefined : host, secureContext, rejectUnauthorized }),
+    );
     await once(secured, "secureConnect");
     return secured;
   }

@@ -1,9 +1,8 @@
 // One repository of a registry, by the OCI distribution protocol.
 import { type Bytes, collect, verifying } from "./bytes.ts";
 import type { Credential } from "./credentials.ts";
-import { type Answer, basicAuthorization, get, type Network, NotTls } from "./http.ts";
+import { type Answer, basicAuthorization, get, mayBePlainHttp, type Network, NotTls } from "./http.ts";
 import { type Descriptor, LARGEST_DOCUMENT_BYTES, parseDocument } from "./manifest.ts";
-import { allowsPlainHttp } from "./registries.ts";
 
 const MANIFEST_TYPES = [
   "application/vnd.oci.image.index.v1+json",
@@ -13,6 +12,7 @@ const MANIFEST_TYPES = [
 ].join(", ");
 
 const MOST_REDIRECTS = 8;
+const MOST_PAGES = 100;
 const LARGEST_ERROR_BYTES = 64 * 1024;
 
 /** Other credentials might succeed. Registries answer 404 too for what they hide. */
@@ -34,26 +34,38 @@ export class Repository {
   }
 
   async manifest(tagOrDigest: string): Promise<Buffer> {
-    return collect(await this.#fetch(`manifests/${tagOrDigest}`, MANIFEST_TYPES), LARGEST_DOCUMENT_BYTES);
+    return collect((await this.#fetch(`manifests/${tagOrDigest}`, MANIFEST_TYPES)).body, LARGEST_DOCUMENT_BYTES);
+  }
+
+  async tags(): Promise<string[]> {
+    const tags = new Set<string>();
+    let query: string | undefined = "";
+    for (let pages = 0; query !== undefined && pages < MOST_PAGES; pages++) {
+      const { body, headers }: Answer = await this.#fetch(`tags/list${query}`, "application/json");
+      const page = parseDocument(await collect(body, LARGEST_DOCUMENT_BYTES), "list of tags").tags;
+      if (Array.isArray(page)) for (const tag of page) tags.add(String(tag));
+      query = /<[^>?]*(\?[^>]*)>\s*;\s*rel="?next/.exec(String(headers.link))?.[1];
+    }
+    return [...tags];
   }
 
   async *blob({ digest, size = Infinity }: Descriptor): Bytes {
     let received = 0;
-    for await (const piece of verifying(await this.#fetch(`blobs/${digest}`, "*/*"), digest, "download")) {
+    for await (const piece of verifying((await this.#fetch(`blobs/${digest}`, "*/*")).body, digest, "download")) {
       received += piece.length;
       if (received > size) throw new Error(`the download of ${digest} is longer than the ${size} bytes announced`);
       yield piece;
     }
   }
 
-  async #fetch(path: string, accept: string): Promise<Bytes> {
+  async #fetch(path: string, accept: string): Promise<Answer> {
     const send = (): ReturnType<typeof follow> =>
       follow(new URL(path, this.#base), accept, this.#authorization, this.#network);
     let { answer, url } = await send().catch((error: unknown) => {
       // Without a port, plain HTTP is at another one.
       const { code } = ((error as Error).cause ?? {}) as NodeJS.ErrnoException;
       const mayBePlain = error instanceof NotTls || (!this.#base.port && code === "ECONNREFUSED");
-      if (!mayBePlain || !allowsPlainHttp(this.#network.registries, this.#base)) throw error;
+      if (!mayBePlain || !mayBePlainHttp(this.#base, this.#network)) throw error;
       this.#base.protocol = "http:";
       return send();
     });
@@ -65,7 +77,7 @@ export class Repository {
       ({ answer, url } = await send());
     }
     if (answer.status !== 200) throw await this.#failure(answer, url, `${this.#name}/${path}`);
-    return answer.body;
+    return answer;
   }
 
   async #authorize(challenge: string): Promise<string | undefined> {

@@ -6,6 +6,7 @@ import { create } from "../../reconcile/actions.ts";
 import type { Action, Controller } from "../../reconcile/controller.ts";
 import { awaiting, type Wait, WAITING } from "../../reconcile/wait.ts";
 import type { World } from "../../reconcile/world.ts";
+import { waitForTriggers } from "../image-triggers/controller.ts";
 import { oldestFirst } from "../lists.ts";
 import type { Plan } from "../workloads/plans.ts";
 import { causeIn } from "../workloads/waits.ts";
@@ -28,6 +29,8 @@ export const cronJobController: Controller<CronJob> = {
       status.lastScheduleTime === stored?.lastScheduleTime && status.lastSuccessfulTime === stored?.lastSuccessfulTime;
     const upkeep = [...reportFinished(cronJob, jobs), ...(isRecorded ? pruneJobs(cronJob, jobs) : [])];
     if (spec.suspend) return { status, actions: upkeep };
+    const imageWait = waitForTriggers(CronJob, cronJob, world);
+    if (imageWait) return { status, actions: upkeep, wait: imageWait };
 
     const schedule = parseSchedule(spec.schedule);
     const sinceMs = Date.parse(status.lastScheduleTime ?? metadata.creationTimestamp);

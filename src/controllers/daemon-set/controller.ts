@@ -4,6 +4,7 @@ import { isBeingDeleted } from "../../model/object.ts";
 import { isPodReady } from "../../model/pod.ts";
 import { together } from "../../reconcile/actions.ts";
 import type { Controller } from "../../reconcile/controller.ts";
+import { waitForTriggers } from "../image-triggers/controller.ts";
 import { historyOf, pruneHistory, REVISION_LABEL, revisionOf } from "../workloads/history.ts";
 import { claim } from "../workloads/ownership.ts";
 import { combine } from "../workloads/plans.ts";
@@ -21,6 +22,8 @@ export const daemonSetController: Controller<DaemonSet> = {
   decide(set, world) {
     const { owned: pods, transfers } = claim(world, set, Pod, set.spec.selector);
     if (transfers.length > 0) return { actions: [together(transfers)] };
+    const imageWait = waitForTriggers(DaemonSet, set, world);
+    if (imageWait) return { wait: imageWait };
     const history = historyOf(set, REVISION_LABEL, world);
     if ("actions" in history) return history;
     if ("collisionCount" in history) return { status: { ...NO_STATUS, ...set.status, ...history } };

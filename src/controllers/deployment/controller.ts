@@ -7,6 +7,7 @@ import { create, event, patch, remove, together } from "../../reconcile/actions.
 import type { Action, Controller, Decision, Notice } from "../../reconcile/controller.ts";
 import { awaiting, type Wait, WAITING } from "../../reconcile/wait.ts";
 import type { World } from "../../reconcile/world.ts";
+import { waitForTriggers } from "../image-triggers/controller.ts";
 import { by } from "../lists.ts";
 import { claim } from "../workloads/ownership.ts";
 import { causeIn, waitForPods } from "../workloads/waits.ts";
@@ -30,6 +31,8 @@ export const deploymentController: Controller<Deployment> = {
     const rollout = rolloutOf(deployment, owned);
     const status = statusOf(rollout, world);
     if (isBeingDeleted(deployment)) return { status };
+    const imageWait = waitForTriggers(Deployment, deployment, world);
+    if (imageWait) return { status, wait: imageWait };
 
     const move = recordRevision(rollout) ?? advance(rollout, world) ?? forgetOldRevisions(rollout);
     const revisitAtMs = progressDeadlineMs(rollout, status);

@@ -5,6 +5,7 @@ import { isPodActive } from "../../model/pod.ts";
 import { hasLabels } from "../../model/selectors.ts";
 import { patch, together } from "../../reconcile/actions.ts";
 import type { Action, Controller } from "../../reconcile/controller.ts";
+import { waitForTriggers } from "../image-triggers/controller.ts";
 import { historyOf, pruneHistory, revisionOf } from "../workloads/history.ts";
 import { claim } from "../workloads/ownership.ts";
 import { type Availability, availabilityOf } from "../workloads/pods.ts";
@@ -21,6 +22,8 @@ export const statefulSetController: Controller<StatefulSet> = {
   decide(set, world) {
     const { owned: pods, transfers } = claim(world, set, Pod, set.spec.selector, (pod) => hasMemberName(pod, set));
     if (transfers.length > 0) return { actions: [together(transfers)] };
+    const imageWait = waitForTriggers(StatefulSet, set, world);
+    if (imageWait) return { wait: imageWait };
     const history = historyOf(set, HASH_LABEL, world);
     if ("actions" in history) return history;
     if ("collisionCount" in history) return { status: { replicas: 0, ...set.status, ...history } };

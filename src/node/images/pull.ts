@@ -1,9 +1,7 @@
-import { setMaxListeners } from "node:events";
 import { join } from "node:path";
 import type { Secret } from "../../model/generated/core-v1.ts";
 import { messageOf } from "../../model/log.ts";
 import { collect } from "../../client/registry/bytes.ts";
-import { credentialsFor } from "../../client/registry/credentials.ts";
 import type { Network } from "../../client/registry/http.ts";
 import { addImage, addLayer } from "./ingest.ts";
 import type { Layout } from "./layout.ts";
@@ -15,9 +13,10 @@ import {
   resolveManifest,
   verified,
 } from "../../client/registry/manifest.ts";
-import { DOCKER_HUB, type ImageReference } from "../../model/image-reference.ts";
+import type { ImageReference } from "../../model/image-reference.ts";
 import { readRegistries } from "../../client/registry/registries.ts";
-import { Refused, Repository } from "../../client/registry/repository.ts";
+import type { Repository } from "../../client/registry/repository.ts";
+import { atFirstSource, scoped, sourcesOf } from "../../client/registry/sources.ts";
 
 const LAYERS_AT_ONCE = 4;
 
@@ -37,58 +36,12 @@ export async function pullImage(
   signals: readonly AbortSignal[],
 ): Promise<void> {
   const registries = await readRegistries(join(environment.layout.dir, "../registries.yaml"));
-  const own = new URL(`https://${reference.registry === DOCKER_HUB ? "registry-1.docker.io" : reference.registry}`);
-  const mirrors = registries.get(new URL(`https://${reference.registry}`).host)?.mirrors ?? [];
-  const failures: string[] = [];
-  for (const source of [...mirrors, own]) {
-    try {
-      const registry = source === own ? reference.registry : source.host;
-      return await scoped(signals, (signal) =>
-        pullAs(source, registry, reference, secrets, { ...environment, registries, signal }),
-      );
-    } catch (error) {
-      for (const signal of signals) signal.throwIfAborted();
-      failures.unshift(source === own ? messageOf(error) : `from the mirror: ${messageOf(error)}`);
-    }
-  }
-  throw new Error(failures.join("; "));
-}
-
-/** Runs work under a signal that aborts with any of the given ones, and at the latest when the work ends. */
-async function scoped(signals: readonly AbortSignal[], work: (signal: AbortSignal) => Promise<void>): Promise<void> {
-  const scope = new AbortController();
-  setMaxListeners(0, scope.signal);
-  for (const signal of signals) {
-    signal.throwIfAborted();
-    signal.addEventListener("abort", () => scope.abort(signal.reason), { signal: scope.signal });
-  }
-  try {
-    await work(scope.signal);
-  } finally {
-    scope.abort();
-  }
-}
-
-/** A mirror is given the credentials for its own host, never those for the registry that it stands in for. */
-async function pullAs(
-  source: URL,
-  registry: string,
-  reference: ImageReference,
-  secrets: readonly Secret[],
-  pull: Pull,
-): Promise<void> {
-  const name = [...source.pathname.split("/").filter(Boolean), reference.repository].join("/");
-  const { credentials, problems } = credentialsFor(secrets, registry, name);
-  const refusals = new Set<string>();
-  for (const credential of credentials.length > 0 ? credentials : [undefined]) {
-    try {
-      return await pullFrom(new Repository(source.origin, name, credential, pull), reference, pull);
-    } catch (error) {
-      if (!(error instanceof Refused)) throw error;
-      refusals.add(error.message);
-    }
-  }
-  throw new Error([...refusals, ...problems].join("; "));
+  await scoped(signals, (signal) => {
+    const network = { ...environment, registries, signal };
+    return atFirstSource(sourcesOf(reference, network), secrets, network, (repository, attempt) =>
+      pullFrom(repository, reference, { ...network, signal: attempt }),
+    );
+  });
 }
 
 async function pullFrom(repository: Repository, reference: ImageReference, pull: Pull): Promise<void> {

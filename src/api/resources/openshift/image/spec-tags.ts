@@ -87,6 +87,7 @@ export function prepareTags(stream: ImageStream, old: ImageStream | undefined, c
   stream.status = { ...stream.status, dockerImageRepository: repositoryOf(stream) };
   for (const tag of stream.spec.tags ?? []) {
     const before = specTag(old, tag.name);
+    if (tag.importPolicy?.scheduled) delete tag.annotations?.[ON_FIRST_USE];
     if (!hasChanged(tag, before)) {
       tag.generation = before?.generation;
       continue;

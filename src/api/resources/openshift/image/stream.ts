@@ -1,14 +1,15 @@
-import { Secret } from "../../../../model/generated/core-v1.ts";
 import { Image, ImageStream, type ImageStreamLayers } from "../../../../model/generated/openshift-image-v1.ts";
 import { REPOSITORY_CHECK, repositoryOf } from "../../../../model/image-streams.ts";
 import { isJsonObject } from "../../../../model/json.ts";
-import { byNamespace } from "../../../../model/table.ts";
 import type { ApiContext } from "../../../context.ts";
 import { json } from "../../../exchange.ts";
 import { type Kind, withStatusOf } from "../../../kind.ts";
 import { abridged } from "../../cells.ts";
 import { timeSince } from "../../columns.ts";
 import { optional } from "../../rules.ts";
+import { giveDefaultStreams } from "./default-streams.ts";
+import { importBeforeRead } from "./first-use.ts";
+import { pullSecretsIn } from "./registry-access.ts";
 import { defaultPolicies, prepareTags, repositoryName, validateTags } from "./spec-tags.ts";
 
 /** The tags that have an image, the one that moved last first. */
@@ -20,11 +21,6 @@ function tagsByAge({ status }: ImageStream): { tag: string; created: string }[] 
 
 export function ago(time: string | undefined, nowMs: number): string {
   return time ? `${timeSince(time, nowMs)} ago` : "";
-}
-
-export function pullSecretsIn(context: ApiContext, namespace: string): Secret[] {
-  const secrets = context.table(Secret).lookup(byNamespace, namespace);
-  return secrets.filter(({ type }) => type === "kubernetes.io/dockercfg" || type === "kubernetes.io/dockerconfigjson");
 }
 
 /** The blobs of every image in a stream's history, and of the images that those list. */
@@ -67,6 +63,8 @@ export const imageStreamKind: Kind<ImageStream> = {
     optional(at.child("spec", "dockerImageRepository"), stream.spec.dockerImageRepository, repositoryName);
     validateTags(stream, at.child("spec", "tags"), old, call);
   },
+  beforeRead: importBeforeRead,
+  start: giveDefaultStreams,
   generationOf: ({ spec }) => spec,
   columns: [
     { name: "Image Repository", cell: ({ status }) => status?.dockerImageRepository },

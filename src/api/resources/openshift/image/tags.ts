@@ -19,6 +19,7 @@ import { keyOf, type Metadata } from "../../../../model/object.ts";
 import { badRequest } from "../../../../model/status.ts";
 import type { ApiContext } from "../../../context.ts";
 import type { Kind } from "../../../kind.ts";
+import { importBeforeRead } from "./first-use.ts";
 import { ago } from "./stream.ts";
 import { derivedTags } from "./tag-storage.ts";
 
@@ -47,6 +48,7 @@ function imageAs(resolved: ResolvedImage | undefined, context: ApiContext): Imag
 export const imageStreamTagKind: Kind<ImageStreamTag> = {
   resource: ImageStreamTag,
   shortNames: ["istag"],
+  beforeRead: importBeforeRead,
   verbs: TAG_VERBS,
   nameRule: tagObjectName,
   createsOnUpdate: true,

@@ -1,0 +1,149 @@
+// Asks registries about images. Nothing is stored here, and no layer is downloaded.
+import { collect } from "../../../../client/registry/bytes.ts";
+import {
+  choosePlatform,
+  type Descriptor,
+  descriptorsIn,
+  digestOf,
+  LARGEST_DOCUMENT_BYTES,
+  parseDocument,
+  resolveManifest,
+  verified,
+} from "../../../../client/registry/manifest.ts";
+import { readRegistries } from "../../../../client/registry/registries.ts";
+import { Refused, type Repository } from "../../../../client/registry/repository.ts";
+import { atFirstSource, scoped, sourcesOf } from "../../../../client/registry/sources.ts";
+import { Secret } from "../../../../model/generated/core-v1.ts";
+import { Image, ImageStream, type TagImportPolicy } from "../../../../model/generated/openshift-image-v1.ts";
+import { type ImageReference, parseReference } from "../../../../model/image-reference.ts";
+import { pinned, REGISTRY_HOST, resolveDigest, resolveTag } from "../../../../model/image-streams.ts";
+import { messageOf } from "../../../../model/log.ts";
+import { CLUSTER_PULL_SECRET } from "../../../../model/mirrors.ts";
+import { type Draft, keyOf } from "../../../../model/object.ts";
+import { statusError, StatusError } from "../../../../model/status.ts";
+import type { ApiContext } from "../../../context.ts";
+import { describeImage } from "./describe.ts";
+import { pullSecretsIn, registryPolicyOf } from "./registry-access.ts";
+
+const DEADLINE_MS = 120_000;
+const MOST_LISTED_IMAGES = 64;
+
+export interface Fetched {
+  readonly image: Draft<Image>;
+  /** For a manifest list that is kept whole. */
+  readonly manifests?: readonly Draft<Image>[];
+}
+
+/** Who imports: the project decides which credentials are tried. */
+export interface Importer {
+  readonly context: ApiContext;
+  readonly namespace: string;
+  readonly signal: AbortSignal;
+  /** No registry but a mirror is asked. */
+  readonly onlyMirrors?: boolean;
+}
+
+export async function fetchImage(
+  name: string,
+  policy: TagImportPolicy | undefined,
+  importer: Importer,
+): Promise<Fetched | StatusError> {
+  const reference = parseReference(name);
+  if (reference.registry === REGISTRY_HOST) return findOwnImage(reference, importer);
+  return ask(name, policy, importer, async (repository) => {
+    const top = await repository.manifest(reference.digest ?? reference.tag ?? "latest");
+    const digest = reference.digest ?? digestOf(top);
+    const { manifests } = parseDocument(verified(top, digest, "manifest"), "manifest");
+    const describe = (wanted: string, bytes: Buffer): ReturnType<typeof describeOne> =>
+      describeOne(pinned(name, wanted), bytes, repository);
+    if (manifests === undefined) return { image: await describe(digest, top) };
+
+    const entries = descriptorsIn(manifests, "entries of an index");
+    const describeListed = async (entry: Descriptor): Promise<Draft<Image>> =>
+      describe(entry.digest, verified(await repository.manifest(entry.digest), entry.digest, "manifest"));
+    if (policy?.importMode !== "PreserveOriginal") return { image: await describeListed(choosePlatform(entries)) };
+    if (entries.length > MOST_LISTED_IMAGES) throw new Error(`its index lists more than ${MOST_LISTED_IMAGES} images`);
+    const listed = await Promise.all(entries.map(describeListed));
+    // An index with no image for this machine is still imported, without a configuration.
+    return {
+      image: await describe(digest, top).catch(() => describeImage(pinned(name, digest), top)),
+      manifests: listed,
+    };
+  });
+}
+
+async function describeOne(name: string, manifest: Buffer, repository: Repository): Promise<Draft<Image>> {
+  const { config } = await resolveManifest(manifest, (digest) => repository.manifest(digest));
+  return describeImage(name, manifest, await collect(repository.blob(config), LARGEST_DOCUMENT_BYTES));
+}
+
+export function fetchTags(
+  name: string,
+  policy: TagImportPolicy | undefined,
+  importer: Importer,
+): Promise<string[] | StatusError> {
+  return ask(name, policy, importer, (repository) => repository.tags());
+}
+
+async function ask<V>(
+  name: string,
+  importPolicy: TagImportPolicy | undefined,
+  { context, namespace, signal, onlyMirrors }: Importer,
+  work: (repository: Repository) => Promise<V>,
+): Promise<V | StatusError> {
+  const { dial, clock, settings } = context;
+  const reference = parseReference(name);
+  const shared = context.table(Secret).get(keyOf(CLUSTER_PULL_SECRET));
+  const secrets = [...pullSecretsIn(context, namespace), ...(shared ? [shared] : [])];
+  const cluster = registryPolicyOf(context);
+  const policy = importPolicy?.insecure ? { ...cluster, insecure: [...cluster.insecure, reference.registry] } : cluster;
+
+  const deadline = new AbortController();
+  const cancel = clock.after(DEADLINE_MS, () => deadline.abort(new Error(`it took more than ${DEADLINE_MS / 1000} s`)));
+  try {
+    const registries = settings.registriesFile ? await readRegistries(settings.registriesFile) : new Map();
+    const network = { dial, clock, environment: process.env, registries, policy };
+    const sources = sourcesOf(reference, network).filter(({ isMirror }) => isMirror || !onlyMirrors);
+    if (onlyMirrors && sources.length === 0) throw new Error("the cluster is offline, and no mirror applies");
+    return await scoped([signal, deadline.signal], (scope) =>
+      atFirstSource(sources, secrets, { ...network, signal: scope }, work),
+    );
+  } catch (error) {
+    signal.throwIfAborted();
+    const { cause } = error as Error;
+    const reason = !(cause instanceof Refused)
+      ? "InternalError"
+      : cause.message.startsWith("not found")
+        ? "NotFound"
+        : "Unauthorized";
+    return statusError(reason, `${name}: ${messageOf(error)}`);
+  } finally {
+    cancel();
+  }
+}
+
+/** An image of the integrated registry. A project may import what its pods may pull. */
+function findOwnImage(
+  { repository, tag = "latest", digest }: ImageReference,
+  { context, namespace }: Importer,
+): Fetched | StatusError {
+  const [owner = "", name = ""] = repository.split("/");
+  const account = {
+    name: `system:serviceaccount:${namespace}:default`,
+    groups: ["system:serviceaccounts", `system:serviceaccounts:${namespace}`, "system:authenticated"],
+  };
+  const { group, version, plural: resource } = ImageStream;
+  const pulling = { verb: "get", group, version, resource, subresource: "layers", namespace: owner, name };
+  if (owner !== namespace && !context.auth.authorize(account, pulling).allowed) {
+    const remedy = `oc policy add-role-to-group system:image-puller system:serviceaccounts:${namespace} -n ${owner}`;
+    return statusError(
+      "Unauthorized",
+      `the project ${namespace} may not pull from ${repository}. To allow it: ${remedy}`,
+    );
+  }
+  const stream = context.table(ImageStream).get(repository);
+  const found = stream && (digest ? resolveDigest(stream, digest) : resolveTag(stream, tag));
+  const image = found && context.table(Image).get(found.digest);
+  if (!image) return statusError("NotFound", `the image stream ${repository} has no image ${digest ?? tag}`);
+  return { image: { ...image, dockerImageReference: found.image } };
+}

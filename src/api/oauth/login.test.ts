@@ -21,7 +21,7 @@ afterAll(() => server.stop());
 test("a password logs in, a token logs in again, and logging out ends the token", async () => {
   const { oc, tryOc, token, password, client } = await server.login("ana");
   expect(await oc("whoami", "-t")).toBe(`${token}\n`);
-  expect(await oc("login", "--token", token)).toContain('as "ana"');
+  expect(await oc("login", "--token", token)).toMatch(/as "ana".*oc new-project/s);
   expect(await client.request({ method: "GET", path: "/apis/user.openshift.io/v1/users/~" })).toMatchObject({
     metadata: { name: "ana" },
     identities: ["htpasswd:ana"],
@@ -47,6 +47,8 @@ test("a group's members have its roles, and who-can names it", async () => {
   await developer.oc("policy", "add-role-to-user", "view", "-z", "robot", "-n", "shop");
   const answer = await developer.oc("policy", "who-can", "get", "pods", "--subresource=log", "-n", "shop");
   expect(answer).toMatch(/Users: .*kubeadmin.*system:serviceaccount:shop:robot.*Groups: .*team/s);
+  const patch = ["patch", "rolebinding.authorization.openshift.io/view", "-n", "shop", "-p", '{"subjects":null}'];
+  expect((await developer.tryOc(...patch)).stderr).toContain("Warning: subjects is ignored");
   await admin.oc("adm", "groups", "remove-users", "team", "developer");
   await expect(developer.client.list(RoleBinding, { namespace: "shop" })).rejects.toThrow("forbidden");
 });

@@ -25,9 +25,16 @@ import { namesIn } from "./views.ts";
 
 const apiVersion = apiVersionOf(SubjectAccessReview);
 
+/** OpenShift's kinds were once in the core group, and `oc login` still asks about `projectrequests` that way. */
+function groupOf(group: string, plural: string, { context }: Call): string {
+  if (group) return group;
+  const groups = context.kinds.all().flatMap(({ resource }) => (resource.plural === plural ? [resource.group] : []));
+  return groups.includes("") ? "" : (groups.find((name) => name.endsWith(".openshift.io")) ?? "");
+}
+
 /** What a review asks about. A local one asks about its own namespace. */
 function accessOf(kind: Resource, review: ResourceAccessReview, call: Call): Access & { namespace?: string } {
-  const { verb, path, isNonResourceURL, resourceAPIGroup: group, resourceAPIVersion: version, resourceName } = review;
+  const { verb, path, isNonResourceURL, resourceAPIGroup, resourceAPIVersion: version, resourceName } = review;
   const at = new Field();
   required(at.child("verb"), verb);
   required(at.child(isNonResourceURL ? "path" : "resource"), isNonResourceURL ? path : review.resource);
@@ -37,6 +44,7 @@ function accessOf(kind: Resource, review: ResourceAccessReview, call: Call): Acc
   if (isNonResourceURL) return { verb, path };
   const [resource = "", subresource] = review.resource.split(/\/(.*)/);
   const namespace = call.namespace ?? (review.namespace || undefined);
+  const group = groupOf(resourceAPIGroup, resource, call);
   return { verb, group, version, resource, subresource, namespace, name: resourceName || undefined };
 }
 

@@ -2,6 +2,7 @@
 import type { ObjectReference } from "../../../../model/generated/core-v1.ts";
 import * as openshift from "../../../../model/generated/openshift-authorization-v1.ts";
 import * as rbac from "../../../../model/generated/rbac-v1.ts";
+import { equal } from "../../../../model/json.ts";
 import { apiVersionOf, type KubeObject, type Resource } from "../../../../model/object.ts";
 import { serviceAccountOf, serviceAccountUserName } from "../../../auth/identities.ts";
 import type { Binding } from "../../../auth/rbac.ts";
@@ -99,6 +100,17 @@ function subjectsColumn(title: string, kind: string): Column<openshift.RoleBindi
   };
 }
 
+function bindingWarnings(binding: openshift.RoleBinding, old: openshift.RoleBinding | undefined): string[] {
+  const { roleRef, subjects } = binding;
+  const warnings: string[] = [];
+  if (roleRef.kind === "Role" && !roleRef.namespace)
+    warnings.push("roleRef has no namespace, so it names a ClusterRole");
+  const isChangeLost = old && !equal(subjects, old.subjects) && equal(subjectsOf(binding), subjectsOf(old));
+  if (isChangeLost && (binding.userNames || binding.groupNames))
+    warnings.push("subjects is ignored while userNames or groupNames is set; change those, or set both to null");
+  return warnings;
+}
+
 function bindingView(resource: Resource<openshift.RoleBinding>, stored: Kind<Binding>): Kind<openshift.RoleBinding> {
   const view = viewOf(resource, stored, {
     // A reference with a namespace is to a Role, and one without is to a ClusterRole.
@@ -126,8 +138,7 @@ function bindingView(resource: Resource<openshift.RoleBinding>, stored: Kind<Bin
       if (!namespace || namespace === binding.metadata.namespace) return view.validate?.(binding, at, old, call);
       return at.child("roleRef", "namespace").invalid(namespace, "must be empty, or the binding's own namespace");
     },
-    warnings: ({ roleRef }) =>
-      roleRef.kind === "Role" && !roleRef.namespace ? ["roleRef has no namespace, so it names a ClusterRole"] : [],
+    warnings: bindingWarnings,
     columns: [
       { name: "Role", cell: ({ roleRef }) => `${roleRef.namespace ?? ""}/${roleRef.name}` },
       subjectsColumn("Users", "User"),

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { run } from "../support/cluster.ts";
+import { attempt, run } from "../support/cluster.ts";
 import { eventually, testCluster } from "../support/host.ts";
 
 const CHART = join(import.meta.dirname, "chart");
@@ -55,4 +55,30 @@ test("Helm 4 installs, tests, upgrades, rolls back and uninstalls a chart, and w
   const left = () => kubectl("get", "deployments,replicasets,services,endpointslices,secrets,configmaps", "-o", "name");
   await eventually(left).toBe("configmap/kube-root-ca.crt\n");
   await eventually(() => kubectl("get", "pods", "-l", "app=web", "-o", "name")).toBe("");
+
+  await installWithFixedUid(cluster, Object.fromEntries(homes));
 });
+
+/** As an ordinary user, in a project. */
+async function installWithFixedUid(cluster, homes) {
+  const { oc, kubeconfig } = await cluster.login();
+  const helm = (...args) => attempt(["helm", ...args], { env: { ...cluster.env, ...homes, KUBECONFIG: kubeconfig } });
+  const identity = () => oc("exec", "deployment/web", "--", "sh", "-c", "echo $(id -u) $(id -g) $(whoami)");
+  await oc("new-project", "fixed");
+  const { annotations } = (await cluster.get("namespace/fixed")).metadata;
+  const uid = parseInt(annotations["openshift.io/sa.scc.uid-range"]);
+  const fault = `runAsUser: Invalid value: 1001: must be in the ranges: [${uid}, ${uid + 9999}]`;
+
+  const installed = await helm("install", "web", CHART, "--set", "runAsUser=1001", "--no-hooks");
+  expect(installed).toMatchObject({ code: 0, stderr: expect.stringContaining("its pods would be refused") });
+  const waiting = 'jsonpath={.status.conditions[?(@.type=="Waiting")].message}';
+  await eventually(() => oc("get", "deployment/web", "-o", waiting)).toContain(fault);
+  const grant = ["adm", "policy", "add-scc-to-user", "nonroot-v2", "-z", "default", "-n", "fixed"];
+  await expect(oc(...grant)).rejects.toThrow("forbidden");
+  await cluster.oc(...grant);
+  await oc("rollout", "status", "deployment/web", "--timeout=120s");
+  expect(await identity()).toBe("1001 0 1001\n");
+
+  expect(await helm("upgrade", "web", CHART, "--reset-values", "--no-hooks")).toMatchObject({ code: 0, stderr: "" });
+  await eventually(identity).toBe(`${uid} 0 ${uid}\n`);
+}

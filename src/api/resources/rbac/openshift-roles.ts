@@ -8,7 +8,8 @@ const AUTHORIZATION = "authorization.openshift.io";
 const BUILD = "build.openshift.io";
 const IMAGE = "image.openshift.io";
 const OAUTH = "oauth.openshift.io";
-const PROJECT = "project.openshift.io";
+/** `oc login` and `oc adm new-project` ask about projects without naming their group. */
+const PROJECT = "core project.openshift.io";
 const ROUTE = "route.openshift.io";
 const SECURITY = "security.openshift.io";
 const TEMPLATE = "template.openshift.io";
@@ -103,7 +104,7 @@ function userRoles(): Record<string, PolicyRule[]> {
       allow("get list", "storage.k8s.io", "storageclasses"),
       ...reviewSelf,
     ],
-    "cluster-status": [allowPaths("get", "/healthz /healthz/ /version /version/* /api /api/* /apis /apis/*")],
+    "cluster-status": [allowPaths("get", "/healthz /healthz/ /version /version/*")],
     "self-access-reviewer": reviewSelf,
     "self-provisioner": [allow("create", PROJECT, "projectrequests")],
     sudoer: [

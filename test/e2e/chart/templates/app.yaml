@@ -35,6 +35,10 @@ spec:
         - name: web
           image: {{ .Values.image }}
           imagePullPolicy: Never
+          {{- with .Values.runAsUser }}
+          securityContext:
+            runAsUser: {{ . }}
+          {{- end }}
           command: [sh, -c, "trap exit TERM; httpd -f -p 8080 -h /www & wait"]
           ports:
             - name: http

@@ -41,6 +41,8 @@ export interface ApiSettings {
   readonly registriesFile?: string;
   /** Whether the nodes have no way out to public registries. */
   readonly isOffline?: boolean;
+  /** Where the integrated registry keeps what is pushed. */
+  readonly registryDir: string;
   /** Where to append the audit log. Absent: none is kept. */
   readonly auditLogPath?: string;
 }

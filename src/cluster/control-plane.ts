@@ -56,6 +56,7 @@ function apiSettings(daemon: Daemon): ApiSettings {
     get isOffline() {
       return settings.offline || !hasDefaultRoute();
     },
+    registryDir: dir.registry,
     auditLogPath: dir.log("audit"),
   };
 }

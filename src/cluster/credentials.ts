@@ -1,5 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { addressIn, parseCidr } from "../model/ip.ts";
+import { REGISTRY_NAME } from "../model/registry.ts";
 import {
   type Credential,
   createAuthority,
@@ -37,7 +38,7 @@ export function renewed(old: Credentials | undefined, settings: ClusterSettings,
   const ensure = (role: string, identity: Identity, usages: Usage[], authority = ca): void => {
     const current = issued[role];
     const lasts = current && expiryMs(current.cert) - nowMs > RENEW_WITHIN_DAYS * DAY_MS;
-    if (lasts && (identity.ipAddresses ?? []).every((ip) => new X509Certificate(current.cert).checkIP(ip))) return;
+    if (lasts && names(new X509Certificate(current.cert), identity)) return;
     issued[role] = issueCertificate(authority, identity, usages, validity(CERTIFICATE_DAYS));
   };
   ensure("server", serverIdentity(settings), ["server auth"]);
@@ -51,16 +52,23 @@ export function renewed(old: Credentials | undefined, settings: ClusterSettings,
   return { ca, frontProxyCa, serviceAccountKey: old?.serviceAccountKey ?? generateKey(), issued };
 }
 
+function names(certificate: X509Certificate, { ipAddresses = [], dnsNames = [] }: Identity): boolean {
+  return ipAddresses.every((ip) => certificate.checkIP(ip)) && dnsNames.every((name) => certificate.checkHost(name));
+}
+
 /** When `renewed` will next replace a certificate. */
 export function nextRenewalMs({ issued }: Credentials): number {
   return Math.min(...Object.values(issued).map(({ cert }) => expiryMs(cert))) - RENEW_WITHIN_DAYS * DAY_MS;
 }
 
 function serverIdentity(settings: ClusterSettings): Identity {
-  const service = "kubernetes.default.svc";
+  const services = ["kubernetes.default.svc", REGISTRY_NAME].flatMap((name) => [
+    name,
+    `${name}.${settings.clusterDomain}`,
+  ]);
   return {
     commonName: "underway-server",
-    dnsNames: ["localhost", "kubernetes", "kubernetes.default", service, `${service}.${settings.clusterDomain}`],
+    dnsNames: ["localhost", "kubernetes", "kubernetes.default", ...services],
     ipAddresses: ["127.0.0.1", serverAddress(settings), addressIn(parseCidr(settings.serviceCidr), 1)],
   };
 }

@@ -20,6 +20,7 @@ export class ClusterDir {
   readonly caCert: string;
   readonly store: string;
   readonly images: string;
+  readonly registry: string;
   /** What the server's side of the storage drivers keeps. */
   readonly storage: string;
   readonly logs: string;
@@ -34,6 +35,7 @@ export class ClusterDir {
     this.caCert = join(this.path, "ca.crt");
     this.store = join(this.path, "store", "cluster.db");
     this.images = join(this.path, "images");
+    this.registry = join(this.path, "registry");
     this.storage = join(this.path, "storage");
     this.logs = join(this.path, "logs");
     this.run = join(this.path, "run");

@@ -9,6 +9,7 @@ import type { Clock } from "../model/clock.ts";
 import type { Log } from "../model/log.ts";
 import type { ReadonlyTable } from "../model/table.ts";
 import { startStorage } from "./claims/index.ts";
+import { clusterSources } from "./images/sources.ts";
 import { openImages } from "./images/store.ts";
 import { startNetwork } from "./network/index.ts";
 import { startPods } from "./pods/index.ts";
@@ -60,6 +61,7 @@ export async function startAgent(options: AgentOptions): Promise<void> {
     dir: settings.imageDir,
     nodeName: name,
     dial: dialFrom(hostNetworkNamespace),
+    sources: clusterSources({ client, clock, caCert: settings.credentials.caCert, dial: dialFrom(undefined) }),
     clock,
     log,
     signal,

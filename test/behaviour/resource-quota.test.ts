@@ -3,6 +3,7 @@ import { CustomResourceDefinition } from "../../src/model/generated/apiextension
 import { ReplicaSet } from "../../src/model/generated/apps-v1.ts";
 import {
   ConfigMap,
+  Namespace,
   Pod,
   ReplicationController,
   ResourceQuota,
@@ -10,12 +11,20 @@ import {
   Service,
 } from "../../src/model/generated/core-v1.ts";
 import { equal } from "../../src/model/json.ts";
+import { isProject } from "../../src/model/projects.ts";
 import { behaviour, podSpec, refusal } from "../support/behaviour.ts";
 import { expectPlainLifecycle } from "../support/lifecycle.ts";
 
 async function quota({ create, until }, name, hard, more = {}) {
   const created = await create(ResourceQuota, { metadata: { name }, spec: { hard, ...more } });
   return until(ResourceQuota, created, ({ status }) => Object.keys(hard).every((amount) => status?.used?.[amount]));
+}
+
+/** How many Secrets a namespace has by itself: in an OpenShift project, a pull secret for each of three accounts. */
+async function ownSecrets({ client, namespace, untilList }) {
+  if (!isProject(await client.get(Namespace, { name: namespace }))) return 0;
+  await untilList(Secret, {}, (secrets) => secrets.length === 3);
+  return 3;
 }
 
 const untilUsed = ({ until }, name, used) =>
@@ -58,7 +67,7 @@ behaviour("a quota counts objects as they come and go, and refuses one too many"
   const template = { metadata: { labels }, spec: podSpec() };
   const cases = [
     [ConfigMap, "configmaps", 1, {}],
-    [Secret, "secrets", 0, {}],
+    [Secret, "secrets", await ownSecrets(tools), {}],
     [ReplicationController, "replicationcontrollers", 0, { spec: { replicas: 0, template } }],
     [ReplicaSet, "count/replicasets.apps", 0, { spec: { replicas: 0, selector: { matchLabels: labels }, template } }],
   ];
@@ -147,12 +156,13 @@ behaviour("a scoped quota counts only the pods in its scope", [81, 82], async (t
 });
 
 behaviour("creates that race do not overrun a quota, and a dry run costs nothing", [], async (tools) => {
-  await quota(tools, "q", { "count/secrets": "5" });
+  const limit = { "count/secrets": `${(await ownSecrets(tools)) + 5}` };
+  await quota(tools, "q", limit);
   await tools.create(Secret, { metadata: { name: "dry" } }, { dryRun: "All" });
   const attempt = () => tools.create(Secret, { metadata: { generateName: "s-" } });
   const outcomes = await Promise.allSettled(Array.from({ length: 30 }, attempt));
   expect(outcomes.filter(({ status }) => status === "fulfilled")).toHaveLength(5);
-  await untilUsed(tools, "q", { "count/secrets": "5" });
+  await untilUsed(tools, "q", limit);
 });
 
 behaviour(

@@ -144,15 +144,15 @@ behaviour(
   async ({ create, eventually }) => {
     const admitted = async (spec) =>
       (await create(Pod, { metadata: { name: "p" }, spec: podSpec({}, spec) }, { dryRun: "All" })).spec;
-    await create(ServiceAccount, {
+    const { imagePullSecrets } = await create(ServiceAccount, {
       metadata: { name: "on" },
       automountServiceAccountToken: true,
       imagePullSecrets: [{ name: "registry" }],
     });
     await create(ServiceAccount, { metadata: { name: "off" }, automountServiceAccountToken: false });
-    expect((await eventually(() => admitted({ serviceAccountName: "on" }))).imagePullSecrets).toEqual([
-      { name: "registry" },
-    ]);
+    // In an OpenShift project, the account's own registry Secret follows.
+    expect(imagePullSecrets.filter(({ name }) => !name.startsWith("on-dockercfg-"))).toEqual([{ name: "registry" }]);
+    expect((await eventually(() => admitted({ serviceAccountName: "on" }))).imagePullSecrets).toEqual(imagePullSecrets);
     for (const serviceAccountName of [undefined, "on", "off"]) {
       for (const automountServiceAccountToken of [undefined, true, false]) {
         const spec = await admitted({ serviceAccountName, automountServiceAccountToken });

@@ -1,7 +1,7 @@
 // A real API server inside the test's process: the store on disk, HTTPS on loopback, and no node.
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { connect } from "node:net";
+import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createHttpsServer } from "../../src/api/http/server.ts";
@@ -56,6 +56,8 @@ export async function startTestApi({
       validity,
     );
 
+  const server = createServer({ noDelay: true }).listen(0, "127.0.0.1");
+  await once(server, "listening");
   const store = await openStore(join(dir, "store.db"), { clock, log });
   const settings = {
     profile,
@@ -63,9 +65,7 @@ export async function startTestApi({
     appsDomain: "apps.localhost",
     uidRange,
     advertise: { address, port: 6443 },
-    get publishedUrl() {
-      return http.server;
-    },
+    publishedUrl: `https://127.0.0.1:${server.address().port}`,
     caCert: authority.cert,
     agentClient: issue("system:apiserver", "system:masters"),
     frontProxy: {
@@ -75,14 +75,15 @@ export async function startTestApi({
     serviceAccountKey: generateKey(),
     registriesFile: join(dir, "registries.yaml"),
     isOffline: true,
+    registryDir: join(dir, "registry"),
     auditLogPath: join(dir, "audit.log"),
   };
   const api = await startApi({ store, settings, clock, log, dial, signal });
-  const server = createHttpsServer(api, { ...issue("server"), clientCa: authority.cert }).listen(0, "127.0.0.1");
-  await once(server, "listening");
+  const https = createHttpsServer(api, { ...issue("server"), clientCa: authority.cert });
+  server.on("connection", (socket) => https.emit("connection", socket));
 
   const http = {
-    server: `https://127.0.0.1:${server.address().port}`,
+    server: settings.publishedUrl,
     caCert: authority.cert,
     ...issue("admin", "system:masters"),
   };

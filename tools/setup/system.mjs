@@ -35,6 +35,7 @@ export const TEST_PACKAGES = {
   "mariadb-server-core": program("mariadbd"),
   nbdkit: program("nbdkit"),
   openssl: program("openssl"),
+  skopeo: program("skopeo"),
   systemd: program("systemd-analyze"),
   zstd: program("zstd"),
   // The rest are the upstream peer's.

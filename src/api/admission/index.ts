@@ -10,6 +10,7 @@ import { nodeRestriction } from "./node-restriction.ts";
 import { podSecurity } from "./pod-security/index.ts";
 import { validatingPolicies } from "./policy/index.ts";
 import { priority } from "./priority.ts";
+import { pullSecrets } from "./pull-secrets.ts";
 import { resourceQuota } from "./resource-quota.ts";
 import { runtimeClass } from "./runtime-class.ts";
 import { securityContextConstraints } from "./scc/index.ts";
@@ -22,6 +23,7 @@ export const admissionPlugins: readonly AdmissionPlugin[] = [
   namespaceLifecycle,
   limitRanger,
   serviceAccount,
+  pullSecrets,
   nodeRestriction,
   securityContextConstraints,
   podSecurity,

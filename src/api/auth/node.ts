@@ -1,8 +1,14 @@
 // What a node's agent may ask for: its own objects, and what its own pods use. NodeRestriction checks what it writes.
 import { PersistentVolumeClaim, Pod } from "../../model/generated/core-v1.ts";
 import { Route } from "../../model/generated/openshift-route-v1.ts";
+import {
+  Image as ImageConfig,
+  ImageDigestMirrorSet,
+  ImageTagMirrorSet,
+} from "../../model/generated/openshift-config-v1.ts";
 import type { PolicyRule } from "../../model/generated/rbac-v1.ts";
 import { VolumeAttachment } from "../../model/generated/storage-v1.ts";
+import { authoritiesKey, CLUSTER_PULL_SECRET, IMAGE_CONFIG } from "../../model/mirrors.ts";
 import { NODE_LEASE_NAMESPACE } from "../../model/nodes.ts";
 import { keyOf } from "../../model/object.ts";
 import { claimsOf, podInputs } from "../../model/pod.ts";
@@ -53,9 +59,25 @@ const byNodeAndInput: Index<Pod> = (pod) => {
 const byVolumeName: Index<PersistentVolumeClaim> = ({ spec }) => (spec?.volumeName ? [spec.volumeName] : []);
 
 export function authorizeNode(node: string, access: ResourceAccess, context: ApiContext): Verdict {
+  if (readsImageSources(access, context)) return { allowed: true };
   if (!NODE_RULES.some((rule) => ruleAllows(rule, access))) return { allowed: false };
   const reason = confine(node, access, context);
   return { allowed: reason === undefined, reason };
+}
+
+/** Every node pulls by the cluster's mirrors and authorities, and with its pull secret. */
+function readsImageSources(
+  { verb, group, resource, subresource, ...key }: ResourceAccess,
+  context: ApiContext,
+): boolean {
+  if (subresource || (verb !== "get" && verb !== "list")) return false;
+  if (group === ImageConfig.group)
+    return [ImageConfig, ImageDigestMirrorSet, ImageTagMirrorSet].some(({ plural }) => plural === resource);
+  const shared =
+    resource === "secrets"
+      ? CLUSTER_PULL_SECRET
+      : resource === "configmaps" && authoritiesKey(context.table(ImageConfig).get(IMAGE_CONFIG.name));
+  return group === "" && !!shared && shared.namespace === key.namespace && shared.name === key.name;
 }
 
 /** Why the object is not this node's to ask for, if it is not. */

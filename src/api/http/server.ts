@@ -9,6 +9,7 @@ import { auditFailure } from "../audit.ts";
 import type { Credentials } from "../auth/auth.ts";
 import type { ApiContext, KeyPair } from "../context.ts";
 import type { ApiRequest, Connection } from "../exchange.ts";
+import { isRegistryPath } from "../registry/index.ts";
 import { accessOf, routeOf } from "../route.ts";
 import type { Api } from "../server.ts";
 import type { User } from "../user.ts";
@@ -57,6 +58,8 @@ async function serve({ context, handle }: Api, connection: Connection): Promise<
   const warnings = new Set<string>();
   const [path = "/", query = ""] = (request.url ?? "/").split(/\?(.*)/s);
   try {
+    if (!connection.upgrade && isRegistryPath(path))
+      return await (await import("../registry/serve.ts")).serveRegistry(connection, context);
     const asked = {
       method: request.method ?? "GET",
       path,

@@ -8,6 +8,7 @@ import { collectImages, holdImage, removeAbandoned } from "./collect.ts";
 import type { Image, Images } from "./images.ts";
 import { Layout } from "./layout.ts";
 import { fullName, parseReference } from "../../model/image-reference.ts";
+import { type ImageSources, NO_SOURCES } from "./sources.ts";
 
 export interface ImageStoreOptions {
   readonly dir: string;
@@ -19,6 +20,8 @@ export interface ImageStoreOptions {
   readonly signal: AbortSignal;
   /** Where the proxy settings are read. The process's own environment, unless given. */
   readonly environment?: NodeJS.ProcessEnv;
+  /** Asked before each pull. */
+  sources?(): Promise<ImageSources>;
 }
 
 export function openImages(options: ImageStoreOptions): Images {
@@ -75,7 +78,9 @@ export function openImages(options: ImageStoreOptions): Images {
       }
       const reference = parseReference(name);
       const { pullImage } = await import("./pull.ts");
-      await pullImage(reference, pullSecrets, { layout, downloads, dial, clock, environment }, [signal, cancelled]);
+      const { policy, secrets, through } = (await options.sources?.()) ?? NO_SOURCES;
+      const pull = { layout, downloads, dial: through(dial), clock, environment, policy };
+      await pullImage(reference, [...pullSecrets, ...secrets], pull, [signal, cancelled]);
       known = { byName: new Map() };
       const image = find(name);
       if (!image) throw new Error(`the image ${name} was removed while it was being pulled`);

@@ -4,8 +4,9 @@ import type { Pod } from "../../model/generated/core-v1.ts";
 import { messageOf } from "../../model/log.ts";
 import { allContainers } from "../../model/pod.ts";
 import type { Profile } from "../../model/profile.ts";
+import { REGISTRY_HOSTS } from "../../model/registry.ts";
 import { Table } from "../../model/table.ts";
-import { InvalidImageName } from "../../model/image-reference.ts";
+import { InvalidImageName, parseReference } from "../../model/image-reference.ts";
 import type { Image, Images } from "../images/images.ts";
 import { runsByPod, type Runtime } from "../runtime/runtime.ts";
 import { type ChosenImage, inputOf, type StepOf, taskName, type Tell } from "./facts.ts";
@@ -28,6 +29,10 @@ interface PullerParts {
 }
 
 class ImageAbsent extends Error {}
+
+function isIntegrated(image: string): boolean {
+  return REGISTRY_HOSTS.includes(parseReference(image).registry);
+}
 
 export class Puller {
   /** By `<pod UID>/<container>`. */
@@ -80,11 +85,14 @@ export class Puller {
   ): Promise<Image> {
     const { images, runtime, clock, profile, tell } = this.#parts;
     const present = images.find(name);
-    if (present && container.imagePullPolicy !== "Always") {
+    const hasRun = runtime.runs.lookup(runsByPod, pod.metadata.uid).some((run) => run.imageId === present?.repoDigest);
+    // The node's copy of a project's image is no licence to run it: the registry must admit each pod once.
+    const isGuarded = !hasRun && isIntegrated(name);
+    if (present && !isGuarded && container.imagePullPolicy !== "Always") {
       tell(pod, container, "Normal", "Pulled", `Container image "${name}" already present on machine`);
       return present;
     }
-    if (container.imagePullPolicy === "Never") {
+    if (!present && container.imagePullPolicy === "Never") {
       throw new ImageAbsent(`Container image "${name}" is not present with pull policy of Never`);
     }
     tell(pod, container, "Normal", "Pulling", `Pulling image "${name}"`);
@@ -96,9 +104,6 @@ export class Puller {
       return image;
     } catch (error) {
       // An outage of the registry is no reason to leave down a pod that has run from this very image.
-      const hasRun = runtime.runs
-        .lookup(runsByPod, pod.metadata.uid)
-        .some((run) => run.imageId === present?.repoDigest);
       if (!present || !hasRun || signal.aborted || profile === "upstream") throw error;
       const message = `Failed to pull image "${name}", so the node's copy is used: ${messageOf(error)}`;
       tell(pod, container, "Warning", "Failed", message);
@@ -114,7 +119,8 @@ export class Puller {
         const name = taskName("image", container);
         const { failure, deadlineMs } = tasks.get(metadata.uid, name) ?? {};
         const isResting = failure && failure.reason !== "InvalidImageName" && deadlineMs === undefined;
-        if (isResting && images.find(container.image ?? "")) tasks.cancel(metadata.uid, name);
+        if (isResting && images.find(container.image ?? "") && !isIntegrated(container.image ?? ""))
+          tasks.cancel(metadata.uid, name);
       }
     }
   }

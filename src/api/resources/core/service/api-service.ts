@@ -4,6 +4,7 @@ import { EndpointSlice } from "../../../../model/generated/discovery-v1.ts";
 import { addressIn, parseCidr } from "../../../../model/ip.ts";
 import { equal } from "../../../../model/json.ts";
 import { keyOf, type Draft, type KubeObject, type ObjectKey, type Resource } from "../../../../model/object.ts";
+import { REGISTRY_SERVICE } from "../../../../model/registry.ts";
 import type { ApiContext } from "../../../context.ts";
 import { announceServer, liveServers, onServersChanged } from "../../../servers.ts";
 import { startUpkeep } from "../../../upkeep.ts";
@@ -13,7 +14,7 @@ const KEY = { namespace: "default", name: "kubernetes" };
 
 /** The rule for an endpoint's address. Only a server's own may be a special one, such as loopback. */
 export function endpointAddressRule(key: ObjectKey, context: ApiContext): Rule<string> {
-  const isOwn = keyOf(key) === keyOf(KEY);
+  const isOwn = keyOf(key) === keyOf(KEY) || key.namespace === REGISTRY_SERVICE.namespace;
   return (address) => (isOwn && liveServers(context).addresses.includes(address) ? [] : routableAddress(address));
 }
 
@@ -31,7 +32,7 @@ export function apiService(context: ApiContext): Draft<Service> {
  * Creates the object, or changes it to what `corrected` returns: now, whenever anyone else changes or deletes it, and
  * whenever a server comes or goes.
  */
-async function maintain<T extends KubeObject>(
+export async function maintain<T extends KubeObject>(
   context: ApiContext,
   resource: Resource<T>,
   draft: () => Draft<T>,
@@ -43,10 +44,11 @@ async function maintain<T extends KubeObject>(
     if (!stored) await context.client.create(resource, draft());
     else if (!equal(corrected(stored), stored)) await context.client.update(resource, corrected(stored));
   });
-  await settle([keyOf(KEY)]);
-  table.subscribe((key) => key === keyOf(KEY) && wake(key));
-  onServersChanged(context, () => wake(keyOf(KEY)));
-  if (context.isReplicated) wake(keyOf(KEY));
+  const own = keyOf(draft().metadata as ObjectKey);
+  await settle([own]);
+  table.subscribe((key) => key === own && wake(key));
+  onServersChanged(context, () => wake(own));
+  if (context.isReplicated) wake(own);
 }
 
 export async function maintainApiService(context: ApiContext): Promise<void> {

@@ -85,28 +85,40 @@ export function fetchTags(
   return ask(name, policy, importer, (repository) => repository.tags());
 }
 
-async function ask<V>(
-  name: string,
+/** Does some work at the first place that has the image, with the project's credentials and the cluster's. */
+export async function atOrigin<V>(
+  reference: ImageReference,
   importPolicy: TagImportPolicy | undefined,
   { context, namespace, signal, onlyMirrors }: Importer,
   work: (repository: Repository) => Promise<V>,
-): Promise<V | StatusError> {
+): Promise<V> {
   const { dial, clock, settings } = context;
-  const reference = parseReference(name);
   const shared = context.table(Secret).get(keyOf(CLUSTER_PULL_SECRET));
   const secrets = [...pullSecretsIn(context, namespace), ...(shared ? [shared] : [])];
   const cluster = registryPolicyOf(context);
   const policy = importPolicy?.insecure ? { ...cluster, insecure: [...cluster.insecure, reference.registry] } : cluster;
+  const registries = settings.registriesFile ? await readRegistries(settings.registriesFile) : new Map();
+  const network = { dial, clock, environment: process.env, registries, policy, signal };
+  const sources = sourcesOf(reference, network).filter(({ isMirror }) => isMirror || !onlyMirrors);
+  if (onlyMirrors && sources.length === 0) throw new Error("the cluster is offline, and no mirror applies");
+  return atFirstSource(sources, secrets, network, work);
+}
 
+async function ask<V>(
+  name: string,
+  importPolicy: TagImportPolicy | undefined,
+  importer: Importer,
+  work: (repository: Repository) => Promise<V>,
+): Promise<V | StatusError> {
+  const { context, signal } = importer;
+  const reference = parseReference(name);
   const deadline = new AbortController();
-  const cancel = clock.after(DEADLINE_MS, () => deadline.abort(new Error(`it took more than ${DEADLINE_MS / 1000} s`)));
+  const cancel = context.clock.after(DEADLINE_MS, () =>
+    deadline.abort(new Error(`it took more than ${DEADLINE_MS / 1000} s`)),
+  );
   try {
-    const registries = settings.registriesFile ? await readRegistries(settings.registriesFile) : new Map();
-    const network = { dial, clock, environment: process.env, registries, policy };
-    const sources = sourcesOf(reference, network).filter(({ isMirror }) => isMirror || !onlyMirrors);
-    if (onlyMirrors && sources.length === 0) throw new Error("the cluster is offline, and no mirror applies");
     return await scoped([signal, deadline.signal], (scope) =>
-      atFirstSource(sources, secrets, { ...network, signal: scope }, work),
+      atOrigin(reference, importPolicy, { ...importer, signal: scope }, work),
     );
   } catch (error) {
     signal.throwIfAborted();

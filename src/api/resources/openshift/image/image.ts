@@ -6,6 +6,7 @@ import type { Draft } from "../../../../model/object.ts";
 import { isStatus } from "../../../../model/status.ts";
 import type { ApiContext } from "../../../context.ts";
 import type { Kind } from "../../../kind.ts";
+import { startRegistry } from "../../../registry/index.ts";
 import { must, required } from "../../rules.ts";
 import { imageName } from "./spec-tags.ts";
 
@@ -25,6 +26,7 @@ export const imageKind: Kind<Image> = {
   },
   validate: validateImage,
   warnings: ({ signatures }) => (signatures?.length ? ["signatures: stored, but never verified"] : []),
+  start: startRegistry,
   columns: [{ name: "Image Reference", cell: (image) => image.dockerImageReference }],
 };
 

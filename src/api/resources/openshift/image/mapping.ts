@@ -1,18 +1,32 @@
 import { Field, invalid } from "../../../../model/field.ts";
-import { ImageStream, ImageStreamMapping } from "../../../../model/generated/openshift-image-v1.ts";
-import { keyOf } from "../../../../model/object.ts";
-import { notFound } from "../../../../model/status.ts";
-import type { Kind } from "../../../kind.ts";
+import { Image, ImageStream, ImageStreamMapping } from "../../../../model/generated/openshift-image-v1.ts";
+import { REGISTRY_HOST, resolveDigest } from "../../../../model/image-streams.ts";
+import { keyOf, type ObjectKey } from "../../../../model/object.ts";
+import { forbidden, notFound } from "../../../../model/status.ts";
+import type { Call, Kind } from "../../../kind.ts";
+import { layerAccess } from "../../../registry/access.ts";
 import { required } from "../../rules.ts";
 import { addToHistory, followAliases } from "./history.ts";
 import { digestName, storeImage, validateImage } from "./image.ts";
 import { tagName } from "./spec-tags.ts";
 
+/** A stream gives access to the layers of its pushed images, so knowing the digest of one must not be enough to add it. */
+function requireMayPull(digest: string, { context, request }: Call): void {
+  const [origin = ""] = context.table(Image).get(digest)?.dockerImageReference?.split("@") ?? [];
+  if (!origin.startsWith(`${REGISTRY_HOST}/`)) return;
+  const [namespace, name = ""] = origin.split("/").slice(1);
+  const mayPull = (key: ObjectKey): boolean => context.auth.authorize(request.user, layerAccess("get", key)).allowed;
+  const isPullable = (stream: ImageStream): boolean => !!resolveDigest(stream, digest) && mayPull(stream.metadata);
+  if (!mayPull({ namespace, name }) && !context.table(ImageStream).all().some(isPullable))
+    throw forbidden(Image, digest, "it is in no image stream that you may pull from");
+}
+
 /** What a push ends with: it stores an image, and makes it the newest of a tag. */
 export const imageStreamMappingKind: Kind<ImageStreamMapping> = {
   resource: ImageStreamMapping,
   computed: {
-    async answer({ metadata, image, tag }, { context, dryRun }) {
+    async answer({ metadata, image, tag }, call) {
+      const { context, dryRun } = call;
       const at = new Field();
       required(at.child("metadata", "name"), metadata.name);
       required(at.child("tag"), tag, tagName);
@@ -20,6 +34,7 @@ export const imageStreamMappingKind: Kind<ImageStreamMapping> = {
       validateImage(image, at.child("image"));
       if (at.errors.length > 0) throw invalid(ImageStreamMapping, metadata.name ?? "", at.errors);
       if (!context.table(ImageStream).get(keyOf(metadata))) throw notFound(ImageStream, metadata.name);
+      requireMayPull(image.metadata.name, call);
 
       if (!dryRun) await storeImage(context, image);
       const tagged = { image: image.metadata.name, dockerImageReference: image.dockerImageReference ?? "" };

@@ -18,6 +18,7 @@ import { equal } from "../../../../model/json.ts";
 import { messageOf } from "../../../../model/log.ts";
 import { keyOf, type ObjectKey } from "../../../../model/object.ts";
 import type { ApiContext } from "../../../context.ts";
+import { publicRepositoryOf } from "../../../registry/service.ts";
 import type { Call } from "../../../kind.ts";
 import { must, required, requiredChoice, type Rule, uniqueness } from "../../rules.ts";
 import { addToHistory, followAliases, forgetTag, type Tagged } from "./history.ts";
@@ -84,7 +85,11 @@ function knownImage(stream: ImageStream, tag: TagReference, context: ApiContext)
 /** Gives each changed tag the stream's next generation and, where it is known, its image. Forgets removed tags. */
 export function prepareTags(stream: ImageStream, old: ImageStream | undefined, context: ApiContext): void {
   const nowMs = context.clock.nowMs();
-  stream.status = { ...stream.status, dockerImageRepository: repositoryOf(stream) };
+  stream.status = {
+    ...stream.status,
+    dockerImageRepository: repositoryOf(stream),
+    publicDockerImageRepository: publicRepositoryOf(stream, context),
+  };
   for (const tag of stream.spec.tags ?? []) {
     const before = specTag(old, tag.name);
     if (tag.importPolicy?.scheduled) delete tag.annotations?.[ON_FIRST_USE];

@@ -1,0 +1,52 @@
+// What a repository holds. That follows from its stream's history and the manifests on disk, and never from Image
+// objects: a user can write one of those that names any layer.
+import { ImageStream } from "../../model/generated/openshift-image-v1.ts";
+import { isDigest } from "../../model/image-reference.ts";
+import { keyOf } from "../../model/object.ts";
+import type { Area, Disk } from "./disk.ts";
+import { type Contents, contentsOf } from "./contents.ts";
+import type { RegistryRequest, Repository } from "./exchange.ts";
+
+/** Manifests never change, and every request for a layer goes through those of its stream. */
+const parsed = new WeakMap<Disk, Map<string, Contents>>();
+const MOST_PARSED = 10_000;
+
+async function storedContents(disk: Disk, digest: string): Promise<Contents | undefined> {
+  const known = parsed.get(disk) ?? new Map<string, Contents>();
+  parsed.set(disk, known);
+  const bytes = !known.has(digest) && isDigest(digest) && (await disk.read("manifests", digest));
+  if (bytes && known.size >= MOST_PARSED) known.clear();
+  if (bytes) known.set(digest, contentsOf(bytes));
+  return known.get(digest);
+}
+
+export function imagesIn(stream: ImageStream | undefined): string[] {
+  return (stream?.status?.tags ?? []).flatMap(({ items = [] }) => items.map(({ image }) => image));
+}
+
+/** The files that these streams keep, and give access to. */
+export async function filesHeldBy(streams: readonly ImageStream[], disk: Disk): Promise<Set<string>> {
+  const files = new Set<string>();
+  const manifests = new Set(streams.flatMap(imagesIn));
+  for (const digest of manifests) {
+    const contents = await storedContents(disk, digest);
+    files.add(`manifests/${digest}`);
+    for (const blob of contents?.blobs ?? []) files.add(`blobs/${blob.digest}`);
+    for (const child of contents?.manifests ?? []) manifests.add(child.digest);
+  }
+  return files;
+}
+
+/** The size of content that is on disk and readable through the repository, or undefined. */
+export async function heldSize(
+  { context, disk }: RegistryRequest,
+  repository: Repository,
+  area: Area,
+  digest: string,
+): Promise<number | undefined> {
+  const file = `${area}/${digest}`;
+  const stream = context.table(ImageStream).get(keyOf(repository));
+  const isHeld =
+    (await disk.isLinked(repository, area, digest)) || (stream && (await filesHeldBy([stream], disk)).has(file));
+  return isHeld ? disk.sizeOf(file) : undefined;
+}

@@ -13,12 +13,13 @@ import {
   type ImageTrigger,
 } from "../../model/build-configs.ts";
 import { Build, BuildConfig, type BuildRequest } from "../../model/generated/openshift-build-v1.ts";
+import { SHARED_NAMESPACE } from "../../model/image-streams.ts";
 import { isBeingDeleted, keyOf, referenceTo } from "../../model/object.ts";
 import { post, remove, update } from "../../reconcile/actions.ts";
 import type { Action, Controller, Decision } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
 import { earliestFirst } from "../build/run-policy.ts";
-import { resolveImage } from "../image-triggers/resolve.ts";
+import { resolveImage, type Resolution } from "../image-triggers/resolve.ts";
 
 const HISTORIES = [
   ["successfulBuildsHistoryLimit", ["Complete"]],
@@ -57,7 +58,7 @@ function prune(config: BuildConfig, builds: readonly Build[]): Action[] {
 }
 
 function trigger(config: BuildConfig, builds: readonly Build[], world: World): Decision<BuildConfig> {
-  const { metadata, spec, status } = config;
+  const { spec, status } = config;
   // The API refuses a request for another `lastVersion`, so a decision on an old view of the config builds nothing.
   const start = (request: Partial<BuildRequest>): Decision<BuildConfig> => ({
     actions: [post(BuildConfig, config, "instantiate", { ...request, lastVersion: status.lastVersion })],
@@ -65,7 +66,7 @@ function trigger(config: BuildConfig, builds: readonly Build[], world: World): D
   const latest = builds.find((build) => numberOf(build) === status.lastVersion);
   const triggers = imageTriggersOf(config)
     .filter((each) => !each.paused || takesFirstImage(latest, each))
-    .map((each) => ({ ...each, now: resolveImage(each.from, metadata.namespace, world) }));
+    .map((each) => ({ ...each, now: resolve(each.from, config, world) }));
 
   for (const { now, ...each } of triggers) {
     if (!("image" in now) || now.image === each.lastImage) continue;
@@ -85,6 +86,14 @@ function trigger(config: BuildConfig, builds: readonly Build[], world: World): D
     actions: missing.flatMap(({ actions = [] }) => actions).slice(0, 1),
     wait: status.lastVersion === 0 ? missing[0]?.wait : undefined,
   };
+}
+
+/** The config's users may have no right to another project's stream, so a wait says nothing of its state. */
+function resolve(from: ImageTrigger["from"], { metadata: { namespace } }: BuildConfig, world: World): Resolution {
+  const resolution = resolveImage(from, namespace, world);
+  if ("image" in resolution || from.namespace === namespace || from.namespace === SHARED_NAMESPACE) return resolution;
+  const message = `ImageStreamTag ${tagKeyOf(from)} has no image`;
+  return { ...resolution, wait: { ...resolution.wait, reason: "ImageStreamTagMissing", message } };
 }
 
 /** A build that was started before the tag had an image waits for it. That image then needs no build of its own. */

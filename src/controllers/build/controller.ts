@@ -108,8 +108,8 @@ function cancel(build: Build, pod: Pod | undefined, message: string, world: Worl
   const reason = "CancelledBuild";
   const { actions = [], status } = moveTo(build, { phase: "Cancelled", cancelled: true, reason, message }, world);
   if (!pod || isBeingDeleted(pod)) return { actions, status };
-  // The build is not shown as cancelled while its pod may still push an image.
-  return { actions: [remove(Pod, pod, { reason, message, causedBy: referenceTo(build) })] };
+  // A build has nothing to save, and with the usual grace it could go on to push its image.
+  return { actions: [remove(Pod, pod, { reason, message, causedBy: referenceTo(build) }, { gracePeriodSeconds: 1 })] };
 }
 
 function moveTo(build: Build, change: Outcome & Partial<BuildStatus>, { nowMs }: World): Decision<Build> {

@@ -7,7 +7,15 @@ import type { Kind } from "../../../kind.ts";
 import { nonNegativeFields, required, requiredChoice, uniqueness } from "../../rules.ts";
 import { instantiateConfig } from "./instantiate.ts";
 import { requireAccount, requireStrategy } from "./rights.ts";
-import { commonWarnings, defaultCommonSpec, sourceCell, validateCommonSpec, validateImage } from "./spec.ts";
+import {
+  commonWarnings,
+  defaultCommonSpec,
+  LONGEST_CONFIG_NAME,
+  sourceCell,
+  validateCommonSpec,
+  validateImage,
+  validateNameLength,
+} from "./spec.ts";
 
 const WEBHOOKS = { GitHub: "github", Generic: "generic", GitLab: "gitlab", Bitbucket: "bitbucket" } as const;
 const TRIGGER_TYPES = [...Object.keys(WEBHOOKS), "ImageChange", "ConfigChange"];
@@ -64,6 +72,7 @@ export const buildConfigKind: Kind<BuildConfig> = {
   validate(config, root, old, call) {
     const { metadata, spec, status } = config;
     const at = root.child("spec");
+    validateNameLength(metadata.name, LONGEST_CONFIG_NAME, root);
     validateCommonSpec(spec, at);
     validateTriggers(config, at.child("triggers"));
     requiredChoice(at.child("runPolicy"), spec.runPolicy, ["Parallel", "Serial", "SerialLatestOnly"]);

@@ -13,7 +13,14 @@ import { ALL_METADATA, statusSubresource, type Kind, type PartSubresource } from
 import { timeSince } from "../../columns.ts";
 import { cloneBuild } from "./instantiate.ts";
 import { requireAccount, requirePull, requireStrategy } from "./rights.ts";
-import { commonWarnings, defaultCommonSpec, sourceCell, validateCommonSpec } from "./spec.ts";
+import {
+  commonWarnings,
+  defaultCommonSpec,
+  LONGEST_BUILD_NAME,
+  sourceCell,
+  validateCommonSpec,
+  validateNameLength,
+} from "./spec.ts";
 
 function validatePhase(build: Build, root: Field, old: Build | undefined): void {
   const at = root.child("status", "phase");
@@ -78,6 +85,7 @@ export const buildKind: Kind<Build> = {
       if (!equal(build.spec, old.spec)) at.child("spec").forbidden("spec is immutable");
       return;
     }
+    validateNameLength(build.metadata.name, LONGEST_BUILD_NAME, at);
     validateCommonSpec(build.spec, at.child("spec"));
     const named = { ...call, name: build.metadata.name };
     requireStrategy(build.spec, named);

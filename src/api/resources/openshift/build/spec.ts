@@ -19,6 +19,9 @@ const STRATEGY_TYPES = {
 } as const;
 const STRATEGIES = Object.keys(STRATEGY_TYPES) as (keyof typeof STRATEGY_TYPES)[];
 const LONGEST_DOCKERFILE = 60_000;
+/** These leave room for what is named after them: `<config>-<number>`, and `<build>-sys-config`. */
+export const LONGEST_CONFIG_NAME = 230;
+export const LONGEST_BUILD_NAME = 242;
 
 const insideFolder = must<string>(
   (path) => !posix.isAbsolute(path) && posix.normalize(path).split("/")[0] !== "..",
@@ -44,6 +47,10 @@ function pullSpec(name: string): string[] {
   } catch (error) {
     return [`is not a valid Docker pull specification: ${messageOf(error)}`];
   }
+}
+
+export function validateNameLength(name: string, longest: number, root: Field): void {
+  if (name.length > longest) root.child("metadata", "name").tooLong(longest);
 }
 
 function sourceTypeOf({ git, binary, dockerfile, images }: BuildSource): string {
@@ -175,6 +182,12 @@ export function validateCommonSpec(spec: CommonSpec, at: Field): void {
   const { source = {}, strategy, output = {}, postCommit } = spec;
   validateSource(source, at.child("source"));
   validateInputs(spec, at.child("source"));
+  // `oc start-build` knows this refusal, and suggests its --from-* flags.
+  if (strategy.dockerStrategy && sourceTypeOf(source) === "None")
+    at.child("source").invalid(
+      "",
+      "must provide a value for at least one source input (git, binary, dockerfile, images)",
+    );
   validateStrategy(strategy, at.child("strategy"));
   optional(at.child("serviceAccount"), spec.serviceAccount, dnsSubdomain);
   optional(at.child("completionDeadlineSeconds"), spec.completionDeadlineSeconds, positive);

@@ -15,8 +15,7 @@ export class ClusterDir {
   readonly settings: string;
   readonly credentials: string;
   readonly kubeconfig: string;
-  /** For `oc login --certificate-authority`. */
-  /** The CA's certificate alone, for clients such as curl. */
+  /** The CA's certificate alone, for clients such as curl and `oc login`. */
   readonly caCert: string;
   readonly store: string;
   readonly images: string;

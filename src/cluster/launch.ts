@@ -13,7 +13,7 @@ import type { ClusterDir } from "./directory.ts";
 import { firewallWarning, hasDefaultRoute, hasEgress, openEgress } from "./egress.ts";
 import { attachNode, buildFabric, routeServices, setNodeLink } from "./fabric.ts";
 import { hasFault, soundNodes } from "./faults.ts";
-import { readIfPresent, writePrivately, writeRecord } from "./files.ts";
+import { writeRecord } from "./files.ts";
 import { openRouterSockets, type RouterSockets } from "./router.ts";
 import {
   type ClusterSettings,
@@ -100,7 +100,6 @@ export function storeAccess(dir: ClusterDir, settings: ClusterSettings, old: Cre
   const credentials = renewed(old, settings, Date.now());
   if (!isDeepStrictEqual({ ...old, ...credentials }, old)) writeRecord(dir.credentials, credentials);
   if (!isDeepStrictEqual({ ...stored, ...settings }, stored)) writeRecord(dir.settings, settings);
-  if (readIfPresent(dir.caCert) !== credentials.ca.cert) writePrivately(dir.caCert, credentials.ca.cert);
   writeKubeconfig(dir, adminAccess(settings, credentials), old && adminAccess(stored, old));
 }
 

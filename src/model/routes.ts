@@ -11,6 +11,7 @@ export const ROUTER_NAMESPACE = "openshift-ingress";
 export const DEFAULT_CERTIFICATE = { namespace: ROUTER_NAMESPACE, name: "router-certs-default" };
 
 export const INGRESS_CLASS = "openshift-default";
+export const INGRESS_CLASS_ANNOTATION = "kubernetes.io/ingress.class";
 export const INGRESS_CONTROLLER = "openshift.io/ingress-to-route";
 
 /** The ConfigMap in each project that holds the service CA's certificate, and its key there. */

@@ -78,7 +78,7 @@ behaviour("an owner in another namespace, or a later one of the same name, count
 
   await t.untilGone(ConfigMap, dependent);
   expect((await untilEvent(t, dependent, "OwnerRefInvalidNamespace")).type).toBe("Warning");
-  expect(names(await all(t, ConfigMap))).toEqual(["kept", "kube-root-ca.crt", "owner"]);
+  expect(names(await all(t, ConfigMap)).filter((name) => !name.endsWith("-ca.crt"))).toEqual(["kept", "owner"]);
 });
 
 behaviour("a custom kind owns and is owned like any other", [], async (t) => {

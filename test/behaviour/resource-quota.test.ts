@@ -66,7 +66,7 @@ behaviour("a quota counts objects as they come and go, and refuses one too many"
   const labels = { app: "a" };
   const template = { metadata: { labels }, spec: podSpec() };
   const cases = [
-    [ConfigMap, "configmaps", 1, {}],
+    [ConfigMap, "configmaps", (await tools.client.list(ConfigMap, { namespace: tools.namespace })).items.length, {}],
     [Secret, "secrets", await ownSecrets(tools), {}],
     [ReplicationController, "replicationcontrollers", 0, { spec: { replicas: 0, template } }],
     [ReplicaSet, "count/replicasets.apps", 0, { spec: { replicas: 0, selector: { matchLabels: labels }, template } }],

@@ -12,7 +12,7 @@ import { readKubeconfig } from "../../src/client/kubeconfig.ts";
 import { ConfigMap, Namespace, Pod, ServiceAccount } from "../../src/model/generated/core-v1.ts";
 import { randomSuffix } from "../../src/model/names.ts";
 import { isPodFinished, isPodReady } from "../../src/model/pod.ts";
-import { UNCONSTRAINED } from "../../src/model/projects.ts";
+import { isProject, UNCONSTRAINED } from "../../src/model/projects.ts";
 import { isStatus, StatusError } from "../../src/model/status.ts";
 
 export const BUSYBOX = "localhost/busybox:1";
@@ -178,6 +178,7 @@ function toolsFor(namespace, signal, cleanUp) {
       const inside = { namespace: created.metadata.name };
       await until(ServiceAccount, { ...inside, name: "default" });
       await until(ConfigMap, { ...inside, name: "kube-root-ca.crt" });
+      if (isProject(created)) await until(ConfigMap, { ...inside, name: "openshift-service-ca.crt" });
       return created.metadata.name;
     },
 

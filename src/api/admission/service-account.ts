@@ -1,8 +1,10 @@
-import { Pod, type PodSpec, ServiceAccount, type Volume } from "../../model/generated/core-v1.ts";
+import { Namespace, Pod, type PodSpec, ServiceAccount, type Volume } from "../../model/generated/core-v1.ts";
 import { clone } from "../../model/json.ts";
 import { randomSuffix } from "../../model/names.ts";
 import { keyOf } from "../../model/object.ts";
 import { podInputs } from "../../model/pod.ts";
+import { isProject } from "../../model/projects.ts";
+import { SERVICE_CA_CONFIG_MAP, SERVICE_CA_KEY } from "../../model/routes.ts";
 import { isStatus } from "../../model/status.ts";
 import type { ApiContext } from "../context.ts";
 import { MOUNTED_TOKEN_SECONDS } from "../resources/core/service-account.ts";
@@ -23,7 +25,10 @@ export const serviceAccount: AdmissionPlugin = {
     spec.serviceAccount = spec.serviceAccountName;
     if (spec.serviceAccountName === "default") await ensureDefaultAccount(request, context);
     const account = accountOf(spec, request, context);
-    if (spec.automountServiceAccountToken ?? account?.automountServiceAccountToken ?? true) mountToken(spec);
+    const namespace = context.table(Namespace).get(request.namespace ?? "");
+    const isInProject = namespace !== undefined && isProject(namespace);
+    if (spec.automountServiceAccountToken ?? account?.automountServiceAccountToken ?? true)
+      mountToken(spec, isInProject);
     if (account?.imagePullSecrets) spec.imagePullSecrets ??= clone(account.imagePullSecrets);
   },
 
@@ -75,7 +80,7 @@ function accountOf(spec: PodSpec, request: AdmissionRequest, context: ApiContext
   throw refusal(request, `error looking up service account ${key}: serviceaccount "${name}" not found`);
 }
 
-function mountToken(spec: PodSpec): void {
+function mountToken(spec: PodSpec, isInProject: boolean): void {
   const existing = spec.volumes?.find(({ name }) => name.startsWith(VOLUME_PREFIX));
   const name = existing?.name ?? VOLUME_PREFIX + randomSuffix();
   const lacking = [...(spec.initContainers ?? []), ...(spec.containers ?? [])].filter(
@@ -83,16 +88,23 @@ function mountToken(spec: PodSpec): void {
   );
   for (const container of lacking)
     (container.volumeMounts ??= []).push({ name, readOnly: true, mountPath: MOUNT_PATH });
-  if (!existing && lacking.length > 0) (spec.volumes ??= []).push(tokenVolume(name));
+  if (!existing && lacking.length > 0) (spec.volumes ??= []).push(tokenVolume(name, isInProject));
 }
 
-function tokenVolume(name: string): Volume {
+function tokenVolume(name: string, isInProject: boolean): Volume {
+  // Optional, so that no pod waits for it.
+  const serviceCa = {
+    name: SERVICE_CA_CONFIG_MAP,
+    items: [{ key: SERVICE_CA_KEY, path: SERVICE_CA_KEY }],
+    optional: true,
+  };
   const sources = [
     { serviceAccountToken: { expirationSeconds: MOUNTED_TOKEN_SECONDS, path: "token" } },
     { configMap: { name: "kube-root-ca.crt", items: [{ key: "ca.crt", path: "ca.crt" }] } },
     {
       downwardAPI: { items: [{ path: "namespace", fieldRef: { apiVersion: "v1", fieldPath: "metadata.namespace" } }] },
     },
+    ...(isInProject ? [{ configMap: serviceCa }] : []),
   ];
   return { name, projected: { sources, defaultMode: 0o644 } };
 }

@@ -8,7 +8,6 @@ const CONSEQUENCES: Readonly<Record<string, string>> = {
   CSIStorageCapacity: "the scheduler does not read it",
   DeviceClass: "no device is allocated",
   FlowSchema: "no request is queued or limited",
-  Ingress: "it routes nothing unless you run an ingress controller",
   PriorityLevelConfiguration: "no request is queued or limited",
   ResourceClaim: "no device is allocated",
   ResourceClaimTemplate: "no claim is made from it",

@@ -33,16 +33,18 @@ export interface Order {
   readonly authority: Credential;
   readonly dnsNames: readonly string[];
   readonly metadata: ObjectMeta;
+  /** What the Secret holds is to be replaced, however good it is. */
+  readonly isStale?: boolean;
 }
 
 /** Issues a certificate, unless the Secret has one that the authority signed for these names and that has long to live. */
 export function keepIssued(
-  { authority, dnsNames, metadata }: Order,
+  { authority, dnsNames, metadata, isStale }: Order,
   secret: Secret | undefined,
   nowMs: number,
 ): Pick<Decision<KubeObject>, "actions" | "revisitAtMs"> {
   const current = credentialIn(secret);
-  if (current) {
+  if (current && !isStale) {
     const leaf = new X509Certificate(current.cert);
     const revisitAtMs = expiryMs(current.cert) - RENEW_WITHIN_DAYS * DAY_MS;
     const hasNames = leaf.subjectAltName === dnsNames.map((name) => `DNS:${name}`).join(", ");

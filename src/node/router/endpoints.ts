@@ -48,7 +48,10 @@ function backendsOf(
   const slices = slicesOf(service, tables);
   const ports = (service.spec?.ports ?? []).filter(({ protocol = "TCP" }) => protocol === "TCP");
   if (typeof target !== "number") {
-    const port = ports.find(({ name }) => target === undefined || name === target);
+    // For a port without a name, `oc expose` writes the name that the pods give it.
+    const port =
+      ports.find(({ name }) => target === undefined || name === target) ??
+      ports.find(({ targetPort }) => targetPort === target);
     return port && backendsAt(port, slices);
   }
   for (const port of ports) {

@@ -9,12 +9,11 @@ import {
   type IngressRule,
 } from "../../../model/generated/networking-v1.ts";
 import { dns1035Label, dnsLabel, dnsSubdomain, pathSegment, portName, portNumber } from "../../../model/names.ts";
+import { INGRESS_CLASS, INGRESS_CLASS_ANNOTATION, INGRESS_CONTROLLER } from "../../../model/routes.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
 import { abridged, NONE } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
 import { ipAddress, ipFamilyOf, optional, required, type Rule } from "../rules.ts";
-
-const CLASS_ANNOTATION = "kubernetes.io/ingress.class";
 
 const notAnAddress: Rule<string> = (host) => (ipFamilyOf(host) ? ["must be a DNS name, not an IP address"] : []);
 const hostPattern: Rule<string> = (host) => dnsSubdomain(host.replace(/^\*\./, "a."));
@@ -64,6 +63,25 @@ function addressCell({ status }: Ingress): string {
   return [...new Set(addresses)].toSorted().join(",");
 }
 
+function warnings({ metadata, spec }: Ingress, old: Ingress | undefined): string[] {
+  const annotated = metadata.annotations?.[INGRESS_CLASS_ANNOTATION];
+  const deprecation = `annotation "${INGRESS_CLASS_ANNOTATION}" is deprecated, please use 'spec.ingressClassName' instead`;
+  const paths = spec.rules?.flatMap(({ http }) => http?.paths ?? []);
+  const unserved = {
+    "spec.defaultBackend": spec.defaultBackend,
+    "a rule without a host": spec.rules?.some(({ host }) => !host),
+    "a path of the type Exact": paths?.some(({ pathType }) => pathType === "Exact"),
+    "a resource backend": paths?.some(({ backend }) => backend.resource),
+  };
+  const isOurs = (annotated ?? spec.ingressClassName ?? INGRESS_CLASS) === INGRESS_CLASS;
+  return [
+    ...(!old && annotated !== undefined && spec.ingressClassName === undefined ? [deprecation] : []),
+    ...Object.entries(unserved).flatMap(([what, isSet]) =>
+      isOurs && isSet ? [`${what} has no effect on Underway's router`] : [],
+    ),
+  ];
+}
+
 export const ingressKind: Kind<Ingress> = {
   resource: Ingress,
   shortNames: ["ing"],
@@ -79,16 +97,13 @@ export const ingressKind: Kind<Ingress> = {
       optional(tls.child("secretName"), secretName, dnsSubdomain);
     });
     optional(at.child("ingressClassName"), spec.ingressClassName, dnsSubdomain);
-    const annotated = metadata.annotations?.[CLASS_ANNOTATION];
+    const annotated = metadata.annotations?.[INGRESS_CLASS_ANNOTATION];
     if (!old && annotated !== undefined && annotated !== (spec.ingressClassName ?? annotated))
       root
-        .child("annotations", CLASS_ANNOTATION)
+        .child("annotations", INGRESS_CLASS_ANNOTATION)
         .invalid(annotated, "must match `ingressClassName` when both are specified");
   },
-  warnings: ({ metadata, spec }, old) =>
-    !old && metadata.annotations?.[CLASS_ANNOTATION] !== undefined && spec.ingressClassName === undefined
-      ? [`annotation "${CLASS_ANNOTATION}" is deprecated, please use 'spec.ingressClassName' instead`]
-      : [],
+  warnings,
   generationOf: ({ spec }) => spec,
 
   columns: [
@@ -134,6 +149,7 @@ function validateParameters(parameters: IngressClassParametersReference, at: Fie
 
 export const ingressClassKind: Kind<IngressClass> = {
   resource: IngressClass,
+  seeds: () => [{ metadata: { name: INGRESS_CLASS }, spec: { controller: INGRESS_CONTROLLER } }],
   defaults({ spec: { parameters } }) {
     if (parameters) parameters.scope ??= "Cluster";
   },

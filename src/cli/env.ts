@@ -1,6 +1,7 @@
 import type { ClusterDir } from "../cluster/directory.ts";
 import { readSettings, requireRole, SERVER } from "../cluster/settings.ts";
-import { print, shellQuote } from "./output.ts";
+import { shellQuote } from "../model/shell.ts";
+import { print } from "./output.ts";
 
 export function env(dir: ClusterDir): void {
   const settings = readSettings(dir);

@@ -1,7 +1,7 @@
 import type { ClusterDir } from "../cluster/directory.ts";
 import { readPasswords } from "../cluster/logins.ts";
 import { type ClusterSettings, publishedUrl } from "../cluster/settings.ts";
-import { shellQuote } from "./output.ts";
+import { shellQuote } from "../model/shell.ts";
 
 export function loginLines(dir: ClusterDir, settings: ClusterSettings): string[] {
   const where = `${publishedUrl(settings)} --certificate-authority ${shellQuote(dir.caCert)}`;

@@ -27,7 +27,3 @@ export function printTable(rows: readonly (readonly string[])[]): void {
     ),
   );
 }
-
-export function shellQuote(text: string): string {
-  return /^[\w./:@+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
-}

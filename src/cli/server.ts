@@ -2,7 +2,8 @@ import type { ClusterDir } from "../cluster/directory.ts";
 import { runServer, type ServerWishes } from "../cluster/machine/server.ts";
 import { publishedUrl } from "../cluster/settings.ts";
 import { loginLines } from "./logins.ts";
-import { exitWith, print, say, shellQuote } from "./output.ts";
+import { shellQuote } from "../model/shell.ts";
+import { exitWith, print, say } from "./output.ts";
 
 export async function server(dir: ClusterDir, wishes: ServerWishes): Promise<void> {
   const settings = await runServer(dir, wishes, say).catch(exitWith);

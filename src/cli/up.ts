@@ -3,7 +3,8 @@ import * as lifecycle from "../cluster/lifecycle.ts";
 import { routeUrls } from "../cluster/router.ts";
 import { componentNames, publishedUrl } from "../cluster/settings.ts";
 import { loginLines } from "./logins.ts";
-import { print, say, shellQuote } from "./output.ts";
+import { shellQuote } from "../model/shell.ts";
+import { print, say } from "./output.ts";
 
 interface Options extends Omit<lifecycle.Wishes, "apiPort"> {
   readonly port?: number;

@@ -1,3 +1,4 @@
+import { shortDuration } from "../../../model/duration.ts";
 import { isConditionTrue } from "../../../model/conditions.ts";
 import type { Field } from "../../../model/field.ts";
 import { Job, type JobSpec } from "../../../model/generated/batch-v1.ts";
@@ -8,7 +9,7 @@ import { isBeingDeleted } from "../../../model/object.ts";
 import { matchesSelector } from "../../../model/selectors.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
 import { selectorColumn, templateColumns, validateSelection } from "../apps/workload.ts";
-import { ageColumn, shortDuration } from "../columns.ts";
+import { ageColumn } from "../columns.ts";
 import { hostNameWarnings, prepareTemplate, templateWarnings } from "../core/pod/template.ts";
 import { INT32_MAX } from "../rules.ts";
 import { defaultJobSpec, validateJobSpec } from "./job-spec.ts";

@@ -1,3 +1,4 @@
+import { shortDuration } from "../../../model/duration.ts";
 import { X509Certificate } from "node:crypto";
 import { timestamp } from "../../../model/clock.ts";
 import { findCondition } from "../../../model/conditions.ts";
@@ -14,7 +15,7 @@ import { requestOf } from "../../../model/signers.ts";
 import { USAGES } from "../../../model/x509.ts";
 import type { Kind, PartSubresource } from "../../kind.ts";
 import { userInfoOf } from "../../user.ts";
-import { ageColumn, shortDuration } from "../columns.ts";
+import { ageColumn } from "../columns.ts";
 
 const VERDICTS = ["Approved", "Denied"];
 /** The conditions that can only be true, and stay once they are there. */

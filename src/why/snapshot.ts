@@ -1,6 +1,8 @@
 import { Event } from "../model/generated/core-v1.ts";
 import { keyOf, type KubeObject, type ObjectKey, type Reference } from "../model/object.ts";
 import { byControllerUid, byNamespace, type Index, Table } from "../model/table.ts";
+import { worldOf } from "../reconcile/snapshot.ts";
+import type { World } from "../reconcile/world.ts";
 import { type Capture, type ContainerLog, type KindName, kindNameOf } from "./capture.ts";
 
 const kindKey = ({ group, kind }: KindName): string => `${kind}.${group}`;
@@ -18,6 +20,8 @@ export function lastSeenMs({ series, lastTimestamp, eventTime, metadata }: Event
 export class Snapshot {
   readonly capture: Capture;
   readonly nowMs: number;
+  /** For asking the controllers' own pure functions. */
+  readonly world: World;
   readonly #tables = new Map<string, Table<KubeObject>>();
   readonly #listed: ReadonlySet<string>;
   readonly #logs: ReadonlyMap<string, ContainerLog>;
@@ -26,6 +30,7 @@ export class Snapshot {
     this.capture = capture;
     this.nowMs = capture.capturedAtMs;
     for (const object of capture.objects) this.#tableOf(kindNameOf(object)).set(keyOf(object.metadata), object);
+    this.world = worldOf(capture.objects, this.nowMs);
     this.#listed = new Set(capture.listed.map((listing) => `${kindKey(listing)}/${listing.namespace ?? ""}`));
     this.#logs = new Map(
       capture.containerLogs.map((log) => [`${log.namespace}/${log.pod}/${log.container}/${log.isPrevious}`, log]),

@@ -13,6 +13,8 @@ export interface Link {
   readonly says: string;
   readonly evidence: readonly Evidence[];
   readonly sinceMs?: number;
+  /** It is over and holds nothing up, as with a finished pod. It is told only when asked about, or led to. */
+  readonly isPast?: boolean;
   /** What would mend it at this link. A finding gathers those of its whole chain. */
   readonly fixes?: readonly Fix[];
 }

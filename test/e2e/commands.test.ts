@@ -123,6 +123,7 @@ test("a directory that is not a cluster's is neither taken nor deleted", async (
   expect(readdirSync(cluster.dir)).toEqual(["thesis.txt", "underway.json"]);
   rmSync(cluster.dir, { recursive: true });
   expect((await cluster.tryUnderway("up", "--port=http")).code).toBe(2);
+  expect((await cluster.tryUnderway("up", "--uid-range=1000-1500/1000")).stderr).toContain("no room for one block");
 });
 
 test("two starts at once make one cluster, on which a copy of its directory has no hold", async () => {

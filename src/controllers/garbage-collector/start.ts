@@ -1,4 +1,5 @@
 import { KINDS } from "../../client/informers.ts";
+import { Project } from "../../model/generated/openshift-project-v1.ts";
 import { apiVersionOf } from "../../model/object.ts";
 import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
 import { isWatched } from "../kinds.ts";
@@ -13,7 +14,9 @@ export function startGarbageCollectors(environment: LoopEnvironment): void {
 
   const followKinds = (): void => {
     const kinds = signal.aborted ? [] : (informers.kinds.get(KINDS)?.filter(isWatched) ?? []);
-    const wanted = new Map(kinds.map((kind) => [`${apiVersionOf(kind)}/${kind.plural}`, kind]));
+    // A Project is collected as the Namespace that it is.
+    const own = kinds.filter(({ group }) => group !== Project.group);
+    const wanted = new Map(own.map((kind) => [`${apiVersionOf(kind)}/${kind.plural}`, kind]));
     for (const [name, collector] of running) {
       if (wanted.has(name)) continue;
       collector.abort();

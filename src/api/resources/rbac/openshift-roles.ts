@@ -8,8 +8,7 @@ const AUTHORIZATION = "authorization.openshift.io";
 const BUILD = "build.openshift.io";
 const IMAGE = "image.openshift.io";
 const OAUTH = "oauth.openshift.io";
-/** `oc login` and `oc adm new-project` ask about projects without naming their group. */
-const PROJECT = "core project.openshift.io";
+const PROJECT = "project.openshift.io";
 const ROUTE = "route.openshift.io";
 const SECURITY = "security.openshift.io";
 const TEMPLATE = "template.openshift.io";

@@ -1,3 +1,5 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { roleAggregationController } from "../src/controllers/role-aggregation/controller.ts";
 import { templateInstanceController } from "../src/controllers/template-instance/controller.ts";
@@ -9,9 +11,17 @@ import { RoleBinding } from "../src/model/generated/rbac-v1.ts";
 import { generateValue } from "../src/model/templates/expression.ts";
 import { runController } from "../src/reconcile/loop.ts";
 import { startTestApi } from "./support/api.ts";
+import { CHECKOUT, run } from "./support/cluster.ts";
 import { until } from "./support/until.ts";
 
+const CORPUS = join(CHECKOUT, "../shared/corpus");
+
 let server, ann;
+const oc = (args, input?) =>
+  run(["oc", "--cache-dir", join(server.dir, "cache"), "-n", "shop", "--as=ann", "--as-group=staff", ...args], {
+    env: { KUBECONFIG: server.kubeconfig },
+    input: input && JSON.stringify(input),
+  });
 const process = (body) =>
   ann.request({ method: "POST", path: "/apis/template.openshift.io/v1/namespaces/shop/processedtemplates", body });
 const object = (kind, name, rest = {}) => ({ apiVersion: "v1", kind, metadata: { name }, ...rest });
@@ -95,6 +105,20 @@ test.each([
   await expect(process(template)).rejects.toThrow(cause);
 });
 
+test("oc stores a template that has the groupless apiVersion, and then uses it", async () => {
+  const template = object("Template", "old", {
+    parameters: [{ name: "NAME", required: true }],
+    objects: [object("ConfigMap", "${NAME}")],
+  });
+  await oc(["create", "-f", "-"], template);
+  await oc(["apply", "-f", "-"], { ...template, message: "Changed" });
+  expect(await oc(["get", "template"])).toMatch(/old +1 \(1 blank\) +1/);
+  expect(await oc(["process", "old", "NAME=one", "-o", "name"])).toBe("configmap/one\n");
+  expect(await oc(["new-app", "--template=old", "-p", "NAME=two"])).toMatch(/Changed[^]*configmap "two" created/);
+  const stored = JSON.parse(await oc(["get", "template", "old", "-o", "json"]));
+  expect(await oc(["new-app", "-f", "-", "-p", "NAME=three"], stored)).toContain('configmap "three" created');
+});
+
 test("an instance takes values from its Secret, waits for readiness, and takes its objects with it", async () => {
   await ann.create(Secret, { metadata: key("values"), stringData: { NAME: "chosen" } });
   const job = {
@@ -130,4 +154,24 @@ test("an instance can do no more than its requester", async () => {
 
   for (const requester of [{ username: "bob" }, { username: "ann", groups: ["system:masters"] }])
     await expect(instantiate("other", {}, { requester })).rejects.toThrow("cannot assign");
+});
+
+test.skipIf(!existsSync(CORPUS))("every template in the corpus processes and applies", async () => {
+  const templates = readdirSync(CORPUS, { recursive: true })
+    .filter((path) => path.endsWith(".json"))
+    .map((path) => JSON.parse(readFileSync(join(CORPUS, path), "utf8")))
+    .filter(({ kind }) => kind === "Template");
+  expect(templates.length).toBeGreaterThan(10);
+  const items = [];
+  for (const [i, template] of templates.entries()) {
+    const namespace = `corpus-${i}`;
+    const { objects } = await process({ ...template, apiVersion: undefined, metadata: {} });
+    items.push(object("Namespace", namespace));
+    items.push(...objects.map((each) => ({ ...each, metadata: { ...each.metadata, namespace } })));
+  }
+  const applied = await run(["oc", "--cache-dir", join(server.dir, "cache"), "apply", "-f", "-"], {
+    env: { KUBECONFIG: server.kubeconfig },
+    input: JSON.stringify({ apiVersion: "v1", kind: "List", items }),
+  });
+  expect(applied.match(/ created$/gm)).toHaveLength(items.length);
 });

@@ -2,6 +2,7 @@ import { afterAll, expect, test } from "vitest";
 import { startTestApi } from "../../test/support/api.ts";
 import { Lease } from "../model/generated/coordination-v1.ts";
 import { ConfigMap, Event, Pod, Secret, ServiceAccount } from "../model/generated/core-v1.ts";
+import { Template } from "../model/generated/openshift-template-v1.ts";
 
 const { client, store, overHttp, issue, stop } = await startTestApi();
 afterAll(stop);
@@ -87,4 +88,17 @@ test("Events, Leases and dry runs leave no record", async () => {
   ]);
   expect(await recordsOf("unrecorded")).toEqual([]);
   expect(await client.find(ConfigMap, metadata)).toBeDefined();
+});
+
+test("a record holds no template's values or Secrets, and no encoded DeploymentConfig", async () => {
+  const annotations = { "openshift.io/encoded-deployment-config": "hunter2" };
+  const { metadata } = await client.create(Template, {
+    metadata: { namespace, name: "shop", annotations },
+    parameters: [{ name: "PIN", value: "hunter2" }],
+    objects: [{ kind: "Secret", stringData: { pin: "hunter2" } }],
+  });
+  await client.delete(Template, metadata);
+  const [{ lastState }] = await recordsOf("shop");
+  expect(lastState.objects).toEqual([{ kind: "Secret", stringData: { pin: "(omitted)" } }]);
+  expect(JSON.stringify(lastState)).not.toContain("hunter2");
 });

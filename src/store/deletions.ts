@@ -18,7 +18,9 @@ const LARGEST_STATE_BYTES = 64 * 1024;
 const OMITTED = "(omitted)";
 /** Fields and annotations that hold a credential, or a copy of the object that could. */
 const SENSITIVE_NAME =
-  /(token|password|passphrase|(private|secret|access|api)[-_.]?key|client[-_.]?secret)$|^(secret|additionalSecrets)$|last-applied/i;
+  /(token|password|passphrase|(private|secret|access|api)[-_.]?key|client[-_.]?secret)$|^(secret|additionalSecrets)$|last-applied|encoded-deployment-config/i;
+
+const LISTS_OF_LITERALS = ["env", "environment", "httpHeaders", "parameters"];
 
 /** A deletion that takes several writes has one record: who first asked and why, with the latest state. */
 export function mergeRecords(earlier: DeletionRecord | undefined, later: DeletionRecord): DeletionRecord {
@@ -29,9 +31,7 @@ export function mergeRecords(earlier: DeletionRecord | undefined, later: Deletio
 /** An object as a record may keep it: without Secret data, tokens, keys, literal environment values or last-applied copies. */
 export function lastStateOf(object: KubeObject): KubeObject {
   const { managedFields: _, ...metadata } = object.metadata;
-  const state = redact({ ...object, metadata }, "") as KubeObject & { data?: object };
-  if (object.kind === "Secret" && state.data)
-    state.data = Object.fromEntries(Object.keys(state.data).map((key) => [key, OMITTED]));
+  const state = redact({ ...object, metadata }, "") as KubeObject;
   if (JSON.stringify(state).length <= LARGEST_STATE_BYTES) return state;
   return { apiVersion: state.apiVersion, kind: state.kind, metadata: { ...state.metadata, annotations: undefined } };
 }
@@ -42,8 +42,12 @@ function redact(value: unknown, field: string): unknown {
     return SENSITIVE_NAME.test(field) || value.includes("PRIVATE KEY-----") ? OMITTED : value;
   if (Array.isArray(value)) return value.map((item) => redact(item, field));
   if (!isJsonObject(value)) return value;
-  const isLiteral = (key: string): boolean => key === "value" && (field === "env" || field === "httpHeaders");
-  return Object.fromEntries(
-    Object.entries(value).map(([key, child]) => [key, isLiteral(key) ? OMITTED : redact(child, key)]),
-  );
+  // A template holds whole Secrets among its objects.
+  const isSecretData = (key: string): boolean => value["kind"] === "Secret" && (key === "data" || key === "stringData");
+  const keep = (key: string, child: unknown): unknown => {
+    if (key === "value" && LISTS_OF_LITERALS.includes(field)) return OMITTED;
+    if (!isSecretData(key) || !isJsonObject(child)) return redact(child, key);
+    return Object.fromEntries(Object.keys(child).map((name) => [name, OMITTED]));
+  };
+  return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, keep(key, child)]));
 }

@@ -9,6 +9,7 @@ import { sumOf } from "../lists.ts";
 import { podCount } from "../workloads/amounts.ts";
 import type { Plan } from "../workloads/plans.ts";
 import { waitForPods } from "../workloads/waits.ts";
+import { podsOf } from "./pods.ts";
 import { failed, moved, type Rollout, stageDone } from "./progress.ts";
 import { resize, waitForRevision } from "./revisions.ts";
 
@@ -73,9 +74,8 @@ export function startNew(rollout: Rollout): Plan {
 
 /** A pod that is still terminating may still be writing to its volume. */
 export function waitUntilStopped(revisions: readonly ReplicationController[], world: World): Wait | undefined {
-  const wait = waitForPods(
-    revisions.flatMap((each) => world.controlled(Pod, each).filter((pod) => !isPodFinished(pod))),
-  );
+  const pods = revisions.flatMap((each) => [...world.controlled(Pod, each), ...podsOf(each, world)]);
+  const wait = waitForPods(pods.filter((pod) => !isPodFinished(pod)));
   if (wait) return { ...wait, message: `Its old pods must stop before new ones start. ${wait.message}` };
   const busy = revisions.find((each) => !isEmpty(each));
   return busy && waitForRevision(busy);

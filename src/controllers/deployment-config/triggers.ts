@@ -28,9 +28,11 @@ export function triggered(
   const { paused } = config.spec;
   const pending: Triggered[] = [];
   const next = withTriggeredImages(config, ({ automatic, from, lastTriggeredImage }) => {
-    const resolved = automatic && !paused ? resolveImage(from, namespace, world) : undefined;
-    if (resolved && "image" in resolved) return resolved.image;
-    if (resolved && !lastTriggeredImage) pending.push(resolved);
+    if (paused || (!automatic && lastTriggeredImage)) return undefined;
+    // A trigger that is not automatic asks too, so that a tag is imported by the time of `oc rollout latest`.
+    const resolved = resolveImage(from, namespace, world);
+    if ("image" in resolved) return automatic ? resolved.image : undefined;
+    if (!lastTriggeredImage) pending.push(resolved);
     return undefined;
   });
   if (!equal(next.spec, config.spec)) return { change: update(DeploymentConfig, next) };
@@ -44,7 +46,7 @@ export function triggered(
   const isResolved = imageTriggersOf(config).every(({ lastTriggeredImage }) => lastTriggeredImage);
   if (isResolved && causes.length > 0) return { causes };
   if (!isFirst && causes.length === 0) return {};
-  const why = isResolved ? "It has no automatic trigger" : "An image trigger that is not automatic has no image yet";
+  const why = isResolved ? "It has no automatic trigger" : "One of its image triggers is not automatic";
   return { wait: { reason: "NotTriggered", message: `${why}. Start it with: oc rollout latest dc/${name}`, on: [] } };
 }
 

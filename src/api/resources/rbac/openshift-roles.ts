@@ -54,6 +54,7 @@ export function openShiftLadder(): Record<"view" | "edit" | "admin", PolicyRule[
       allow(WRITE, ROUTE, "routes"),
       allow("create", ROUTE, "routes/custom-host"),
       allow(WRITE, TEMPLATE, TEMPLATES),
+      allow("create delete get patch update", "core", "grouplesstemplates"),
     ],
     admin: [
       allow(ALL, AUTHORIZATION, "rolebindings roles"),

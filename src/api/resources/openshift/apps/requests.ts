@@ -18,14 +18,17 @@ import { ImageStream } from "../../../../model/generated/openshift-image-v1.ts";
 import { resolveTag } from "../../../../model/image-streams.ts";
 import { clone } from "../../../../model/json.ts";
 import { keyOf } from "../../../../model/object.ts";
-import { badRequest } from "../../../../model/status.ts";
+import { badRequest, conflict } from "../../../../model/status.ts";
 import type { ApiContext } from "../../../context.ts";
 import type { ActionSubresource } from "../../../kind.ts";
 
 const { group, version } = DeploymentConfig;
 
-/** A rollback is only answered, and the client then writes it. This makes that write start the revision named. */
-const ROLLBACK_AS = "underway.dev/rollback-as-version";
+/**
+ * A rollback is only answered, and the client then writes it. This annotation makes that write start a revision. It holds
+ * the config's generation, and stands in for the resource version, which any change of status would outdate.
+ */
+const ROLLBACK_FROM = "underway.dev/rollback-from-generation";
 
 function configAt(config: DeploymentConfig, number: number, context: ApiContext): DeploymentConfig | undefined {
   const revision = context.table(ReplicationController).get(keyOf(revisionKey(config, number)));
@@ -88,15 +91,21 @@ export const rollback: ActionSubresource<DeploymentConfig> = {
     if (wanted.includeStrategy) spec.strategy = old.strategy;
     // Or the tag's next move would undo the rollback.
     for (const trigger of imageTriggersOf(config)) delete trigger.automatic;
-    metadata.annotations = { ...metadata.annotations, ...updatedAnnotations, [ROLLBACK_AS]: `${latest + 1}` };
-    return config;
+    metadata.annotations = {
+      ...metadata.annotations,
+      ...updatedAnnotations,
+      [ROLLBACK_FROM]: `${metadata.generation}`,
+    };
+    return { ...config, metadata: { ...metadata, resourceVersion: undefined } };
   },
 };
 
 export function takeRollback(config: DeploymentConfig, old: DeploymentConfig | undefined): void {
-  const { [ROLLBACK_AS]: wanted, ...annotations } = config.metadata.annotations ?? {};
-  if (wanted === undefined) return;
+  const { [ROLLBACK_FROM]: generation, ...annotations } = config.metadata.annotations ?? {};
+  if (generation === undefined) return;
   config.metadata.annotations = annotations;
-  if (old?.status && Number(wanted) === old.status.latestVersion + 1)
-    config.status = withNextVersion(clone(old.status), [{ type: "Manual" }]);
+  if (!old) return;
+  if (Number(generation) !== old.metadata.generation)
+    throw conflict(DeploymentConfig, old.metadata.name, "it has changed since the rollback was worked out");
+  config.status = withNextVersion(clone(old.status), [{ type: "Manual" }]);
 }

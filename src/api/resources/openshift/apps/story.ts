@@ -1,4 +1,5 @@
 // A rollout's log: the lines of its journal, with the output of each hook in its place.
+import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { isOver, isRolloutPod, journalOf } from "../../../../model/deployment-configs.ts";
 import { Pod, ReplicationController } from "../../../../model/generated/core-v1.ts";
@@ -43,6 +44,8 @@ class Story {
   readonly #key: string;
   readonly #options: LogOptions;
   readonly #call: Call;
+  /** Of the last output fetched, with its time. */
+  #firstLine?: string;
 
   constructor(key: string, options: LogOptions, call: Call) {
     this.#key = key;
@@ -92,14 +95,21 @@ class Story {
 
   async *#containerLog({ metadata, spec }: Pod): AsyncGenerator<string> {
     const { follow, timestamps, sinceSeconds, sinceTime } = this.#options;
-    const given = Object.entries({ follow, timestamps, sinceSeconds, sinceTime }).filter(([, value]) => value);
+    const given = Object.entries({ follow, timestamps: true, sinceSeconds, sinceTime }).filter(([, value]) => value);
     const query = new URLSearchParams(given.map(([name, value]): [string, string] => [name, String(value)]));
     const path = `/containerLogs/${keyOf(metadata)}/${spec.containers[0]?.name}?${query}`;
     try {
       const agent = agentNamed(spec.nodeName ?? "", this.#call.context);
       const { answer } = await send(agent, { method: "GET", path, headers: {} }, this.#call);
       if (answer.statusCode !== 200) throw await refusalOf(answer);
-      yield* answer.setEncoding("utf8");
+      let isFirst = true;
+      for await (const line of createInterface({ input: answer })) {
+        // A pod's status lags behind its container, so one try can be fetched twice. Its first line tells.
+        if (isFirst && line === this.#firstLine) return void answer.destroy();
+        if (isFirst) this.#firstLine = line;
+        isFirst = false;
+        yield `${timestamps ? line : line.slice(line.indexOf(" ") + 1)}\n`;
+      }
     } catch (error) {
       yield `--> The output of pod ${metadata.name} cannot be read: ${messageOf(error)}\n`;
     }

@@ -1,6 +1,8 @@
+import { schemaOfKind } from "../../../../model/definitions.ts";
 import { Template, TemplateInstance } from "../../../../model/generated/openshift-template-v1.ts";
 import { equal } from "../../../../model/json.ts";
 import { dnsSubdomain } from "../../../../model/names.ts";
+import { apiVersionOf } from "../../../../model/object.ts";
 import { INSTANCE_FINALIZER } from "../../../../model/templates/instances.ts";
 import { processTemplate, validateParameters } from "../../../../model/templates/process.ts";
 import { type Call, type Kind, statusSubresource } from "../../../kind.ts";
@@ -35,6 +37,23 @@ const templateKind: Kind<Template> = {
     { name: "Parameters", cell: parametersCell },
     count("Objects", ({ objects }) => objects?.length),
   ],
+};
+
+/**
+ * Lets `oc create -f` and `oc apply -f` store a file that says `apiVersion: v1`. It has names of its own and cannot be
+ * listed, so that `oc get template` still gives the form that `oc process` can read.
+ */
+const grouplessTemplateKind: Kind<Template> = {
+  resource: { ...Template, group: "", plural: "grouplesstemplates" },
+  singular: "grouplesstemplate",
+  verbs: ["create", "delete", "get", "patch", "update"],
+  schema: schemaOfKind(Template),
+  storedAs: {
+    resource: Template,
+    toStored: (template) => ({ ...template, apiVersion: apiVersionOf(Template) }),
+    fromStored: (templates) => templates.map((template) => ({ ...template, apiVersion: "v1" })),
+  },
+  validate: templateKind.validate,
 };
 
 const processedTemplateKind: Kind<Template> = {
@@ -75,4 +94,9 @@ const templateInstanceKind: Kind<TemplateInstance> = {
 };
 
 /** Of two resources of one kind, clients take the later for that kind's objects. */
-export const templateKinds: readonly Kind[] = [processedTemplateKind, templateInstanceKind, templateKind];
+export const templateKinds: readonly Kind[] = [
+  grouplessTemplateKind,
+  processedTemplateKind,
+  templateInstanceKind,
+  templateKind,
+];

@@ -25,6 +25,7 @@ import { RoleBinding } from "../src/model/generated/rbac-v1.ts";
 import { historyOf, importFailure, REGISTRY_HOST } from "../src/model/image-streams.ts";
 import { runController } from "../src/reconcile/loop.ts";
 import { startTestApi } from "./support/api.ts";
+import { decide, stored } from "./support/decisions.ts";
 import { startRegistry } from "./support/registry.ts";
 import { until } from "./support/until.ts";
 
@@ -111,6 +112,11 @@ test("oc tag imports, copies, aliases, refers and deletes", async () => {
   expect(await digests("app", "latest")).toEqual([second.digest, first.digest]);
   expect(await digests("app", "stable")).toEqual([first.digest]);
   expect(await digests("other", "copy")).toEqual([first.digest]);
+
+  const pushed = { metadata: { name: first.digest }, dockerImageReference: `${registry.host}/app@${first.digest}` };
+  const metadata = { namespace: "tagging", name: "app" };
+  await developer.create(ImageStreamMapping, { metadata, tag: "latest", image: pushed });
+  expect((await digests("app", "latest"))[0], "an alias keeps what is pushed to it").toBe(first.digest);
 
   const tags = await oc("get istag");
   expect(tags).toMatch(new RegExp(`app:dev +${REGISTRY_HOST}/tagging/app@${second.digest} +\\w+ ago`));
@@ -241,6 +247,18 @@ test("a tag follows another project's only for those who may pull from it", asyn
   await ours.untilFailed("base", "1", { reason: "Unauthorized" });
   await bind("theirs", "system:image-puller", { kind: "Group", name: "system:serviceaccounts:ours" });
   await ours.untilAt("base", "1", second);
+});
+
+test("tags of two streams that follow each other stay as they are", () => {
+  const [a, b] = ["ab", "ba"].map(([name, other]) =>
+    stored(ImageStream, name, {
+      spec: { tags: [{ name: "1", from: { kind: "ImageStreamTag", name: `${other}:1` } }] },
+      status: { tags: [{ tag: "1", items: [{ image: `sha256:${name.repeat(64)}` }] }] },
+    }),
+  );
+  const controller = imageImportController(importClock);
+  expect(decide(controller, a, [b]).actions).toEqual([]);
+  expect(decide(controller, a, [{ ...b, spec: {} }]).of("step")).toHaveLength(1);
 });
 
 test.for([

@@ -17,10 +17,11 @@ import {
   needsImport,
   NEXT_TRY,
   REPOSITORY_CHECK,
+  specTag,
   trackedBy,
 } from "../../model/image-streams.ts";
 import { authoritiesKey, CLUSTER_PULL_SECRET, IMAGE_CONFIG } from "../../model/mirrors.ts";
-import { isBeingDeleted, type KubeObject } from "../../model/object.ts";
+import { isBeingDeleted, keyOf, type KubeObject } from "../../model/object.ts";
 import { Table } from "../../model/table.ts";
 import { patch, step } from "../../reconcile/actions.ts";
 import type { Action, Controller } from "../../reconcile/controller.ts";
@@ -128,13 +129,27 @@ function wantedTag(stream: ImageStream, tag: TagReference, world: World): Wanted
   const tracked = trackedBy(stream, tag);
   if (tracked) {
     const image = historyOf(world.get(ImageStream, tracked), tracked.tag)[0]?.image;
-    if (image ? image === newest?.image : newest) return undefined;
+    if ((image ? image === newest?.image : newest) || followsItself(stream, tag, world)) return undefined;
     const grants = versionsOf(world.list(RoleBinding, tracked.namespace));
     return { tag, source, isBehind: true, inputs: `${tag.generation} ${image} ${grants} ${newest?.created}` };
   }
   const isBehind = !newest || newest.generation < (tag.generation ?? 0) || !!importFailure(stream, tag.name);
   if (!isBehind && !tag.importPolicy?.scheduled) return undefined;
   return { tag, source, isBehind, inputs: `${tag.generation} ${accessTo(stream, world)}` };
+}
+
+/** Tags of several streams that follow each other in a circle would pass their images round for ever. */
+function followsItself(stream: ImageStream, tag: TagReference, world: World): boolean {
+  const seen = new Set<string>();
+  for (let next = trackedBy(stream, tag); next;) {
+    const name = `${keyOf(next)}:${next.tag}`;
+    if (seen.has(name)) return seen.has(`${keyOf(stream.metadata)}:${tag.name}`);
+    seen.add(name);
+    const source = world.get(ImageStream, next);
+    const reference = specTag(source, next.tag);
+    next = source && reference && trackedBy(source, reference);
+  }
+  return false;
 }
 
 /** The versions of the objects that decide where an import goes, and as whom. */

@@ -1,14 +1,7 @@
 // Changes to a stream's status. Each function changes the stream in place.
 import { timestamp } from "../../../../model/clock.ts";
 import type { ImageStream, NamedTagEventList, TagEvent } from "../../../../model/generated/openshift-image-v1.ts";
-import {
-  historyOf,
-  IMPORT_SUCCESS,
-  importFailure,
-  originOf,
-  repositoryOf,
-  specTag,
-} from "../../../../model/image-streams.ts";
+import { IMPORT_SUCCESS, importFailure, repositoryOf, specTag, trackedBy } from "../../../../model/image-streams.ts";
 
 /** Older entries are dropped, so that a tag that is pushed to all day cannot outgrow the store. */
 export const LONGEST_HISTORY = 100;
@@ -25,7 +18,7 @@ function entryFor(stream: ImageStream, tag: string): NamedTagEventList {
   return entry;
 }
 
-/** Makes an image the tag's newest. If it already is, that now answers the tag's current generation. */
+/** Makes an image the newest of a tag and its aliases. If it already is, that now answers the tag's current generation. */
 export function addToHistory(stream: ImageStream, tag: string, tagged: Tagged, nowMs: number): void {
   const { image, dockerImageReference } = tagged;
   const entry = entryFor(stream, tag);
@@ -38,6 +31,10 @@ export function addToHistory(stream: ImageStream, tag: string, tagged: Tagged, n
   }
   const event = { created: timestamp(nowMs), dockerImageReference, image, generation: generationFor(stream, tag) };
   entry.items = [event, ...(entry.items ?? [])].slice(0, LONGEST_HISTORY);
+  for (const alias of stream.spec.tags ?? []) {
+    const tracked = trackedBy(stream, alias);
+    if (tracked?.isOwn && tracked.tag === tag) addToHistory(stream, alias.name, tagged, nowMs);
+  }
 }
 
 function generationFor(stream: ImageStream, tag: string): number {
@@ -50,15 +47,6 @@ export function recordFailure(stream: ImageStream, tag: string, reason: string, 
   entryFor(stream, tag).conditions = [
     { type: IMPORT_SUCCESS, status: "False", lastTransitionTime, reason, message, generation },
   ];
-}
-
-/** Moves each alias to where its origin now is, in the write that moved the origin. */
-export function followAliases(stream: ImageStream, nowMs: number): void {
-  for (const { name } of stream.spec.tags ?? []) {
-    const origin = originOf(stream, name);
-    const [newest] = origin && origin !== name ? historyOf(stream, origin) : [];
-    if (newest) addToHistory(stream, name, newest, nowMs);
-  }
 }
 
 export function forgetTag({ status }: ImageStream, tag: string): void {

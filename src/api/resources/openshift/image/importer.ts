@@ -13,7 +13,7 @@ import { importSourceOf, NEXT_TRY, ON_FIRST_USE, REPOSITORY_CHECK, specTag } fro
 import { StatusError } from "../../../../model/status.ts";
 import type { Call } from "../../../kind.ts";
 import { type Fetched, fetchImage, fetchTags, type Importer } from "./fetch.ts";
-import { addToHistory, followAliases, recordFailure } from "./history.ts";
+import { addToHistory, recordFailure } from "./history.ts";
 import { storeImage } from "./image.ts";
 import { tagName } from "./spec-tags.ts";
 import { changeStream, setSpecTag } from "./tag-storage.ts";
@@ -111,7 +111,6 @@ export function recordCurrent(stream: ImageStream, outcomes: readonly Outcome[],
     const tag = specTag(stream, outcome.tag);
     if (tag && importSourceOf(stream, tag) === outcome.spec.from.name) record(stream, outcome, nowMs, outlook);
   }
-  followAliases(stream, nowMs);
 }
 
 /** The controller's import, which leaves the spec alone. */
@@ -149,6 +148,5 @@ function retag({ metadata }: ImageStreamImport, outcomes: readonly Outcome[], ca
   return changeStream(call, metadata, editSpec, (stream) => {
     const nowMs = call.context.clock.nowMs();
     for (const outcome of outcomes) record(stream, outcome, nowMs);
-    followAliases(stream, nowMs);
   });
 }

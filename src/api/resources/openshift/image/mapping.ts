@@ -6,7 +6,7 @@ import { forbidden, notFound } from "../../../../model/status.ts";
 import type { Call, Kind } from "../../../kind.ts";
 import { layerAccess } from "../../../registry/access.ts";
 import { required } from "../../rules.ts";
-import { addToHistory, followAliases } from "./history.ts";
+import { addToHistory } from "./history.ts";
 import { digestName, storeImage, validateImage } from "./image.ts";
 import { tagName } from "./spec-tags.ts";
 
@@ -40,7 +40,6 @@ export const imageStreamMappingKind: Kind<ImageStreamMapping> = {
       const tagged = { image: image.metadata.name, dockerImageReference: image.dockerImageReference ?? "" };
       const edit = (stream: ImageStream): void => {
         addToHistory(stream, tag, tagged, context.clock.nowMs());
-        followAliases(stream, context.clock.nowMs());
       };
       await context.change(ImageStream, metadata, edit, dryRun);
       return { kind: "Status", apiVersion: "v1", metadata: {}, status: "Success" };

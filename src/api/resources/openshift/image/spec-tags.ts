@@ -21,7 +21,7 @@ import type { ApiContext } from "../../../context.ts";
 import { publicRepositoryOf } from "../../../registry/service.ts";
 import type { Call } from "../../../kind.ts";
 import { must, required, requiredChoice, type Rule, uniqueness } from "../../rules.ts";
-import { addToHistory, followAliases, forgetTag, type Tagged } from "./history.ts";
+import { addToHistory, forgetTag, type Tagged } from "./history.ts";
 
 export type Policies = Pick<TagReference, "importPolicy" | "referencePolicy">;
 
@@ -103,7 +103,6 @@ export function prepareTags(stream: ImageStream, old: ImageStream | undefined, c
     if (image) addToHistory(stream, tag.name, image, nowMs);
   }
   for (const { name, from } of old?.spec.tags ?? []) if (from && !specTag(stream, name)) forgetTag(stream, name);
-  followAliases(stream, nowMs);
 }
 
 export function validateTag(stream: ImageStream, tag: TagReference, at: Field): void {

@@ -122,6 +122,7 @@ test("oc tag imports, copies, aliases, refers and deletes", async () => {
   expect(tags).toMatch(new RegExp(`app:dev +${REGISTRY_HOST}/tagging/app@${second.digest} +\\w+ ago`));
   expect(tags).toMatch(new RegExp(`app:stable +${registry.host}/app@${first.digest}`));
   expect(tags).toMatch(new RegExp(`app:ref +${registry.host}/never:asked`));
+  expect(await oc("explain images")).toMatch(/GROUP: +image.openshift.io/);
   expect(await oc("describe is app")).toMatch(/Unique Images:\s+\d[^]*dev \(latest\)/);
   expect(await oc(`describe isimage app@${first.digest.slice(7, 19)}`)).toContain(`Arch:\t\t${ARCHITECTURE}`);
 

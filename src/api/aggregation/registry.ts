@@ -38,6 +38,9 @@ const PRIORITIES: ReadonlyMap<string, readonly [group: number, version?: number]
   ["v1.flowcontrol.apiserver.k8s.io", [16_100, 21]],
 ]);
 
+/** OpenShift's own APIs rank above custom kinds. Its configuration does not, so `images` means those of image.openshift.io. */
+const OPENSHIFT = /^v1\.(apps|authorization|build|image|oauth|project|route|security|template|user)\.openshift\.io$/;
+
 export function apiServiceName({ group = "", version = "" }: GroupVersion): string {
   return `${version}.${group}`;
 }
@@ -48,7 +51,8 @@ export function isUpstreams(served: GroupVersion): boolean {
 
 export function prioritiesOf(served: GroupVersion, context: ApiContext): Priorities {
   const name = apiServiceName(served);
-  const [groupPriorityMinimum, versionPriority = 15] = PRIORITIES.get(name) ?? [1000, 100];
+  const [groupPriorityMinimum, versionPriority = 15] =
+    PRIORITIES.get(name) ?? (OPENSHIFT.test(name) ? [9900] : [1000, 100]);
   return context.table(APIService).get(name)?.spec ?? { groupPriorityMinimum, versionPriority };
 }
 

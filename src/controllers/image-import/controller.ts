@@ -21,7 +21,7 @@ import {
   trackedBy,
 } from "../../model/image-streams.ts";
 import { authoritiesKey, CLUSTER_PULL_SECRET, IMAGE_CONFIG } from "../../model/mirrors.ts";
-import { isBeingDeleted, keyOf, type KubeObject } from "../../model/object.ts";
+import { controllerOf, isBeingDeleted, keyOf, type KubeObject } from "../../model/object.ts";
 import { Table } from "../../model/table.ts";
 import { patch, step } from "../../reconcile/actions.ts";
 import type { Action, Controller } from "../../reconcile/controller.ts";
@@ -158,7 +158,11 @@ function accessTo({ metadata }: ImageStream, world: World): string {
   const authorities = authoritiesKey(config);
   return versionsOf([
     // Those of service accounts are for the integrated registry, and are renewed often.
-    ...world.list(Secret, metadata.namespace, (secret) => isPullSecret(secret) && !secret.metadata.ownerReferences),
+    ...world.list(
+      Secret,
+      metadata.namespace,
+      (secret) => isPullSecret(secret) && controllerOf(secret)?.kind !== "ServiceAccount",
+    ),
     world.get(Secret, CLUSTER_PULL_SECRET),
     ...world.list(ImageTagMirrorSet),
     ...world.list(ImageDigestMirrorSet),

@@ -30,6 +30,5 @@ export const openShiftKinds: Kind[] = [
   ...oauthKinds,
   ...userKinds,
   routeKind,
-  // Last, so that `images` means those of image.openshift.io.
   ...mirrorKinds,
 ];

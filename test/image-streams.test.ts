@@ -1,7 +1,10 @@
 // Image streams through the real oc, as a project's administrator, against registries on loopback.
 import { execFile } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { get } from "node:https";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { giveDefaultStreams } from "../src/api/resources/openshift/image/default-streams.ts";
@@ -12,8 +15,12 @@ import { imageTriggerController } from "../src/controllers/image-triggers/contro
 import { roleAggregationController } from "../src/controllers/role-aggregation/controller.ts";
 import { ManualClock } from "../src/model/clock.ts";
 import { Deployment, ReplicaSet } from "../src/model/generated/apps-v1.ts";
-import { ConfigMap, Namespace, Secret } from "../src/model/generated/core-v1.ts";
-import { Image as ImageConfig, ImageTagMirrorSet } from "../src/model/generated/openshift-config-v1.ts";
+import { ConfigMap, Namespace, Secret, ServiceAccount } from "../src/model/generated/core-v1.ts";
+import {
+  Image as ImageConfig,
+  ImageDigestMirrorSet,
+  ImageTagMirrorSet,
+} from "../src/model/generated/openshift-config-v1.ts";
 import {
   Image,
   ImageStream,
@@ -44,14 +51,13 @@ beforeAll(async () => {
     runController(controller, server.loopEnvironment);
   runController(imageImportController(importClock), { ...server.loopEnvironment, clock: importClock });
   // No public registry is ever asked: this one stands in for them all.
-  const imageTagMirrors = ["registry.access.redhat.com", "registry.redhat.io", "quay.io", "docker.io"].map(
-    (source) => ({
-      source,
-      mirrors: [`${registry.host}/mirror`],
-      mirrorSourcePolicy: "NeverContactSource",
-    }),
-  );
-  await client.create(ImageTagMirrorSet, { metadata: { name: "public" }, spec: { imageTagMirrors } });
+  const mirrors = ["registry.access.redhat.com", "registry.redhat.io", "quay.io", "docker.io"].map((source) => ({
+    source,
+    mirrors: [`${registry.host}/mirror`],
+    mirrorSourcePolicy: "NeverContactSource",
+  }));
+  await client.create(ImageTagMirrorSet, { metadata: { name: "public" }, spec: { imageTagMirrors: mirrors } });
+  await client.create(ImageDigestMirrorSet, { metadata: { name: "public" }, spec: { imageDigestMirrors: mirrors } });
 });
 afterAll(() => Promise.all([server.stop(), registry.stop()]));
 
@@ -319,7 +325,17 @@ test("a Deployment waits for its trigger's tag, follows it, and can name a local
   expect(await named()).toBe(`${registry.host}/web@${pushed.digest}`);
 });
 
-test("a default stream is imported when a trigger or oc new-app first uses it", async () => {
+async function pulledDigest(repository, tag) {
+  const account = { namespace: "default", name: "puller" };
+  await client.create(ServiceAccount, { metadata: account });
+  const { status } = await client.post(ServiceAccount, account, "token", { spec: {} });
+  const options = { ca: server.http.caCert, auth: `puller:${status.token}`, agent: false };
+  const [response] = await once(get(`${server.http.server}/v2/${repository}/manifests/${tag}`, options), "response");
+  expect(await text(response)).toContain("layers");
+  return response.headers["docker-content-digest"];
+}
+
+test("a default stream is imported when a trigger, a pull or oc new-app first uses it", async () => {
   const { oc } = await project("newcomer");
   const shared = async () => (await client.list(ImageStream, { namespace: "openshift" })).items;
   expect(await oc("get is -n openshift")).toMatch(/^nodejs +\S+\/openshift\/nodejs/m);
@@ -342,6 +358,9 @@ test("a default stream is imported when a trigger or oc new-app first uses it", 
     ),
   );
   expect((await shared()).filter(({ status }) => status.tags).map((stream) => stream.metadata.name)).toEqual(["redis"]);
+
+  const ruby = await push("mirror/ubi9/ruby-33:latest");
+  expect(await pulledDigest("openshift/ruby", "latest")).toBe(ruby.digest);
 
   const config = {
     ExposedPorts: { "8080/tcp": {} },

@@ -2,11 +2,12 @@
 import { collect } from "../../client/registry/bytes.ts";
 import { digestOf, LARGEST_DOCUMENT_BYTES } from "../../client/registry/manifest.ts";
 import { type Image, ImageStream, ImageStreamMapping } from "../../model/generated/openshift-image-v1.ts";
-import { historyOf, repositoryOf } from "../../model/image-streams.ts";
+import { historyOf, repositoryOf, SHARED_NAMESPACE } from "../../model/image-streams.ts";
 import { messageOf } from "../../model/log.ts";
 import { type Draft, keyOf } from "../../model/object.ts";
 import { isStatus } from "../../model/status.ts";
 import { describeImage } from "../resources/openshift/image/describe.ts";
+import { importOnFirstUse } from "../resources/openshift/image/first-use.ts";
 import { storeImage } from "../resources/openshift/image/image.ts";
 import { tagName } from "../resources/openshift/image/spec-tags.ts";
 import { imageAccess, requireAccess } from "./access.ts";
@@ -18,6 +19,7 @@ import { remoteBlob, remoteManifest } from "./pull-through.ts";
 export async function getManifest(request: RepositoryRequest): Promise<Answer> {
   const { context, disk, repository, subject } = request;
   const name = keyOf(repository);
+  if (repository.namespace === SHARED_NAMESPACE) await importOnFirstUse(context, repository.name);
   const stream = context.table(ImageStream).get(name);
   const digest = subject.includes(":") ? checkedDigest(subject) : historyOf(stream, subject)[0]?.image;
   if (!digest) throw new RegistryError("MANIFEST_UNKNOWN", `${name} has no image with the tag ${subject}`);

@@ -37,8 +37,7 @@ function template() {
 
 test("a developer rolls out a template's DeploymentConfig, and a failing hook leaves the last one serving", async () => {
   const cluster = await testCluster().start();
-  await cluster.oc("create", "namespace", "shop");
-  await cluster.oc("-n", "shop", "create", "rolebinding", "admin", "--clusterrole=admin", "--user=ann");
+  await cluster.oc("adm", "new-project", "shop", "--admin=ann");
   const asAnn = ["--as=ann", "-n", "shop"];
   const oc = (...args) => cluster.oc(...asAnn, ...args);
   const rollout = (verb, ...args) => oc("rollout", verb, "dc/web", ...args);
@@ -61,6 +60,7 @@ test("a developer rolls out a template's DeploymentConfig, and a failing hook le
       "--> Success\n",
     ].join("\n"),
   );
+  expect(await oc("get", "pod/web-1-hook-pre", "-o", "yaml")).toContain("openshift.io/scc: restricted-v2");
 
   await oc("set", "env", "dc/web", "PAGE=broken");
   await expect(rollout("status")).rejects.toThrow("pre hook failed: pod web-2-hook-pre exited with code 1");

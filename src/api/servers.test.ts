@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { startTestApi } from "../../test/support/api.ts";
 import { startEtcd } from "../../test/support/etcd.ts";
 import { CustomResourceDefinition } from "../model/generated/apiextensions-v1.ts";
-import { ConfigMap, Namespace, ResourceQuota, Service } from "../model/generated/core-v1.ts";
+import { ConfigMap, Endpoints, Namespace, ResourceQuota, Service } from "../model/generated/core-v1.ts";
 import { openEtcdStore } from "../store/etcd/store.ts";
 
 let etcd, servers;
@@ -80,4 +80,13 @@ test("only one definition gets the kind that several ask for, and both servers s
   expect([won.length, holders.length]).toEqual([4, 1]);
   const path = `/apis/${group}/v1/${holders[0].spec.names.plural}`;
   expect((await race(2, (client) => client.request({ method: "GET", path }))).refusals).toEqual([]);
+});
+
+test("one server keeps the registry, and the other says which", async () => {
+  const { subsets } = await on(0).get(Endpoints, key("image-registry", "openshift-image-registry"));
+  const [{ ip }] = subsets[0].addresses;
+  const [keeper, other] = ip === "10.255.0.1" ? servers : servers.toReversed();
+  const ping = (server) => server.overHttp().request({ method: "GET", path: "/v2/" });
+  await expect(ping(keeper)).rejects.toThrow("authentication required");
+  await expect(ping(other)).rejects.toThrow(`registry is on the server ${ip}`);
 });

@@ -38,6 +38,8 @@ export function createHttpsServer(
     maxSessionMemory: 256,
     settings: { maxConcurrentStreams: 1000, initialWindowSize: 2 ** 20 },
   });
+  // Node allows an HTTP/1.1 request five minutes, which a large layer on a slow link exceeds.
+  Object.assign(server, { requestTimeout: 3600_000 });
   server.on("request", (request, response) => void serve(api, { upgrade: false, request, response }));
   server.on("upgrade", (request: IncomingMessage, socket: Duplex, head: Buffer) => {
     socket.on("error", () => socket.destroy());

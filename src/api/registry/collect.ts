@@ -54,7 +54,8 @@ async function sweep(disk: Disk, context: ApiContext): Promise<boolean> {
       isAnyLeft = true;
     } else {
       if (file.startsWith("manifests/")) await removeImage(file.slice("manifests/".length), context);
-      await disk.remove(file);
+      // Unless it has been pushed again meanwhile.
+      if (disk.idleSinceMs.get(file) === sinceMs) await disk.remove(file);
     }
   }
   return isAnyLeft;

@@ -11,7 +11,7 @@ import { startRegistry } from "../../../test/support/registry.ts";
 import { until } from "../../../test/support/until.ts";
 import { digestOf } from "../../client/registry/manifest.ts";
 import { ManualClock } from "../../model/clock.ts";
-import { Namespace, Secret, ServiceAccount } from "../../model/generated/core-v1.ts";
+import { Namespace, Pod, Secret, ServiceAccount } from "../../model/generated/core-v1.ts";
 import { ImageDigestMirrorSet, ImageTagMirrorSet } from "../../model/generated/openshift-config-v1.ts";
 import { Image, ImageStream, ImageStreamImport, ImageStreamMapping } from "../../model/generated/openshift-image-v1.ts";
 import { ClusterRoleBinding, RoleBinding } from "../../model/generated/rbac-v1.ts";
@@ -211,6 +211,18 @@ test("what no stream holds goes after an hour, and the images of a tagged index 
   await until(() => expect([...stored("uploads"), ...stored("links")]).toEqual([]));
   expect(await client.find(Image, { name: gone.digest })).toBeUndefined();
   expect(`${(await ask(await tokenOf("ann"), "GET", `/v2/ann/multi/blobs/${listed.layer}`)).bytes}`).toBe("listed");
+});
+
+test("the first pod of a project names a pull secret that then comes", async () => {
+  await client.create(Namespace, { metadata: { name: "young" } });
+  const spec = { containers: [{ name: "app", image: `${REGISTRY_HOST}/young/app` }] };
+  const pod = await client.create(Pod, { metadata: { namespace: "young", name: "first" }, spec });
+  const [{ name }] = pod.spec.imagePullSecrets;
+  expect(name).toMatch(/^default-dockercfg-\w{5}$/);
+  await until(async () => {
+    const { data } = await client.get(Secret, { namespace: "young", name });
+    expect(atob(data[".dockercfg"])).toContain(REGISTRY_HOST);
+  });
 });
 
 test("a pull secret is renewed before it expires, and deleting it revokes its token", async () => {

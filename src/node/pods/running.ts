@@ -152,7 +152,9 @@ function planImage(context: Context, container: Container, { restartCount }: Nex
     inputs,
   } = context;
   const secrets = (pod.spec.imagePullSecrets ?? []).flatMap(({ name }) => (name ? inputs.secret(name) : []));
-  if (secrets.some(({ state }) => state === "loading")) {
+  // A restart from the node's own copy needs no secret, and must not wait for an API that is away.
+  const mayPull = restartCount === 0 || container.imagePullPolicy === "Always";
+  if (mayPull && secrets.some(({ state }) => state === "loading")) {
     return plan.waitFor(`${Secret.kind}Loading`, "The pod's image pull secrets have not been read yet.");
   }
   const pullSecrets = secrets.flatMap((secret) => (secret.state === "present" ? secret.value : []));

@@ -46,7 +46,9 @@ test("every kind that both servers can create has a manifest", async () => {
   const covered = new Set(ownManifests().map(({ object }) => `${object.apiVersion} ${object.kind}`));
   const missing = [];
   for (const apiVersion of ["v1", ...groups.flatMap(({ versions }) => versions.map((known) => known.groupVersion))]) {
-    for (const { name, kind, verbs } of (await get("underway", prefixOf(apiVersion))).resources ?? [])
+    const upstreams = new Set((await get("upstream", prefixOf(apiVersion))).resources.map(({ name }) => name));
+    const { resources = [] } = await get("underway", prefixOf(apiVersion));
+    for (const { name, kind, verbs } of resources.filter((each) => upstreams.has(each.name)))
       if (!name.includes("/") && verbs.includes("create") && !covered.has(`${apiVersion} ${kind}`)) missing.push(kind);
   }
   expect(missing).toEqual([]);

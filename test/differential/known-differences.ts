@@ -139,6 +139,12 @@ export const KNOWN_DIFFERENCES = [
       messageOf(upstream) === "404 page not found\n" && underway === "404 NotFound",
   },
   {
+    name: "Every user's rights",
+    reason: "OpenShift's standard bindings add to upstream's.",
+    matches: ({ at, upstream, underway }, { kind }) =>
+      kind === "SelfSubjectRulesReview" && at.endsWith("Rules") && upstream.every((rule) => underway.includes(rule)),
+  },
+  {
     name: "Upstream's slips",
     reason: "They are bugs that no client can want.",
     matches: (difference, exchange) => SLIPS.some((matches) => matches(difference, exchange)),

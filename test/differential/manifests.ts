@@ -8,7 +8,9 @@ const CORPUS = join(CHECKOUT, "../shared/corpus");
 
 export const hasCorpus = existsSync(CORPUS);
 export const ownManifests = () => manifestsIn(join(import.meta.dirname, "manifests"));
-export const corpusManifests = () => manifestsIn(CORPUS);
+/** Without those of OpenShift's API groups, which upstream lacks. `test/templates.test.ts` applies them. */
+export const corpusManifests = () =>
+  manifestsIn(CORPUS).filter(({ object }) => !object.apiVersion?.includes(".openshift.io/"));
 
 /** A list of `{source, object}`. */
 function manifestsIn(dir) {

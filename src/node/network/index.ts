@@ -14,7 +14,7 @@ export async function startNetwork(environment: NetworkEnvironment): Promise<Pod
   const nftables = new Nftables(environment);
   const network = await openPodNetwork(environment, nftables);
   await serveDns(environment);
-  if (environment.settings.router) await startRouter(environment, environment.settings.router);
+  if (environment.settings.router) startRouter(environment, environment.settings.router);
   void serveServices(environment, nftables);
   void publishWhenAsked(environment);
   return network;

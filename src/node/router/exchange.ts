@@ -3,8 +3,8 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Dispatcher } from "undici";
 import { hasCode } from "../../linux/libc.ts";
-import { applyActions, endToEnd, type Headers } from "./headers.ts";
-import { headText, refuse, type Request, type Response, splice } from "./replies.ts";
+import { applyActions, endToEnd, joinRepeated, type Headers } from "./headers.ts";
+import { responseHead, refuse, type Request, type Response, splice } from "./replies.ts";
 import type { Endpoint, Site } from "./site.ts";
 
 type Control = Dispatcher.DispatchController;
@@ -69,7 +69,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     socket.on("error", () => {}).on("close", () => this.#endpoint.active--);
     if (!upgrading) return void socket.destroy();
     upgrading.write(
-      headText(status, { ...this.#forClient(headers), connection: "upgrade", upgrade: headers["upgrade"] }),
+      responseHead(status, { ...this.#forClient(headers), connection: "upgrade", upgrade: headers["upgrade"] }),
     );
     splice(upgrading, socket as Socket, site.options.tunnelTimeoutMs);
   }
@@ -150,6 +150,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     }
     if (hsts) headers["strict-transport-security"] = hsts;
     applyActions(headers, site.responseActions);
+    if ("stream" in this.#forwarding.request) joinRepeated(headers);
     return headers;
   }
 }

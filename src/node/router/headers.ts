@@ -24,6 +24,14 @@ export function endToEnd(headers: Headers): Headers {
   return passed;
 }
 
+/** Node's HTTP/2 refuses to send some headers twice, and applications do repeat them. */
+export function joinRepeated(headers: Headers): void {
+  for (const name in headers) {
+    const value = headers[name];
+    if (Array.isArray(value) && name !== "set-cookie") headers[name] = [...new Set(value)].join(", ");
+  }
+}
+
 export interface Origin {
   readonly client: string;
   readonly host: string;

@@ -7,9 +7,12 @@ import { messageOf } from "../../model/log.ts";
 import type { NetworkEnvironment } from "../network/environment.ts";
 import { Sync } from "../network/sync.ts";
 import type { Router } from "./router.ts";
-import { type Door, PORTS_FOR_PODS, type RouterSettings, SCHEMES, USUAL_PORTS } from "./settings.ts";
+import { type Door, PORTS_FOR_PODS, type RouterSettings, type Scheme, SCHEMES, USUAL_PORTS } from "./settings.ts";
 
-export async function startRouter(environment: NetworkEnvironment, settings: RouterSettings): Promise<void> {
+/** At each port. */
+const MOST_CONNECTIONS = 20_000;
+
+export function startRouter(environment: NetworkEnvironment, settings: RouterSettings): void {
   const { informers, log, signal, nodeNetworkNamespace } = environment;
   let loading: Promise<Router> | undefined;
   const load = (): Promise<Router> =>
@@ -24,31 +27,35 @@ export async function startRouter(environment: NetworkEnvironment, settings: Rou
         .catch((error: unknown) => (complain(error), socket.destroy()));
     };
     const server = createServer({ allowHalfOpen: true, noDelay: true, pauseOnConnect: true }, accept);
+    server.maxConnections = MOST_CONNECTIONS;
     signal.addEventListener("abort", () => server.close());
     return server.on("error", (error) => server.listening && complain(error));
   }
 
-  for (const scheme of SCHEMES) {
-    const server = serverFor({ scheme, httpsPort: USUAL_PORTS.https });
-    await listenIn(nodeNetworkNamespace, server, environment.settings.dnsAddress, PORTS_FOR_PODS[scheme]);
+  /** A port that is taken is tried again, and holds up nothing else. */
+  function keepListening(door: Door, address: string, port: number): void {
+    const server = serverFor(door);
+    const listen = async (): Promise<void> => void (await listenIn(nodeNetworkNamespace, server, address, port));
+    new Sync(`the router's port ${port}`, environment, listen).request();
   }
 
   const { address, ports, shared } = settings;
-  const published = SCHEMES.map((scheme) => ({ scheme, server: serverFor({ scheme, httpsPort: ports.https }) }));
-  shared?.followDuty((isOnDuty) => {
-    for (const { scheme, server } of published) {
-      // Closing a server closes its descriptor, so it gets a copy.
-      if (isOnDuty && !server.listening) server.listen({ fd: duplicate(shared.descriptors[scheme]) });
-      else if (!isOnDuty && server.listening) server.close();
-    }
-  });
-
   const routes = informers.of(Route);
-  const publishing = new Sync("the router's ports", environment, async () => {
-    await load();
+  const firstRoute = routes.until(() => routes.table.size > 0);
+  void firstRoute.then(() => (signal.aborted ? undefined : load()));
+  for (const scheme of SCHEMES) {
+    keepListening({ scheme, httpsPort: USUAL_PORTS.https }, environment.settings.dnsAddress, PORTS_FOR_PODS[scheme]);
+    const door = { scheme, httpsPort: ports.https };
+    if (shared) acceptOnDuty(serverFor(door), scheme, shared);
     // A machine's ports stay free for others until there is something to serve.
-    for (const { scheme, server } of shared ? [] : published)
-      if (!server.listening) await listenIn(nodeNetworkNamespace, server, address, ports[scheme]);
+    else void firstRoute.then(() => keepListening(door, address, ports[scheme]));
+  }
+}
+
+function acceptOnDuty(server: Server, scheme: Scheme, shared: NonNullable<RouterSettings["shared"]>): void {
+  shared.followDuty((isOnDuty) => {
+    // Closing a server closes its descriptor, so it gets a copy.
+    if (isOnDuty && !server.listening) server.listen({ fd: duplicate(shared.descriptors[scheme]) });
+    else if (!isOnDuty && server.listening) server.close();
   });
-  void routes.until(() => routes.table.size > 0).then(() => publishing.request());
 }

@@ -17,11 +17,15 @@ export interface Response {
   on(event: "close" | "drain", listener: () => void): unknown;
 }
 
-export function headText(status: number, headers: Headers | OutgoingHttpHeaders): Buffer {
-  const lines = Object.entries(headers).flatMap(([name, value]) =>
-    [value].flat().map((each) => `${name}: ${each}\r\n`),
+export function headBytes(firstLine: string, headers: OutgoingHttpHeaders): Buffer {
+  const lines = Object.entries(headers).flatMap(([name, value = []]) =>
+    [value].flat().map((each) => `${name}: ${each}`),
   );
-  return Buffer.from(`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ""}\r\n${lines.join("")}\r\n`, "latin1");
+  return Buffer.from([firstLine, ...lines, "", ""].join("\r\n"), "latin1");
+}
+
+export function responseHead(status: number, headers: Headers | OutgoingHttpHeaders): Buffer {
+  return headBytes(`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ""}`, headers);
 }
 
 /** Answers a request to upgrade, whose connection the HTTP server has let go of, and then closes it. */
@@ -30,7 +34,7 @@ export function responseOn(socket: Socket): Response {
     headersSent: false,
     writeHead(status: number, headers: OutgoingHttpHeaders): void {
       response.headersSent = true;
-      socket.write(headText(status, { ...headers, connection: "close" }));
+      socket.write(responseHead(status, { ...headers, connection: "close" }));
     },
     write: (chunk: Buffer) => socket.write(chunk),
     end: (text: string) => socket.end(text, () => socket.destroy()),
@@ -45,8 +49,12 @@ export function refuse(response: Response, status: number, why: string, headers?
   const title = status === 503 ? "Application is not available" : STATUS_CODES[status];
   const page = `<!doctype html>\n<title>${title}</title>\n<h1>${title}</h1>\n<p>${why}</p>\n`;
   const facts = { "content-type": "text/html", "content-length": page.length, "cache-control": "no-store" };
-  response.writeHead(status, { ...facts, ...headers });
-  response.end(page);
+  try {
+    response.writeHead(status, { ...facts, ...headers });
+    response.end(page);
+  } catch {
+    response.destroy(); // It still has the headers of an endpoint's answer that could not be sent.
+  }
 }
 
 /** Joins two connections until both have ended, either fails, or nothing has passed for a while. */

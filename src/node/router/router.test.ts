@@ -290,6 +290,37 @@ test("an end that leaves in the middle of an answer is noticed at the other", as
   await expect(fetch("http://a.apps.test/")).rejects.toThrow(/aborted|hang up/);
 });
 
+test("an offer of h2c is declined, and its request is served with its body", async () => {
+  const { route, service, seen } = await testRouter();
+  await service("web", echo("web"));
+  route("a", { tls: { ...EDGE, insecureEdgeTerminationPolicy: "Allow" } });
+  const options = { method: "POST", body: "x".repeat(200_000), headers: { connection: "Upgrade", upgrade: "h2c" } };
+  for (const scheme of ["http", "https"]) {
+    const { body, headers } = await seen(`${scheme}://a.apps.test/`, options);
+    expect([body.length, headers.upgrade]).toEqual([200_000, undefined]);
+  }
+});
+
+test("odd headers reach an HTTP/2 client, and an answer that cannot ends only its own stream", async () => {
+  const { route, service, httpsPort } = await testRouter();
+  const head = "X-Content-Type-Options: nosniff\r\n".repeat(2) + "X-Name: é\r\nContent-Length: 0\r\n\r\n";
+  const answer = (socket) =>
+    socket.on("data", (data) => socket.write(`HTTP/1.1 ${String(data).slice(5, 8)} X\r\n${head}`));
+  await service(
+    "web",
+    net.createServer((socket) => answer(socket.on("error", () => {}))),
+  );
+  route("a", { tls: EDGE });
+  // By address, so with no server name.
+  const session = http2.connect(`https://127.0.0.1:${httpsPort}`, { ca: clusterCa.cert, checkServerIdentity() {} });
+  onTestFinished(() => session.destroy());
+  const get = async (path) =>
+    (await once(session.request({ ":authority": "a.apps.test", ":path": path }), "response"))[0];
+  expect((await get("/999"))[":status"]).toBe(502);
+  const name = Buffer.from("é").toString("latin1");
+  expect(await get("/200")).toMatchObject({ ":status": 200, "x-content-type-options": "nosniff", "x-name": name });
+});
+
 test("a client can be held until its Service has an endpoint", async () => {
   const router = await testRouter({ hold: () => router.service("web", echo("woken")) });
   router.route("a");

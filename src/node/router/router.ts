@@ -1,13 +1,16 @@
 // Takes connections, and gives each to the server for its protocol.
-import { createServer as createHttp1Server } from "node:http";
+import { createServer as createHttp1Server, type IncomingMessage } from "node:http";
 import { createServer as createHttp2Server } from "node:http2";
 import type { Socket } from "node:net";
 import { createServer as createTlsServer } from "node:tls";
+import type { Secret } from "../../model/generated/core-v1.ts";
 import { messageOf } from "../../model/log.ts";
+import { materialIn } from "../../model/route-tls.ts";
+import { DEFAULT_CERTIFICATE } from "../../model/routes.ts";
 import type { NetworkEnvironment } from "../network/environment.ts";
 import { followFacts } from "./facts.ts";
 import { passThrough, peekServerName } from "./passthrough.ts";
-import { responseOn } from "./replies.ts";
+import { headBytes, responseOn } from "./replies.ts";
 import { answer, type Arrival, whenServable } from "./requests.ts";
 import type { Door } from "./settings.ts";
 import { type RouterFacts, Sites } from "./sites.ts";
@@ -56,14 +59,29 @@ function http1(door: Door, sites: Sites, facts: RouterFacts): Take {
   server.headersTimeout = HEAD_TIMEOUT_MS;
   server.on("upgrade", (request, upgrading: Socket, head: Buffer) => {
     upgrading.on("error", () => {}).unshift(head);
-    serve({ request, response: responseOn(upgrading), door, upgrading }, sites, facts);
+    if (mayUpgrade(request)) return serve({ request, response: responseOn(upgrading), door, upgrading }, sites, facts);
+    // Node has stopped parsing, so the request starts over as a plain one.
+    upgrading.unshift(headWithoutUpgrade(request));
+    take(upgrading);
   });
   // Node enforces the time for a request's head only from this event on.
   server.emit("listening");
-  return (socket) => {
+  function take(socket: Socket): void {
     server.emit("connection", socket);
     socket.resume();
-  };
+  }
+  return take;
+}
+
+/** Java's client offers h2c with every request. Inside such a tunnel, no Route's path or allowlist would hold. */
+function mayUpgrade({ headers }: IncomingMessage): boolean {
+  const hasBody = headers["transfer-encoding"] !== undefined || Number(headers["content-length"] ?? 0) > 0;
+  return !hasBody && !/\bh2c\b/i.test(headers.upgrade ?? "");
+}
+
+function headWithoutUpgrade({ method, url, httpVersion, headersDistinct }: IncomingMessage): Buffer {
+  const { upgrade: _, ...headers } = headersDistinct;
+  return headBytes(`${method} ${url} HTTP/${httpVersion}`, headers);
 }
 
 function secure(door: Door, sites: Sites, facts: RouterFacts): Take {
@@ -85,8 +103,18 @@ function secure(door: Door, sites: Sites, facts: RouterFacts): Take {
     http2.emit("connection", socket);
   });
 
+  // A client that names no server gets the server's own certificate, and Node does not ask for one.
+  let presented: Secret | undefined;
+  const presentDefault = (): void => {
+    const secret = facts.secret(DEFAULT_CERTIFICATE);
+    if (secret === presented || !sites.contextFor("")) return;
+    const { certificate, key } = materialIn((presented = secret));
+    tls.setSecureContext({ cert: certificate, key: key || certificate });
+  };
+
   return (socket) =>
     peekServerName(socket, facts.clock, (name) => {
+      if (!name) presentDefault();
       const site = sites.find(name, ({ termination }) => termination !== undefined);
       if (site?.termination !== "passthrough") tls.emit("connection", socket);
       else if (site.admits(socket.remoteAddress ?? "")) whenServable(site, facts, () => passThrough(socket, site));

@@ -1,3 +1,4 @@
+import type { DeletionCause } from "../model/deletion.ts";
 import type { Field } from "../model/field.ts";
 import type { DeleteOptions, ObjectMeta } from "../model/generated/meta-v1.ts";
 import type { NameRule } from "../model/names.ts";
@@ -131,6 +132,8 @@ export interface Deletion<T> {
   readonly propagation?: DeleteOptions["propagationPolicy"];
   /** A DELETE answers with the object even when it is gone, not with a Status. */
   readonly answersWithObject?: boolean;
+  /** For its record: what had already ended it, which whoever clears it away later may not say. */
+  endedBy?(object: T): DeletionCause | undefined;
   /** It leaves no deletion record. */
   readonly unrecorded?: boolean;
   /** The server deletes it this long after its last write. */

@@ -1,4 +1,4 @@
-import type { KubeObject, Reference } from "./object.ts";
+import type { KubeObject, Reference, Resource } from "./object.ts";
 
 /** Why an object is being deleted, in the words of whoever asks. */
 export interface DeletionCause {
@@ -21,9 +21,36 @@ export interface DeletionRecord {
   readonly requestedBy: string;
   readonly requestedAt: string;
   readonly cause: DeletionCause;
+  /** What had already ended it before anybody deleted it, as when a node under pressure fails a pod. */
+  readonly endedBy?: DeletionCause;
   /** Absent while finalizers or a grace period keep the object. */
   readonly removedAt?: string;
   readonly removedBy?: string;
+  /** The last finalizers, if `removedBy` let the object go by taking them away. */
+  readonly removedFinalizers?: readonly string[];
+  /** Tells its namespace from a later one of the same name, whose members have no right to the record. */
+  readonly namespaceUid?: string;
+  /** Set if its namespace was being deleted by then. */
+  readonly namespaceWasTerminating?: true;
   /** The object as it last was, without secrets. */
   readonly lastState: KubeObject;
 }
+
+/** A record as the API serves it. Its labels are those of the deleted object. */
+export type ServedDeletionRecord = KubeObject & DeletionRecord;
+
+export const DeletionRecord: Resource<ServedDeletionRecord> = {
+  group: "underway.dev",
+  version: "v1",
+  kind: "DeletionRecord",
+  plural: "deletionrecords",
+  namespaced: true,
+};
+
+/** The records of objects outside any namespace, and of Namespaces themselves. */
+export const ClusterDeletionRecord: Resource<ServedDeletionRecord> = {
+  ...DeletionRecord,
+  kind: "ClusterDeletionRecord",
+  plural: "clusterdeletionrecords",
+  namespaced: false,
+};

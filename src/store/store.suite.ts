@@ -159,6 +159,7 @@ export function storeSuite(implementation, newBacking) {
       expect(records.length).toBeGreaterThan(40);
       expect(records.map(({ object }) => object.name)).toEqual(records.map((_, n) => `t${59 - n}`));
       expect(await store.deletionRecords({ namespace: "other" })).toHaveLength(1);
+      expect((await store.recordedNamespaces()).toSorted()).toEqual(["n", "other"]);
     });
 
     test("forgets a record at its age bound", async () => {

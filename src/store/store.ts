@@ -62,6 +62,8 @@ export interface Store {
   write(write: Write): Promise<number>;
   /** The records that are within `RECORD_BOUNDS`, newest first. */
   deletionRecords(query: RecordQuery): Promise<DeletionRecord[]>;
+  /** The namespaces that may have records, in no order, whether or not they still exist. */
+  recordedNamespaces(): Promise<string[]>;
   /** Finishes the writes that were begun. */
   close(): Promise<void>;
 }

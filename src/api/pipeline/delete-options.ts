@@ -50,12 +50,19 @@ export function statedCause(request: ApiRequest): DeletionCause | undefined {
   }
 }
 
-export function causeOf(request: ApiRequest): DeletionCause {
+/** ` with kubectl/v1.34.3`, or nothing if the client gave no name. */
+export function withProgramOf(request: ApiRequest): string {
   const program = header(request, "user-agent")?.split(" ")[0]?.slice(0, 100);
-  return (
-    statedCause(request) ?? {
-      reason: "Requested",
-      message: `Deleted through the API${program ? ` with ${program}` : ""}.`,
-    }
-  );
+  return program ? ` with ${program}` : "";
+}
+
+export function causeOf(request: ApiRequest): DeletionCause {
+  return statedCause(request) ?? { reason: "Requested", message: `Deleted through the API${withProgramOf(request)}.` };
+}
+
+export function causeOfCollection(request: ApiRequest): DeletionCause {
+  const selectors = ["labelSelector", "fieldSelector"].flatMap((name) => request.query.get(name) || []);
+  const others = selectors.length > 0 ? `all that matched ${selectors.join(",").slice(0, 500)}` : "all of its kind";
+  const message = `Deleted through the API${withProgramOf(request)}, together with ${others}.`;
+  return statedCause(request) ?? { reason: "Requested", message };
 }

@@ -1,5 +1,6 @@
 import { timestamp } from "../../model/clock.ts";
 import type { DeletionCause, DeletionRecord } from "../../model/deletion.ts";
+import { Namespace } from "../../model/generated/core-v1.ts";
 import type { DeleteOptions } from "../../model/generated/meta-v1.ts";
 import { clone, equal } from "../../model/json.ts";
 import { isBeingDeleted, qualifiedName, referenceTo, type KubeObject } from "../../model/object.ts";
@@ -9,7 +10,7 @@ import { atRevision } from "../../store/store.ts";
 import { json, type ApiResponse } from "../exchange.ts";
 import type { Kind } from "../kind.ts";
 import { Admission } from "./admit.ts";
-import { causeOf, readDeleteOptions } from "./delete-options.ts";
+import { causeOf, causeOfCollection, readDeleteOptions } from "./delete-options.ts";
 import { target, type Operation } from "./operation.ts";
 import { present, presentList } from "./present.ts";
 import { select } from "./read.ts";
@@ -36,7 +37,7 @@ export async function deleteOne(operation: Operation): Promise<ApiResponse> {
 
 export async function deleteCollection(operation: Operation): Promise<ApiResponse> {
   const options = await readDeleteOptions(operation.request);
-  const cause = causeOf(operation.request);
+  const cause = causeOfCollection(operation.request);
   const page = await select(operation);
   for (let done = 0; done < page.items.length; done += BATCH) {
     const batch = page.items.slice(done, done + BATCH);
@@ -96,7 +97,9 @@ export async function finishDeletion(
   old: KubeObject,
   cause: DeletionCause = FINALIZED,
 ): Promise<KubeObject | undefined> {
-  const revision = await operation.storage.remove(operation.kind, old, recordOf(operation, last, cause, true));
+  const record = recordOf(operation, last, cause, true);
+  const removedFinalizers = last.metadata.finalizers ? undefined : old.metadata.finalizers;
+  const revision = await operation.storage.remove(operation.kind, old, record && { ...record, removedFinalizers });
   return revision === undefined ? undefined : atRevision(last, revision);
 }
 
@@ -108,12 +111,16 @@ function recordOf(
 ): DeletionRecord | undefined {
   if (kind.deletion?.unrecorded) return undefined;
   const now = timestamp(context.clock.nowMs());
+  const namespace = context.table(Namespace).get(object.metadata.namespace ?? "");
   return {
     object: { ...referenceTo(object), uid: object.metadata.uid },
     resource: qualifiedName(kind.resource),
     requestedBy: request.user.name,
     requestedAt: now,
     cause,
+    endedBy: kind.deletion?.endedBy?.(object),
+    namespaceUid: namespace?.metadata.uid,
+    ...(namespace && isBeingDeleted(namespace) && { namespaceWasTerminating: true }),
     ...(isGone && { removedAt: now, removedBy: request.user.name }),
     lastState: lastStateOf(object),
   };

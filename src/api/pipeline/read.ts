@@ -138,11 +138,11 @@ function expired(after: string | undefined): StatusError {
   return new StatusError({ ...statusError("Expired", message).status, metadata: { continue: encodeToken({ after }) } });
 }
 
-function encodeToken(start: Start): string {
+export function encodeToken(start: Start): string {
   return Buffer.from(JSON.stringify(start)).toString("base64url");
 }
 
-function decodeToken(token: string): Start {
+export function decodeToken(token: string): Start {
   try {
     const start: unknown = JSON.parse(Buffer.from(token, "base64url").toString());
     if (isJsonObject(start) && typeof start["after"] === "string" && Number.isSafeInteger(start["revision"] ?? 0))

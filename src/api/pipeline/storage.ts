@@ -8,6 +8,7 @@ import {
   RevisionConflict,
   StoreUnavailable,
   type Guards,
+  type RecordQuery,
   type Store,
   type Write,
 } from "../../store/store.ts";
@@ -45,6 +46,14 @@ export class Storage {
   async get(kind: Kind, key: ObjectKey): Promise<KubeObject | undefined> {
     const stored = this.cache.table(collectionOf(kind)).get(keyOf(key));
     return stored && (await this.view(kind, [stored]))[0];
+  }
+
+  deletionRecords(query: RecordQuery): Promise<DeletionRecord[]> {
+    return this.#store.deletionRecords(query).catch((error: unknown) => Promise.reject(asRefusal(error)));
+  }
+
+  recordedNamespaces(): Promise<string[]> {
+    return this.#store.recordedNamespaces().catch((error: unknown) => Promise.reject(asRefusal(error)));
   }
 
   isOutdated(kind: Kind, key: ObjectKey): boolean {

@@ -15,6 +15,7 @@ import { coreKinds } from "./core/index.ts";
 import { limitRangeKind } from "./core/limit-range.ts";
 import { resourceQuotaKind } from "./core/resource-quota.ts";
 import { serviceAccountKind } from "./core/service-account.ts";
+import { deletionRecordKinds } from "./deletions/records.ts";
 import { endpointSliceKind } from "./discovery/endpoint-slice.ts";
 import { eventKind } from "./events/event.ts";
 import { flowSchemaKind } from "./flowcontrol/flow-schema.ts";
@@ -68,6 +69,7 @@ export const builtInKinds: Kind[] = [
   ingressClassKind,
   networkPolicyKind,
   podAddressKind,
+  ...deletionRecordKinds,
   ipAddressKind,
   serviceCidrKind,
   storageClassKind,

@@ -52,10 +52,14 @@ export class Records {
   /** Reaches the namespaces in which nothing is deleted any more, too. */
   async pruneAll(): Promise<void> {
     this.#added.clear();
+    for (const namespace of await this.namespaces()) await this.#prune(namespace);
+  }
+
+  async namespaces(): Promise<string[]> {
     const namespaces = new Set<string>();
     for await (const { key } of this.#client.scan({ ...under(RECORDS), keysOnly: true }))
       namespaces.add(key.slice(RECORDS.length, key.lastIndexOf("/")));
-    for (const namespace of namespaces) await this.#prune(namespace);
+    return [...namespaces];
   }
 
   async #prune(namespace: string): Promise<void> {

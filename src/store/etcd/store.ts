@@ -118,6 +118,10 @@ export class EtcdStore implements Store, Sharing {
     return this.#records.query(query);
   }
 
+  recordedNamespaces(): Promise<string[]> {
+    return this.#records.namespaces();
+  }
+
   catchUp(): Promise<void> {
     return this.#outage ? Promise.reject(this.#outage) : this.#follower.catchUp();
   }

@@ -5,7 +5,9 @@ import type { Database, Statement } from "./database.ts";
 
 /** The table of deletion records. Its writes happen inside the store's transaction. */
 export class RecordTable {
-  readonly #sql: Readonly<Record<"find" | "put" | "query" | "all" | "size" | "dropOld" | "dropExcess", Statement>>;
+  readonly #sql: Readonly<
+    Record<"find" | "put" | "query" | "all" | "namespaces" | "size" | "dropOld" | "dropExcess", Statement>
+  >;
 
   constructor(database: Database) {
     this.#sql = {
@@ -15,6 +17,7 @@ export class RecordTable {
         WHERE namespace = ? AND written_ms >= ? AND resource = coalesce(?, resource) AND name = coalesce(?, name)
         ORDER BY revision DESC`),
       all: database.prepare("SELECT written_ms, json FROM deletions ORDER BY revision"),
+      namespaces: database.prepare("SELECT DISTINCT namespace FROM deletions"),
       size: database.prepare("SELECT sum(bytes) AS bytes FROM deletions WHERE namespace = ?"),
       dropOld: database.prepare("DELETE FROM deletions WHERE written_ms < ?"),
       dropExcess: database.prepare(`DELETE FROM deletions WHERE revision IN (
@@ -44,6 +47,11 @@ export class RecordTable {
   all(): DatedRecord[] {
     const rows: { written_ms: number; json: string }[] = this.#sql.all.all();
     return rows.map((row) => ({ writtenMs: row.written_ms, record: JSON.parse(row.json) }));
+  }
+
+  namespaces(): string[] {
+    const rows: { namespace: string }[] = this.#sql.namespaces.all();
+    return rows.map(({ namespace }) => namespace);
   }
 
   query({ namespace, resource, name }: RecordQuery, nowMs: number): DeletionRecord[] {

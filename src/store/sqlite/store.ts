@@ -85,6 +85,10 @@ export class SqliteStore implements Store {
     return this.#records.query(query, this.#clock.nowMs());
   }
 
+  async recordedNamespaces(): Promise<string[]> {
+    return this.#records.namespaces();
+  }
+
   /** Those of every namespace, oldest first. */
   allRecords(): DatedRecord[] {
     return this.#records.all();

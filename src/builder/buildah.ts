@@ -1,7 +1,7 @@
 // buildah, set up for a build's pod. Credentials are kept in this process, and are in a file only during a pull or a push.
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { type BuildOrder, BuildPaths } from "../model/builds.ts";
+import { type BuildOrder, BuildPaths, STEP_CAPABILITIES } from "../model/builds.ts";
 import type { BuildPostCommitSpec } from "../model/generated/openshift-build-v1.ts";
 import { isJsonObject, type JsonObject } from "../model/json.ts";
 import { messageOf } from "../model/log.ts";
@@ -14,10 +14,11 @@ export interface ImageConfig {
   readonly Labels?: Readonly<Record<string, string>>;
 }
 
-/** Without SYS_CHROOT and SYS_ADMIN, a step can neither leave its root nor look into the processes outside it. */
-const STEP_CAPABILITIES = "CHOWN DAC_OVERRIDE FOWNER FSETID KILL NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID".split(
-  " ",
-);
+interface Inspected {
+  readonly config?: ImageConfig;
+  readonly history?: readonly unknown[];
+}
+
 /** Images come from registries, and never from files of the pod. */
 const ANYTHING = { "": [{ type: "insecureAcceptAnything" }] };
 const AUTH_FILE = "/run/containers/credentials.json";
@@ -29,6 +30,7 @@ export class Buildah {
   readonly #pushing = credentialsIn([join(BuildPaths.secrets, "push")]);
   readonly #pulling = credentialsIn(volumesIn(join(BuildPaths.secrets, "pull")));
   readonly #authorities = trustAuthorities();
+  readonly #inspected = new Map<string, Inspected>();
 
   private constructor(order: BuildOrder, progress: Progress) {
     this.#order = order;
@@ -52,12 +54,16 @@ export class Buildah {
     const printed = await this.#with(credentials, ["pull", "--quiet"], image).catch((cause: unknown) => {
       throw new Error(`failed to pull image ${image}: ${messageOf(cause)}`, { cause });
     });
+    await this.configOf(printed.trim());
     return printed.trim();
   }
 
   async configOf(image: string): Promise<ImageConfig> {
-    const printed = await this.#progress.run("buildah", ["inspect", "--type=image", image]);
-    return (JSON.parse(printed) as { OCIv1: { config?: ImageConfig } }).OCIv1.config ?? {};
+    if (!this.#inspected.has(image)) {
+      const printed = await this.#progress.run("buildah", ["inspect", "--type=image", image]);
+      this.#inspected.set(image, (JSON.parse(printed) as { OCIv1: Inspected }).OCIv1);
+    }
+    return this.#inspected.get(image)?.config ?? {};
   }
 
   /** Resolves to a folder with the image's files. */
@@ -71,6 +77,8 @@ export class Buildah {
     buildArguments: ReadonlyMap<string, string> = new Map(),
   ): Promise<void> {
     const flags = [...buildArguments].map(([name, value]) => `--build-arg=${name}=${value}`);
+    // On a base without a history, buildah would write one that lacks layers, and then refuse to build on the result.
+    if ([...this.#inspected.values()].some(({ history }) => !history?.length)) flags.push("--omit-history");
     const args = [
       "bud",
       "--format=docker",
@@ -125,7 +133,7 @@ export class Buildah {
       ({ mounts = [] }, at) => mounts.map(({ destinationPath }) => `${BuildPaths.volumes}/${at}:${destinationPath}`),
     );
     if (mountTrustedCA) volumes.push(`${this.#authorities}:${TRUSTED_CA_PATH}`);
-    return ["--isolation=chroot", "--cap-drop=SYS_CHROOT", ...volumes.map((volume) => `--volume=${volume}:ro`)];
+    return ["--isolation=chroot", "--cap-drop=CAP_SYS_CHROOT", ...volumes.map((volume) => `--volume=${volume}:ro`)];
   }
 
   async #with(auths: JsonObject, command: readonly string[], ...operands: string[]): Promise<string> {

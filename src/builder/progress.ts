@@ -47,10 +47,7 @@ export class Progress {
     } catch (error) {
       throw error instanceof BuildFailure ? error : new BuildFailure(reason, messageOf(error));
     } finally {
-      const durationMilliseconds = Date.now() - startMs;
-      const earlier = this.#stages.find((stage) => stage.name === name);
-      if (earlier) earlier.durationMilliseconds = (earlier.durationMilliseconds ?? 0) + durationMilliseconds;
-      else this.#stages.push({ name, startTime: timestamp(startMs), durationMilliseconds });
+      this.#stages.push({ name, startTime: timestamp(startMs), durationMilliseconds: Date.now() - startMs });
     }
   }
 

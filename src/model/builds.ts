@@ -22,6 +22,12 @@ export const BUILD_NAME = "openshift.io/build.name";
 /** The containers of a build's pod, in the order in which they run. A binary build's input goes to `git-clone`. */
 export type BuildStep = "git-clone" | "extract-image-content" | "manage-dockerfile" | "sti-build" | "docker-build";
 
+/** What a Dockerfile's steps get. Without the two below, none can leave its root or look into the processes outside it. */
+export const STEP_CAPABILITIES =
+  "CHOWN DAC_OVERRIDE FOWNER FSETID KILL NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID".split(" ");
+/** What buildah needs. They count only inside the pod's user namespace. */
+export const BUILD_CAPABILITIES = [...STEP_CAPABILITIES, "SYS_ADMIN", "SYS_CHROOT"];
+
 /** Where the pod's volumes are mounted. */
 export const BuildPaths = {
   work: "/tmp/build",
@@ -80,15 +86,26 @@ export function reportOf({ status }: Pod): BuildReport {
   const reports = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])].map(({ state }) =>
     parseReport(state?.terminated?.message),
   );
-  const stages = reports.flatMap((report) => report.stages ?? []);
+  const stages = joinStages(reports.flatMap((report) => report.stages ?? []));
   return Object.assign({}, ...reports, stages.length > 0 ? { stages } : {}) as BuildReport;
+}
+
+/** A stage that was entered more than once begins with the first time, and lasts as long as all together. */
+function joinStages(parts: readonly StageInfo[]): StageInfo[] {
+  const stages = new Map<string | undefined, StageInfo>();
+  for (const part of parts) {
+    const earlier = stages.get(part.name);
+    const durationMilliseconds = (earlier?.durationMilliseconds ?? 0) + (part.durationMilliseconds ?? 0);
+    stages.set(part.name, { ...(earlier ?? part), durationMilliseconds });
+  }
+  return [...stages.values()];
 }
 
 function parseReport(message: string | undefined): BuildReport {
   if (!message) return {};
   try {
     const report: unknown = JSON.parse(message);
-    if (isJsonObject(report) && Array.isArray(report["stages"])) return report;
+    if (isJsonObject(report) && Array.isArray(report["stages"]) && report["stages"].every(isJsonObject)) return report;
   } catch {
     // It is the end of the log.
   }

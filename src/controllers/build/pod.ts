@@ -1,5 +1,6 @@
 // The pod that carries out a build. src/builder/ is the program in it.
 import {
+  BUILD_CAPABILITIES,
   BUILD_NAME,
   BUILDER_IMAGE,
   type BuildOrder,
@@ -32,12 +33,6 @@ export interface BuildInputs {
     readonly sysConfig: string;
   };
 }
-
-/** They count only inside the pod's user namespace. The steps of a Dockerfile get fewer. */
-export const BUILD_CAPABILITIES =
-  "CHOWN DAC_OVERRIDE FOWNER FSETID KILL NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_ADMIN SYS_CHROOT".split(
-    " ",
-  );
 
 /** As on OpenShift, no build runs for longer than a week. */
 const LONGEST_BUILD_SECONDS = 7 * 24 * 3600;

@@ -209,9 +209,13 @@ export function validateCommonSpec(spec: CommonSpec, at: Field): void {
 }
 
 export function commonWarnings({ strategy }: CommonSpec): string[] {
-  return setFields(strategy, ["customStrategy", "jenkinsPipelineStrategy"]).map(
+  const unsupported = setFields(strategy, ["customStrategy", "jenkinsPipelineStrategy"]).map(
     (member) => `spec.strategy.${member}: Underway runs only Docker and Source builds, so these builds will fail`,
   );
+  const unmountable = (["dockerStrategy", "sourceStrategy"] as const)
+    .filter((member) => strategy[member]?.volumes?.some(({ source }) => source?.csi))
+    .map((member) => `spec.strategy.${member}.volumes: Underway's nodes cannot mount a csi volume`);
+  return [...unsupported, ...unmountable];
 }
 
 /** The From column of both kinds. */

@@ -1,4 +1,5 @@
 // The constraints of OpenShift 4.20, each as its differences from another, and the one that builds run under.
+import { BUILD_CAPABILITIES } from "../../../../model/builds.ts";
 import type { SecurityContextConstraints } from "../../../../model/generated/openshift-security-v1.ts";
 import type { Draft } from "../../../../model/object.ts";
 import { BUILD_CONSTRAINTS } from "../../../../model/projects.ts";
@@ -112,9 +113,9 @@ export const STANDARD_CONSTRAINTS: readonly Draft<SecurityContextConstraints>[] 
   constraints(BUILD_CONSTRAINTS, "Build pods: root in their own user namespace, and nothing of the host.", {
     ...anyUid,
     userNamespaceLevel: "RequirePodLevel",
-    allowedCapabilities: ["*"],
+    allowedCapabilities: BUILD_CAPABILITIES,
     requiredDropCapabilities: undefined,
     seLinuxContext: ANY,
-    seccompProfiles: ["*"],
+    seccompProfiles: ["runtime/default"],
   }),
 ];

@@ -1,8 +1,9 @@
 import { afterAll, expect, test } from "vitest";
 import { startTestApi } from "../../test/support/api.ts";
 import { Lease } from "../model/generated/coordination-v1.ts";
-import { ConfigMap, Event, Pod, Secret, ServiceAccount } from "../model/generated/core-v1.ts";
+import { ConfigMap, Event, Node, Pod, Secret, ServiceAccount } from "../model/generated/core-v1.ts";
 import { Template } from "../model/generated/openshift-template-v1.ts";
+import { controlledBy } from "../model/object.ts";
 
 const { client, store, overHttp, issue, stop } = await startTestApi();
 afterAll(stop);
@@ -101,4 +102,33 @@ test("a record holds no template's values or Secrets, and no encoded DeploymentC
   const [{ lastState }] = await recordsOf("shop");
   expect(lastState.objects).toEqual([{ kind: "Secret", stringData: { pin: "(omitted)" } }]);
   expect(JSON.stringify(lastState)).not.toContain("hunter2");
+});
+
+test("an Event that is deleted in the foreground waits for no collector", async () => {
+  const { metadata } = await client.create(Event, {
+    metadata: { namespace, name: "e" },
+    involvedObject: { namespace },
+  });
+  await client.delete(Event, metadata, { propagationPolicy: "Foreground" });
+  expect(await client.find(Event, metadata)).toBeUndefined();
+});
+
+test("a write is warned of each owner reference that it adds and that will not hold", async () => {
+  const warnings = [];
+  const writer = overHttp({ onWarning: (warning) => warnings.push(warning) });
+  const owner = controlledBy(await client.create(Secret, { metadata: { namespace, name: "owner" } }));
+  const warned = async (resource, place, reference) => {
+    const metadata = { namespace: place, generateName: "owned-", ownerReferences: [reference] };
+    const created = await writer.create(resource, { metadata });
+    await writer.patch(resource, created.metadata, { metadata: { labels: { touched: "yes" } } });
+    return warnings.splice(0);
+  };
+  const saying = (pattern) => [expect.stringMatching(pattern)];
+
+  expect(await warned(ConfigMap, namespace, owner)).toEqual([]);
+  expect(await warned(ConfigMap, "kube-public", owner)).toEqual(saying(/no other namespace counts.*will delete/));
+  expect(await warned(Node, undefined, owner)).toEqual(saying(/cannot own an object that is not.*never delete/));
+  expect(await warned(ConfigMap, namespace, { ...owner, kind: "Pod" })).toEqual(saying(/a Secret.*will delete/));
+  expect(await warned(ConfigMap, namespace, { ...owner, kind: "secret" })).toEqual(saying(/a Secret.*never delete/));
+  expect(await warned(ConfigMap, namespace, { ...owner, apiVersion: "example.com/v1", uid: "far" })).toEqual([]);
 });

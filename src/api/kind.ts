@@ -130,6 +130,8 @@ export interface Deletion<T> {
   isHeld?(object: T): boolean;
   /** `Background`, unless given. */
   readonly propagation?: DeleteOptions["propagationPolicy"];
+  /** The garbage collector does not watch it, so it takes no finalizer for a propagation policy. */
+  readonly ownsNothing?: boolean;
   /** A DELETE answers with the object even when it is gone, not with a Status. */
   readonly answersWithObject?: boolean;
   /** For its record: what had already ended it, which whoever clears it away later may not say. */

@@ -5,7 +5,7 @@ import type { DeleteOptions } from "../../model/generated/meta-v1.ts";
 import { clone, equal } from "../../model/json.ts";
 import { isBeingDeleted, qualifiedName, referenceTo, type KubeObject } from "../../model/object.ts";
 import { conflict, isStatus } from "../../model/status.ts";
-import { lastStateOf } from "../../store/deletions.ts";
+import { lastStateOf } from "../../store/last-state.ts";
 import { atRevision } from "../../store/store.ts";
 import { json, type ApiResponse } from "../exchange.ts";
 import type { Kind } from "../kind.ts";
@@ -163,7 +163,7 @@ function mark({ deletion }: Kind, old: KubeObject, options: DeleteOptions, nowMs
   }
   const finalizers = finalizersFor(
     metadata.finalizers ?? [],
-    options,
+    deletion?.ownsNothing ? { propagationPolicy: "Background" } : options,
     isBeingDeleted(old) ? undefined : deletion?.propagation,
   );
   metadata.finalizers = finalizers.length > 0 ? finalizers : undefined;

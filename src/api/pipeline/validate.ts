@@ -4,6 +4,7 @@ import { parseApiVersion, type KubeObject, type Metadata } from "../../model/obj
 import type { Kind } from "../kind.ts";
 import { knownFinalizer, validateAnnotations, validateLabels } from "../resources/metadata.ts";
 import type { Operation } from "./operation.ts";
+import { ownerWarnings } from "./owner-warnings.ts";
 
 /** Checks an object's metadata, which is the same for every kind, and then the given rules. Throws a 422. */
 export async function validate(
@@ -20,6 +21,7 @@ export async function validate(
   checkAdditions(object.metadata, old?.metadata, operation.kind, at);
   await rules(root);
   if (root.errors.length > 0) throw invalid(operation.kind.resource, object.metadata.name ?? "", root.errors);
+  for (const warning of ownerWarnings(object, old, operation)) operation.request.warn(warning);
 }
 
 /** Rules that do not hold up an update of an object that already breaks them. */

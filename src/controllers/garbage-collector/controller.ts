@@ -7,7 +7,18 @@ import type { Action, Controller, Decision } from "../../reconcile/controller.ts
 import type { World } from "../../reconcile/world.ts";
 import { DELETION_WAITING, waitUntilGone } from "../deletion-wait.ts";
 import { isWatched, type Served } from "../kinds.ts";
-import { awaits, FOREGROUND, ORPHAN, type Owner, ownersOf, type PresenceReader, type Whereabouts } from "./owners.ts";
+import { waitToFinalize } from "./finalizing.ts";
+import {
+  awaits,
+  byOwnerUid,
+  FOREGROUND,
+  isLost,
+  ORPHAN,
+  type Owner,
+  ownersOf,
+  type PresenceReader,
+  type Whereabouts,
+} from "./owners.ts";
 
 /** A question to the API itself, where a stale cache would cost somebody an object. It fails unless the answer is no. */
 export type Check = { readonly isThere: Whereabouts } | { readonly hasDependentsAmong: Resource };
@@ -15,7 +26,6 @@ export type Check = { readonly isThere: Whereabouts } | { readonly hasDependents
 type Verdict = Decision<KubeObject, Check>;
 
 const byUid: Index<KubeObject> = ({ metadata }) => [metadata.uid];
-const byOwnerUid: Index<KubeObject> = ({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? [];
 
 /** Deletes the objects of one kind whose owners are gone, and carries their own deletions to their dependents. */
 export function garbageCollector(resource: Resource, readPresence: PresenceReader): Controller<KubeObject, Check> {
@@ -29,7 +39,7 @@ export function garbageCollector(resource: Resource, readPresence: PresenceReade
       const subject = { resource, object };
       if (awaits(object, ORPHAN)) return orphanDependents(subject, world);
       if (awaits(object, FOREGROUND)) return outliveDependents(subject, world, readPresence);
-      return isBeingDeleted(object) ? {} : followOwners(subject, ownersOf(object, world, readPresence), world);
+      return isBeingDeleted(object) ? {} : followOwners(subject, world, readPresence);
     },
 
     perform: (check, { subject, client }) =>
@@ -40,10 +50,11 @@ export function garbageCollector(resource: Resource, readPresence: PresenceReade
 }
 
 /** An object stays for as long as any of its owners does, and forgets the others. */
-function followOwners(subject: Served, owners: readonly Owner[], world: World): Verdict {
+function followOwners(subject: Served, world: World, readPresence: PresenceReader): Verdict {
   const { resource, object } = subject;
+  const owners = ownersOf(object, world, readPresence);
   const warnings = owners.filter((owner) => isMisplaced(owner, world)).map((owner) => warnOf(owner, object));
-  const lost = owners.filter((owner) => owner.state === "missing" || owner.state === "leaving");
+  const lost = owners.filter(isLost);
   const checks = owners.flatMap((owner) => (owner.state === "missing" ? [step<Check>({ isThere: owner })] : []));
   const [owner] = lost;
   if (!owner) return { actions: warnings };
@@ -51,6 +62,9 @@ function followOwners(subject: Served, owners: readonly Owner[], world: World): 
     const uids = lost.map(({ reference }) => reference.uid);
     return { actions: [...warnings, ...checks, disown(subject, uids)] };
   }
+
+  const wait = waitToFinalize(object, world, readPresence);
+  if (wait) return { wait };
 
   const { finalizers = [], resourceVersion } = object.metadata;
   const isAwaited = lost.some(({ state }) => state === "leaving") && dependentsOf(object, world).length > 0;

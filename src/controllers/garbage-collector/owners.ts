@@ -9,7 +9,7 @@ import {
   parseApiVersion,
   type Resource,
 } from "../../model/object.ts";
-import { type ReadonlyTable, Table } from "../../model/table.ts";
+import { type Index, type ReadonlyTable, Table } from "../../model/table.ts";
 import type { World } from "../../reconcile/world.ts";
 import { isWatched } from "../kinds.ts";
 
@@ -68,6 +68,12 @@ export type Owner =
   | (Whereabouts & { readonly state: "present" | "leaving" | "missing" })
   /** `unknown`: its kind is not served or cannot be read. `unreachable`: it is in a namespace, and the dependent is not. */
   | { readonly reference: OwnerReference; readonly state: "unknown" | "unreachable" };
+
+export function isLost({ state }: Owner): boolean {
+  return state === "missing" || state === "leaving";
+}
+
+export const byOwnerUid: Index<KubeObject> = ({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? [];
 
 export function ownersOf(dependent: KubeObject, world: World, readPresence: PresenceReader): Owner[] {
   const { namespace, ownerReferences = [] } = dependent.metadata;

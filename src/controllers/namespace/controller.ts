@@ -10,7 +10,8 @@ import type { Controller } from "../../reconcile/controller.ts";
 import type { Wait } from "../../reconcile/wait.ts";
 import type { World } from "../../reconcile/world.ts";
 import { waitUntilGone } from "../deletion-wait.ts";
-import { isDeletable, isWatched, type Served } from "../kinds.ts";
+import { isDeletable, isWatched, nameOf, type Served } from "../kinds.ts";
+import { needsOperator, operatedKinds, OPERATOR_GRACE_MS, waitForOperators } from "../operators.ts";
 import { conditionsOf } from "./conditions.ts";
 
 /** The finalizer that stands for a namespace's content. */
@@ -31,7 +32,9 @@ export const namespaceController: Controller<Namespace, Sweep> = {
     const { finalizers = [] } = namespace.spec;
     // An aggregated API that is down would otherwise hold up every namespace, even those that never used it.
     const kinds = world.kinds().filter((kind) => kind.namespaced && isDeletable(kind) && !kind.isStale);
-    const content = finalizers.includes(CONTENT) ? nextToGo(namespace, kinds, world) : [];
+    const { content, cause, deadlineMs } = finalizers.includes(CONTENT)
+      ? nextToGo(namespace, kinds, world)
+      : { content: [], cause: causeOf(namespace) };
     const status = { ...namespace.status, conditions: conditionsOf(namespace, content, world) };
     if (!finalizers.includes(CONTENT)) return { status, wait: waitForFinalizers(namespace) };
 
@@ -41,8 +44,9 @@ export const namespaceController: Controller<Namespace, Sweep> = {
     }
     const deletions = content
       .filter(({ object }) => !isBeingDeleted(object))
-      .map(({ resource, object }) => remove(resource, object, causeOf(namespace), { propagationPolicy: "Background" }));
-    return { status, actions: [together(deletions)], wait: world.failure ? undefined : waitUntilGone(content) };
+      .map(({ resource, object }) => remove(resource, object, cause, { propagationPolicy: "Background" }));
+    const wait = deadlineMs ? waitForOperators(content, "The pods are kept", deadlineMs) : waitUntilGone(content);
+    return { status, actions: [together(deletions)], wait: world.failure ? undefined : wait, revisitAtMs: deadlineMs };
   },
 
   async perform({ kinds }, { subject, client }) {
@@ -52,14 +56,34 @@ export const namespaceController: Controller<Namespace, Sweep> = {
   },
 };
 
-/** Pods go first, so that none runs on without the policies and Secrets that it was started with. */
-function nextToGo({ metadata: { name } }: Namespace, kinds: readonly ServedResource[], world: World): Served[] {
+interface Stage {
+  readonly content: readonly Served[];
+  readonly cause: DeletionCause;
+  /** When the next stage begins even though this one is not over. */
+  readonly deadlineMs?: number;
+}
+
+/**
+ * What an operator must finalize goes first, while the operator still runs and has its rights. Then go the pods, so that
+ * none runs on without the policies and Secrets that it was started with, and then the rest.
+ */
+function nextToGo(namespace: Namespace, kinds: readonly ServedResource[], world: World): Stage {
+  const { name, deletionTimestamp = "" } = namespace.metadata;
   const objectsOf = (resource: Resource): Served[] =>
     world.list(resource, name).map((object) => ({ resource, object }));
+  const cause = causeOf(namespace);
+  const unfinalized = operatedKinds(world)
+    .filter(({ namespaced }) => namespaced)
+    .flatMap(objectsOf)
+    .filter(({ object }) => needsOperator(object));
+  const deadlineMs = Date.parse(deletionTimestamp) + OPERATOR_GRACE_MS;
+  if (unfinalized.length > 0 && world.nowMs < deadlineMs) return { content: unfinalized, cause, deadlineMs };
+
   const pods = objectsOf(Pod);
-  return pods.length > 0
-    ? pods
-    : kinds.filter((kind) => isWatched(kind) && !world.problemWith(kind)).flatMap(objectsOf);
+  const [late] = unfinalized;
+  const overdue = late ? `, and ${nameOf(late)} was not finalized within ${OPERATOR_GRACE_MS / 1000} s` : "";
+  if (pods.length > 0) return { content: pods, cause: { ...cause, message: cause.message + overdue } };
+  return { content: kinds.filter((kind) => isWatched(kind) && !world.problemWith(kind)).flatMap(objectsOf), cause };
 }
 
 function causeOf(namespace: Namespace): DeletionCause {

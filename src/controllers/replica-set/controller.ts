@@ -1,4 +1,5 @@
 import type { DeletionCause } from "../../model/deletion.ts";
+import { phaseOf, revisionKey } from "../../model/deployment-configs.ts";
 import { Deployment, ReplicaSet } from "../../model/generated/apps-v1.ts";
 import { ReplicationController } from "../../model/generated/core-v1.ts";
 import { DeploymentConfig } from "../../model/generated/openshift-apps-v1.ts";
@@ -17,7 +18,8 @@ export const replicaSetController: Controller<ReplicaSet> = {
 export const replicationController: Controller<ReplicationController> = {
   name: "replication-controller",
   resource: ReplicationController,
-  decide: (owner, world) => keepReplicas(owner, { matchLabels: owner.spec.selector }, world, () => configsCause(owner)),
+  decide: (owner, world) =>
+    keepReplicas(owner, { matchLabels: owner.spec.selector }, world, () => configsCause(owner, world)),
 };
 
 /** When a Deployment has scaled its ReplicaSet down, the pods' deletion records point at the Deployment. */
@@ -33,14 +35,17 @@ function deploymentsCause(set: ReplicaSet, world: World): DeletionCause | undefi
     : { reason: "Rollout", message: `Deployment ${owner.name} has another pod template now, and ${scaled}`, causedBy };
 }
 
-function configsCause(revision: ReplicationController): DeletionCause | undefined {
+function configsCause(revision: ReplicationController, world: World): DeletionCause | undefined {
   const owner = controllerOf(revision);
   if (owner?.kind !== DeploymentConfig.kind) return undefined;
-  const { apiVersion, kind, name, uid } = owner;
-  const message = `${kind} ${name} scaled ReplicationController ${revision.metadata.name} to ${revision.spec.replicas}`;
-  return {
-    reason: "ScaleDown",
-    message,
-    causedBy: { apiVersion, kind, namespace: revision.metadata.namespace, name, uid },
-  };
+  const { namespace, name } = revision.metadata;
+  const config = world.get(DeploymentConfig, { namespace, name: owner.name });
+  if (config?.metadata.uid !== owner.uid) return undefined;
+  const latest = world.get(ReplicationController, revisionKey(config, config.status?.latestVersion ?? 0));
+  const successor = latest && latest.metadata.name !== name && phaseOf(latest) !== "Failed" && latest.metadata.name;
+  const scaled = `scaled ReplicationController ${name} to ${revision.spec.replicas}`;
+  const causedBy = referenceTo(config);
+  return successor
+    ? { reason: "Rollout", message: `DeploymentConfig ${owner.name} rolled out ${successor}, and ${scaled}`, causedBy }
+    : { reason: "ScaleDown", message: `DeploymentConfig ${owner.name} ${scaled}`, causedBy };
 }

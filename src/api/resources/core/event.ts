@@ -6,7 +6,7 @@ import { wide } from "../cells.ts";
 import { timeSince } from "../columns.ts";
 import { must, required } from "../rules.ts";
 
-export const eventDeletion: Deletion<unknown> = { unrecorded: true, expiresAfterMs: 60 * 60 * 1000 };
+export const eventDeletion: Deletion<unknown> = { ownsNothing: true, unrecorded: true, expiresAfterMs: 60 * 60 * 1000 };
 
 function atMost(length: number): (text: string) => readonly string[] {
   return must((text) => Buffer.byteLength(text) <= length, `can have at most ${length} characters`);

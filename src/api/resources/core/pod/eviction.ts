@@ -1,16 +1,19 @@
 // Eviction: a deletion that a PodDisruptionBudget can refuse.
 import { timestamp } from "../../../../model/clock.ts";
 import { withCondition } from "../../../../model/conditions.ts";
-import { Pod } from "../../../../model/generated/core-v1.ts";
+import type { DeletionCause } from "../../../../model/deletion.ts";
+import { Node, Pod } from "../../../../model/generated/core-v1.ts";
 import type { DeleteOptions } from "../../../../model/generated/meta-v1.ts";
 import { PodDisruptionBudget, type Eviction } from "../../../../model/generated/policy-v1.ts";
-import { isBeingDeleted } from "../../../../model/object.ts";
+import { isBeingDeleted, referenceTo } from "../../../../model/object.ts";
 import { isPodActive, isPodReady } from "../../../../model/pod.ts";
 import { matchesSelector } from "../../../../model/selectors.ts";
 import { badRequest, conflict, forbidden, statusError, StatusError } from "../../../../model/status.ts";
 import { byNamespace } from "../../../../model/table.ts";
 import type { ApiContext } from "../../../context.ts";
+import type { ApiRequest } from "../../../exchange.ts";
 import type { ActionSubresource } from "../../../kind.ts";
+import { withProgramOf } from "../../../pipeline/delete-options.ts";
 import { CREATED } from "./binding.ts";
 
 /** The most evictions that a budget remembers while its controller has yet to see them. */
@@ -70,6 +73,15 @@ function checkPreconditions({ metadata }: Pod, preconditions: DeleteOptions["pre
   }
 }
 
+/** The API knows no drain. It sees a node cordoned, and then its pods evicted. */
+function causeOfEviction(pod: Pod, request: ApiRequest, context: ApiContext): DeletionCause {
+  const node = context.table(Node).get(pod.spec.nodeName ?? "");
+  const evicted = `Evicted through the Eviction API${withProgramOf(request)}`;
+  if (!node?.spec.unschedulable) return { reason: "Evicted", message: `${evicted}.` };
+  const message = `${evicted} while its node, ${node.metadata.name}, was cordoned, as in a drain.`;
+  return { reason: "Evicted", message, causedBy: referenceTo(node) };
+}
+
 export const podEviction: ActionSubresource<Pod> = {
   type: "action",
   body: { group: "policy", version: "v1", kind: "Eviction" },
@@ -92,7 +104,7 @@ export const podEviction: ActionSubresource<Pod> = {
       const target = { type: "DisruptionTarget", status: "True", reason, message: "Eviction API: evicting" };
       now.status = { ...now.status, conditions: withCondition(now.status?.conditions, target, nowMs) };
     });
-    const cause = { reason: "Evicted", message: "evicted through the Eviction API" };
+    const cause = causeOfEviction(pod, request, context);
     await context.remove(Pod, pod.metadata, { ...deleteOptions, preconditions }, request, cause);
     return CREATED;
   },

@@ -1,7 +1,8 @@
 import { timestamp } from "../../../../model/clock.ts";
 import { Field } from "../../../../model/field.ts";
-import { Pod, type PodAffinityTerm, type PodStatus } from "../../../../model/generated/core-v1.ts";
+import { Node, Pod, type PodAffinityTerm, type PodStatus } from "../../../../model/generated/core-v1.ts";
 import { equal, getOwn } from "../../../../model/json.ts";
+import { apiVersionOf } from "../../../../model/object.ts";
 import { allContainers, isPodFinished, qosClassOf } from "../../../../model/pod.ts";
 import type { Kind } from "../../../kind.ts";
 import { podAttach, podExec, podLog, podPortForward, podProxy } from "../../../streams/index.ts";
@@ -105,6 +106,10 @@ export const podKind: Kind<Pod> = {
       if (!pod.spec.nodeName || isPodFinished(pod)) return 0;
       const seconds = requestedSeconds ?? pod.spec.terminationGracePeriodSeconds ?? 0;
       return seconds < 0 ? 1 : seconds;
+    },
+    endedBy({ spec: { nodeName }, status: { phase, reason, message = "" } = {} }) {
+      if (phase !== "Failed" || !reason || !nodeName) return undefined;
+      return { reason, message, causedBy: { apiVersion: apiVersionOf(Node), kind: Node.kind, name: nodeName } };
     },
     answersWithObject: true,
   },

@@ -10,6 +10,7 @@ export default defineConfig({
     projects: [
       { extends: true, test: { name: "parts", include: ["src/**/*.test.ts", "test/*.test.ts"] } },
       { extends: true, test: { name: "e2e", include: ["test/e2e/**/*.test.ts"] } },
+      { extends: true, test: { name: "incidents", include: ["test/incidents/*.test.ts"] } },
       { extends: true, test: { name: "differential", include: ["test/differential/*.test.ts"] } },
       // These run against whichever cluster KUBECONFIG names.
       {

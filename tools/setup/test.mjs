@@ -1,5 +1,5 @@
-// `sudo npm test`, `npm run behaviour`, `soak` and `bench`: all set-up, then the work, in namespaces with no route out.
-// See test/README.md.
+// `sudo npm test`, `npm run behaviour`, `incidents`, `soak` and `bench`: all set-up, then the work, in namespaces with
+// no route out. See test/README.md.
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
@@ -16,7 +16,7 @@ const PROGRAMS = {
 };
 
 const [first, ...rest] = process.argv.slice(2);
-const only = Object.keys(PROGRAMS).find((name) => first === `--${name}`);
+const only = [...Object.keys(PROGRAMS), "incidents"].find((name) => first === `--${name}`);
 const vitestArgs = only ? [] : process.argv.slice(2);
 
 requireRootOnLinux(only ? `npm run ${only}` : "npm test");
@@ -45,7 +45,17 @@ const program = (name, ...args) => isolated(typeScript(PROGRAMS[name], ...args))
 const vitest = (...args) => isolated(["node_modules/vitest/vitest.mjs", "run", "--project=!behaviour", ...args]);
 
 const results = {};
-if (only) {
+if (only === "incidents") {
+  env.INCIDENT_SIZE = "full";
+  const chosen = rest.map((arg) => (/^\d+$/.test(arg) ? `test/incidents/${arg}-` : arg));
+  results.incidents = isolated([
+    "node_modules/vitest/vitest.mjs",
+    "run",
+    "--project=incidents",
+    "--maxWorkers=1",
+    ...chosen,
+  ]);
+} else if (only) {
   results[only] = program(only, ...rest);
 } else {
   const filters = vitestArgs.filter((arg) => !arg.startsWith("-"));

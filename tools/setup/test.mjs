@@ -11,6 +11,7 @@ import { installSystemPackages, TEST_PACKAGES } from "./system.mjs";
 
 const PROGRAMS = {
   behaviour: "test/support/run-behaviour.ts",
+  scenarios: "test/why/run.ts",
   soak: "tools/soak/main.mjs",
   bench: "tools/bench/main.ts",
 };

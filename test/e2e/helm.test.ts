@@ -53,7 +53,8 @@ test("Helm 4 installs, tests, upgrades, rolls back and uninstalls a chart, and w
 
   await helm("uninstall", "web", "--wait", "--timeout=120s");
   const left = () => kubectl("get", "deployments,replicasets,services,endpointslices,secrets,configmaps", "-o", "name");
-  await eventually(left).toBe("configmap/kube-root-ca.crt\nconfigmap/openshift-service-ca.crt\n");
+  const projectsOwn = /^(configmap\/.*-ca\.crt|secret\/.*-dockercfg-.*)\n/gm;
+  await eventually(async () => (await left()).replace(projectsOwn, "")).toBe("");
   await eventually(() => kubectl("get", "pods", "-l", "app=web", "-o", "name")).toBe("");
 
   await installWithFixedUid(cluster, Object.fromEntries(homes));

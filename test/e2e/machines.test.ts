@@ -107,6 +107,18 @@ test("pods on two machines reach each other, and a load balancer answers at both
   await server.kubectl("delete", "service", "web");
 });
 
+test("a Route answers at both machines' addresses", async () => {
+  await server.kubectl("expose", "deployment", "web", "--name=routed", "--port=8080");
+  const spec = { to: { name: "routed" }, tls: { termination: "edge" } };
+  await server.apply({ apiVersion: "route.openshift.io/v1", kind: "Route", metadata: { name: "web" }, spec });
+  for (const { address } of [one, two]) {
+    const options = ["--noproxy", "*", "--cacert", join(server.dir, "ca.crt"), "--connect-to", `::${address}:`];
+    const curl = [...server.within, "curl", "-sm5", ...options, "https://web-default.apps.localhost"];
+    await eventually(async () => (await attempt(curl)).stdout).toBe("hello\n");
+  }
+  expect(await server.kubectl("delete", "route/web", "service/routed")).toContain("deleted");
+});
+
 test("a token of another CA is not sent, and one that is cut, wrong or expired is refused", async () => {
   const [id, proof, ca] = (await newToken()).split(".");
   const otherCa = await tryToJoin(`${id}.${proof}.${"0".repeat(64)}`);

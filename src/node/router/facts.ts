@@ -50,8 +50,11 @@ export async function followFacts(environment: NetworkEnvironment): Promise<Rout
     return pods.table.lookup(byAddress, `${namespace} ${address}`)[0];
   };
 
-  const sources = [routes, services, slices, policies, authority, certificate];
-  await Promise.all(sources.map((source) => source.until(() => source.state.loaded, LOADING_PATIENCE_MS)));
+  const loaded = (source?: Informer<KubeObject>): unknown =>
+    source?.until(() => source.state.loaded, LOADING_PATIENCE_MS);
+  await Promise.all([routes, services, slices, policies, authority, certificate].map(loaded));
+  // Or the first clients would be shown the default certificate.
+  await Promise.all(routes.table.all().flatMap(lentSecretsOf).map(lent).map(loaded));
   return {
     clock,
     log,

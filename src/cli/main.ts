@@ -16,6 +16,7 @@ import {
   range,
   uidRange,
   wholeNumber,
+  withAccessOptions,
   withEtcdOptions,
   withRouterOptions,
 } from "./options.ts";
@@ -159,6 +160,19 @@ onCluster(token, "create", "print a new token", async () => (await import("./tok
 );
 
 onCluster(program, "check", "say whether this host can run a cluster", async () => (await import("./check.ts")).check);
+
+withAccessOptions(program.command("why"))
+  .description("find the root cause of what is stuck, on any cluster or in a dump")
+  .argument("[object...]", "KIND/NAME, as kubectl takes it (default: everything)")
+  .option("-n, --namespace <name>", "the namespace to look in")
+  .addOption(new Option("-A, --all-namespaces", "the whole cluster, or fail").conflicts("namespace"))
+  .addOption(
+    new Option("--from <path>", "read this dump, or - for standard input, and no cluster; can be repeated")
+      .argParser((path, earlier: string[] = []) => [...earlier, path])
+      .conflicts(["kubeconfig", "context", "dir"]),
+  )
+  .addOption(new Option("-o, --output <format>", "the form of the answer").choices(["text", "json"]).default("text"))
+  .action(async (words, options) => (await import("./why.ts")).why(words, options));
 
 // A reader that has seen enough, such as `head`, is no failure, and must not cut a start or a stop short.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});

@@ -127,3 +127,10 @@ export function withRouterOptions(command: Command, usualAddress: string): Comma
     .option("--http-port <port>", "the router's port for HTTP (default: 80)", wholeNumber(1, 65_535))
     .option("--https-port <port>", "the router's port for HTTPS (default: 443)", wholeNumber(1, 65_535));
 }
+
+export function withAccessOptions(command: Command): Command {
+  return command
+    .option("--kubeconfig <file>", "the cluster to read (default: kubectl's, or else the local one)")
+    .option("--context <name>", "the kubeconfig's context (default: the current one)")
+    .addOption(new Option("--dir <dir>", "read the local cluster there").argParser(notEmpty).conflicts("kubeconfig"));
+}

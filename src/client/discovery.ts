@@ -4,6 +4,7 @@ import type { Client } from "./client.ts";
 export interface ServedResource extends Resource {
   readonly verbs: readonly string[];
   readonly subresources: readonly string[];
+  readonly shortNames?: readonly string[];
   /** Its aggregated API is down, and this is what it last served. */
   readonly isStale?: boolean;
 }
@@ -20,6 +21,7 @@ interface AggregatedDiscovery {
         responseKind?: { kind: string };
         scope: string;
         verbs?: string[];
+        shortNames?: string[];
         subresources?: { subresource: string }[];
       }[];
     }[];
@@ -40,7 +42,7 @@ export async function discover(client: Client): Promise<ServedResource[]> {
     .flatMap(({ metadata, versions = [] }) => {
       const served = new Map<string, ServedResource>();
       for (const { version, freshness, resources = [] } of versions) {
-        for (const { resource: plural, responseKind, scope, verbs = [], subresources = [] } of resources) {
+        for (const { resource: plural, responseKind, scope, verbs = [], shortNames, subresources = [] } of resources) {
           if (served.has(plural) || !responseKind?.kind) continue;
           served.set(plural, {
             group: metadata?.name ?? "",
@@ -49,6 +51,7 @@ export async function discover(client: Client): Promise<ServedResource[]> {
             plural,
             namespaced: scope === "Namespaced",
             verbs,
+            ...(shortNames && { shortNames }),
             ...(freshness === "Stale" && { isStale: true }),
             subresources: subresources.map(({ subresource }) => subresource),
           });

@@ -1,4 +1,6 @@
+import { messageOf } from "../model/log.ts";
 import { isKind, keyOf, type KubeObject, type Reference, referenceTo, type Resource } from "../model/object.ts";
+import type { Skipped } from "./capture.ts";
 import type { Snapshot } from "./snapshot.ts";
 import type { Cause, Explainer, Inquiry, Trouble } from "./trouble.ts";
 
@@ -8,8 +10,15 @@ export function labelOf(reference: Pick<Reference, "kind" | "namespace" | "name"
   return `${reference.kind} ${keyOf(reference)}`;
 }
 
-/** Asks the explainers about each object once. The first that has something to say is the one. */
-export function inquire(snapshot: Snapshot, explainers: readonly Explainer[]): Inquiry {
+/**
+ * Asks the explainers about each object once. The first that has something to say is the one.
+ * With `onFailure`, an explainer that throws costs only its say about that object.
+ */
+export function inquire(
+  snapshot: Snapshot,
+  explainers: readonly Explainer[],
+  onFailure?: (failure: Skipped) => void,
+): Inquiry {
   const answers = new Map<KubeObject, Trouble | undefined>();
   /** The objects being explained, each waiting for the answer about the next. */
   const path: KubeObject[] = [];
@@ -36,8 +45,13 @@ export function inquire(snapshot: Snapshot, explainers: readonly Explainer[]): I
   function ask(object: KubeObject): Trouble | undefined {
     for (const explainer of explainers) {
       if (explainer.kind && !isKind(object, explainer.kind as Resource)) continue;
-      const trouble = explainer.explain(object, inquiry);
-      if (trouble) return trouble;
+      try {
+        const trouble = explainer.explain(object, inquiry);
+        if (trouble) return trouble;
+      } catch (error) {
+        if (!onFailure) throw error;
+        onFailure({ source: labelOf(referenceTo(object)), reason: `it could not be examined: ${messageOf(error)}` });
+      }
     }
     return undefined;
   }

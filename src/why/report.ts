@@ -52,7 +52,13 @@ export const EXIT_CODES: Readonly<Record<Report["verdict"], number>> = {
 };
 
 export function answer(capture: Capture, question: Question): Report {
-  const inquiry = inquire(new Snapshot(capture), EXPLAINERS);
+  return answerFrom(new Snapshot(capture), question);
+}
+
+export function answerFrom(snapshot: Snapshot, question: Question): Report {
+  const { capture } = snapshot;
+  const failures = new Map<string, Skipped>();
+  const inquiry = inquire(snapshot, EXPLAINERS, (failure) => failures.set(failure.source, failure));
   const { examined, findings } = question.object
     ? aboutOne(question.object, inquiry)
     : aboutAll(question.namespace, inquiry);
@@ -60,10 +66,10 @@ export function answer(capture: Capture, question: Question): Report {
     version: 1,
     capturedAt: timestamp(capture.capturedAtMs),
     question,
-    verdict: findings[0]?.verdict ?? "healthy",
+    verdict: findings[0]?.verdict ?? (question.object && failures.size > 0 ? "unknown" : "healthy"),
     examined,
     findings: findings.map((finding) => ({ ...finding, chain: finding.chain.map(reported) })),
-    skipped: capture.skipped,
+    skipped: [...failures.values(), ...capture.skipped],
   };
 }
 
@@ -78,12 +84,15 @@ function aboutOne(reference: Reference, inquiry: Inquiry): Outcome {
   return { examined: object ? 1 : 0, findings: fold(trouble ? [trouble] : []) };
 }
 
-function aboutAll(namespace: string | undefined, { snapshot, troubleOf }: Inquiry): Outcome {
+function aboutAll(namespace: string | undefined, inquiry: Inquiry): Outcome {
+  const { snapshot, troubleOf } = inquiry;
   const itself =
     namespace === undefined ? undefined : snapshot.get({ group: "", kind: "Namespace" }, { name: namespace });
   const objects = [...(itself ? [itself] : []), ...snapshot.everything(namespace)].filter(
     ({ kind }) => kind !== "Event",
   );
+  if (namespace !== undefined && objects.length === 0)
+    return aboutOne({ apiVersion: "v1", kind: "Namespace", name: namespace }, inquiry);
   const isPresent = (trouble: Trouble | undefined): trouble is Trouble => trouble !== undefined && !trouble.isPast;
   const findings = fold(objects.map((object) => troubleOf(object)).filter(isPresent));
   return { examined: objects.length, findings: findings.filter(({ verdict }) => verdict !== "settling") };

@@ -32,8 +32,9 @@ export function renderText(report: Report, paint: Paint = (_style, text) => text
   return `${blocks.map((lines) => lines.join("\n")).join("\n\n")}\n`;
 }
 
-function conclusion({ question, findings, examined }: Report): string {
+function conclusion({ question, findings, examined, verdict }: Report): string {
   if (findings.length > 0) return `${count(findings.length, "finding")}, worst first.`;
+  if (verdict === "unknown") return "Cannot tell.";
   if (question.object) return `Nothing is wrong with ${labelOf(question.object)}.`;
   const where = question.namespace ? ` in the namespace ${question.namespace}` : "";
   return `Nothing is stuck among ${count(examined, "object")}${where}.`;

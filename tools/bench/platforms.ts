@@ -4,8 +4,7 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { Client } from "../../src/client/client.ts";
-import { httpTransport } from "../../src/client/http.ts";
+import type { HttpSettings } from "../../src/client/http.ts";
 import { readKubeconfig } from "../../src/client/kubeconfig.ts";
 import { ClusterDir } from "../../src/cluster/directory.ts";
 import { dialFrom } from "../../src/linux/sockets.ts";
@@ -13,7 +12,7 @@ import { dialFrom } from "../../src/linux/sockets.ts";
 const run = promisify(execFile);
 
 export interface Running {
-  readonly client: Client;
+  readonly http: HttpSettings;
   /** Every process of the cluster, and no other, has this in the path of its cgroup. */
   readonly cgroup: string;
 }
@@ -25,9 +24,8 @@ export interface Platform {
   remove(dir: string): Promise<unknown>;
 }
 
-async function connect(dir: string, networkNamespace?: string): Promise<Client> {
-  const settings = await readKubeconfig(join(dir, "kubeconfig"));
-  return new Client(httpTransport({ ...settings, dial: dialFrom(networkNamespace), userAgent: "bench" }));
+async function connect(dir: string, networkNamespace?: string): Promise<HttpSettings> {
+  return { ...(await readKubeconfig(join(dir, "kubeconfig"))), dial: dialFrom(networkNamespace), userAgent: "bench" };
 }
 
 export const underway: Platform = {
@@ -35,7 +33,7 @@ export const underway: Platform = {
   async start(dir, imageArchive) {
     await run("bin/underway", ["up", "--dir", dir]);
     await run("bin/underway", ["image", "load", "--dir", dir, imageArchive]);
-    return { client: await connect(dir), cgroup: new ClusterDir(dir).cgroupName() };
+    return { http: await connect(dir), cgroup: new ClusterDir(dir).cgroupName() };
   },
   remove: (dir) => run("bin/underway", ["delete", "--dir", dir]),
 };
@@ -46,7 +44,7 @@ export const upstream: Platform = {
     await run("tools/peer/upstream", ["up", dir]); // It imports an image of the same content by itself.
     const init = readFileSync(join(dir, "state", "init"), "utf8").trim();
     const cgroup = `upstream-${createHash("sha256").update(`${dir}\n`).digest("hex").slice(0, 8)}`;
-    return { client: await connect(dir, `/proc/${init}/ns/net`), cgroup };
+    return { http: await connect(dir, `/proc/${init}/ns/net`), cgroup };
   },
   remove: (dir) => run("tools/peer/upstream", ["down", dir]),
 };

@@ -17,9 +17,23 @@ function read(pid: string, file: string): string {
   }
 }
 
-/** The sum over every process in a cgroup of this name, or below one. */
+/** The processes in a cgroup of this name, or below one. */
+function processesIn(cgroup: string): string[] {
+  return readdirSync("/proc").filter((name) => /^\d+$/.test(name) && read(name, "cgroup").includes(cgroup));
+}
+
+/** The root directory of a container whose command holds the word. */
+export function rootOf(cgroup: string, word: string): string {
+  const pid = processesIn(cgroup).find(
+    (each) => read(each, "cmdline").startsWith("sh\0") && read(each, "cmdline").includes(word),
+  );
+  if (!pid) throw new Error(`no container's command holds ${word}`);
+  return `/proc/${pid}/root`;
+}
+
+/** The sum over the platform's processes. The pods' own, which all sleep for an hour, are left out. */
 export function usageOf(cgroup: string): Usage {
-  const pids = readdirSync("/proc").filter((name) => /^\d+$/.test(name) && read(name, "cgroup").includes(cgroup));
+  const pids = processesIn(cgroup).filter((pid) => !/^(sh\0-c\0trap|sleep.3600)/.test(read(pid, "cmdline")));
   if (pids.length === 0) throw new Error(`no process is in the cgroup ${cgroup}`);
   const sum = (of: (pid: string) => number): number => pids.reduce((total, pid) => total + of(pid), 0);
   const mebibytes = (field: string): number =>

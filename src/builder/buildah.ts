@@ -3,8 +3,11 @@ import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { type BuildOrder, BuildPaths, STEP_CAPABILITIES } from "../model/builds.ts";
 import type { BuildPostCommitSpec } from "../model/generated/openshift-build-v1.ts";
+import { parseReference } from "../model/image-reference.ts";
+import { REGISTRY_HOST } from "../model/image-streams.ts";
 import { isJsonObject, type JsonObject } from "../model/json.ts";
 import { messageOf } from "../model/log.ts";
+import { relayPath } from "../model/mirrors.ts";
 import { keysIn, readText, trustAuthorities, volumesIn, write } from "./files.ts";
 import type { Progress } from "./progress.ts";
 
@@ -22,6 +25,8 @@ interface Inspected {
 /** Images come from registries, and never from files of the pod. */
 const ANYTHING = { "": [{ type: "insecureAcceptAnything" }] };
 const AUTH_FILE = "/run/containers/credentials.json";
+const RELAY_FILE = "/run/containers/relay.conf";
+const SEARCH = 'unqualified-search-registries = ["docker.io"]\n';
 const TRUSTED_CA_PATH = "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem";
 
 export class Buildah {
@@ -49,13 +54,31 @@ export class Buildah {
   /** Resolves to the image's id. A build starts with no images, so every pull is forced and there is no cache. */
   async pull(image: string): Promise<string> {
     this.#progress.say(`Pulling image ${image} ...`);
+    const id = await this.#pullWith([], image)
+      .catch((failure: unknown) => this.#pullThroughCluster(image, failure))
+      .catch((cause: unknown) => {
+        throw new Error(`failed to pull image ${image}: ${messageOf(cause)}`, { cause });
+      });
+    await this.configOf(id);
+    return id;
+  }
+
+  async #pullWith(flags: readonly string[], image: string): Promise<string> {
     // An image in the output's own repository is readable with what may push there.
     const credentials = { ...this.#pushing, ...this.#pulling };
-    const printed = await this.#with(credentials, ["pull", "--quiet"], image).catch((cause: unknown) => {
-      throw new Error(`failed to pull image ${image}: ${messageOf(cause)}`, { cause });
+    return (await this.#with(credentials, ["pull", "--quiet", ...flags], image)).trim();
+  }
+
+  /** The server has the cluster's pull secret, which no pod is given, and reaches mirrors that a pod may not. */
+  async #pullThroughCluster(image: string, failure: unknown): Promise<string> {
+    const { registry } = parseReference(image);
+    if (registry === REGISTRY_HOST) throw failure;
+    this.#progress.say("The build cannot pull it itself, and asks the cluster's registry to fetch it ...");
+    const location = `${REGISTRY_HOST}/${relayPath(this.#order.namespace, registry)}`;
+    write(RELAY_FILE, `${SEARCH}[[registry]]\nprefix = "${registry}"\nlocation = "${location}"\n`);
+    return this.#pullWith([`--registries-conf=${RELAY_FILE}`], image).catch((cause: unknown) => {
+      throw new Error(`${messageOf(failure)}; and through the cluster's registry: ${messageOf(cause)}`, { cause });
     });
-    await this.configOf(printed.trim());
-    return printed.trim();
   }
 
   async configOf(image: string): Promise<ImageConfig> {
@@ -185,9 +208,7 @@ async function storageDriver(progress: Progress): Promise<"overlay" | "vfs"> {
 
 function configure(driver: string): void {
   const registries = readText(join(BuildPaths.configs, "system", "registries.conf"));
-  const search = registries.includes("unqualified-search-registries")
-    ? ""
-    : 'unqualified-search-registries = ["docker.io"]\n';
+  const search = registries.includes("unqualified-search-registries") ? "" : SEARCH;
   const files = {
     "registries.conf": search + registries,
     "policy.json": JSON.stringify({

@@ -12,7 +12,7 @@ const CONFIG_NAMESPACE = "openshift-config";
 
 /** The one Image of config.openshift.io. */
 export const IMAGE_CONFIG: ObjectKey = { name: "cluster" };
-/** Credentials that nodes and imports use for every project. No user's pod may be given it. */
+/** Credentials that nodes and the server use for every project. No user's pod may be given it. */
 export const CLUSTER_PULL_SECRET: ObjectKey = { namespace: CONFIG_NAMESPACE, name: "pull-secret" };
 
 /** The ConfigMap of authorities that the configuration names. */
@@ -127,4 +127,18 @@ export function registriesConf(policy: RegistryPolicy): string {
     }
   }
   return `${lines.join("\n")}\n`;
+}
+
+/**
+ * Where, in the integrated registry, a project's builds find another registry's repositories. A stream's path has only two
+ * parts, so it is never one of these. A path cannot hold a colon, and a host cannot hold the underscores that stand for it.
+ */
+export function relayPath(namespace: string, registry: string): string {
+  return `${namespace}/relay/${registry.toLowerCase().replace(":", "__")}`;
+}
+
+/** The project, and the image's name without a tag, for a repository under a `relayPath`. */
+export function parseRelayPath(path: string): { namespace: string; name: string } | undefined {
+  const [, namespace, host = "", repository] = /^([^/]+)\/relay\/([^/]+)\/(.+)$/.exec(path) ?? [];
+  return namespace ? { namespace, name: `${host.replace("__", ":")}/${repository}` } : undefined;
 }

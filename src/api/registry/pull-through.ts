@@ -70,19 +70,27 @@ export function remoteBlob(
     const { dockerImageLayers, dockerImageMetadata: metadata } = imported.image ?? {};
     const layer = dockerImageLayers?.find(({ name }) => name === digest);
     if (!layer && !(isJsonObject(metadata) && metadata.Id === digest)) continue;
-    return { size: layer?.size, read: () => download(request, imported, digest) };
+    return {
+      size: layer?.size,
+      read: () => download(digest, request.signal, (read) => fromOrigin(request, imported, read)),
+    };
   }
   return undefined;
 }
 
-function download(request: RepositoryRequest, imported: Imported, digest: string): AsyncIterable<Buffer> {
+/** A blob's bytes, from the first source that `atSource` finds to have it. */
+export function download(
+  digest: string,
+  signal: AbortSignal,
+  atSource: (read: (origin: Repository) => Promise<void>) => Promise<void>,
+): AsyncIterable<Buffer> {
   const bytes = new PassThrough().on("error", () => {});
   let hasBegun = false;
-  fromOrigin(request, imported, async (origin) => {
+  atSource(async (origin) => {
     if (hasBegun) throw new Error("another source broke off, and this one cannot go on from there");
     for await (const piece of origin.blob({ digest })) {
       hasBegun = true;
-      if (!bytes.write(piece)) await once(bytes, "drain", { signal: request.signal });
+      if (!bytes.write(piece)) await once(bytes, "drain", { signal });
     }
   }).then(
     () => bytes.end(),

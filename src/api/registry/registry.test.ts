@@ -16,6 +16,7 @@ import { ImageDigestMirrorSet, ImageTagMirrorSet } from "../../model/generated/o
 import { Image, ImageStream, ImageStreamImport, ImageStreamMapping } from "../../model/generated/openshift-image-v1.ts";
 import { ClusterRoleBinding, RoleBinding } from "../../model/generated/rbac-v1.ts";
 import { REGISTRY_HOST } from "../../model/image-streams.ts";
+import { relayPath } from "../../model/mirrors.ts";
 import { KEPT_FOR_MS } from "./collect.ts";
 
 const clock = new ManualClock(Date.now());
@@ -235,4 +236,38 @@ test("a pull secret is renewed before it expires, and deleting it revokes its to
 
   await client.deleteAll(Secret, { namespace: "renewing" });
   expect([await works(second), await works(await tokenOf("renewing"))]).toEqual([false, true]);
+});
+
+test("whoever may push to a project pulls other registries' images through it, by the cluster's secret alone", async () => {
+  const origin = await startRegistry();
+  try {
+    const { digest } = await origin.push({ name: "far/tool:1", layers: [[{ name: "file" }]] });
+    const [token, other] = [await newProject("relaying"), await newProject("bystander")];
+    const path = `/v2/${relayPath("relaying", origin.host)}/far/tool`;
+    const secret = (namespace) => ({ ...origin.pullSecret(), metadata: { namespace, name: "pull-secret" } });
+    await client.create(Secret, secret("relaying"));
+    expect(`${(await ask(token, "GET", `${path}/manifests/1`)).bytes}`).toContain("no pull secret applies");
+
+    await client.create(Secret, secret("openshift-config"));
+    const { bytes } = await ask(token, "GET", `${path}/manifests/1`);
+    expect(digestOf(bytes)).toBe(digest);
+    const [layer] = JSON.parse(bytes).layers;
+    expect(digestOf((await ask(token, "GET", `${path}/blobs/${layer.digest}`)).bytes)).toBe(layer.digest);
+    const refusals = [
+      await ask(other, "GET", `${path}/manifests/1`),
+      await ask(undefined, "GET", `${path}/manifests/1`),
+      await ask(token, "PUT", `${path}/manifests/1`, bytes),
+      await ask(token, "GET", `${path}/manifests/-`),
+      await ask(token, "GET", `${path}/blobs/latest`),
+    ];
+    expect(refusals.map(({ error }) => error)).toEqual([
+      "DENIED",
+      "UNAUTHORIZED",
+      "UNSUPPORTED",
+      "NAME_INVALID",
+      "DIGEST_INVALID",
+    ]);
+  } finally {
+    await origin.stop();
+  }
 });

@@ -3,6 +3,7 @@ import type { ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
 import { Namespace } from "../../model/generated/core-v1.ts";
 import { messageOf } from "../../model/log.ts";
+import { parseRelayPath } from "../../model/mirrors.ts";
 import { isBeingDeleted } from "../../model/object.ts";
 import { StatusError } from "../../model/status.ts";
 import { ANONYMOUS } from "../auth/identities.ts";
@@ -16,6 +17,7 @@ import { type Answer, jsonAnswer, RegistryError, type RegistryRequest, type Repo
 import { TOKEN_PATH } from "./index.ts";
 import { listRepositories, listTags } from "./lists.ts";
 import { getManifest, putManifest } from "./manifests.ts";
+import { relay } from "./relay.ts";
 import { otherRegistryServer } from "./service.ts";
 
 type Exchange = Extract<Connection, { upgrade: false }>;
@@ -103,6 +105,8 @@ async function route(path: string, request: RegistryRequest): Promise<Answer> {
     return pruneBlob(request, path.slice("/admin/blobs/".length));
   }
   const [, name = "", rest = ""] = /^\/v2\/(.+)\/((?:manifests|blobs|tags)\/.*)$/.exec(path) ?? [];
+  const relayed = parseRelayPath(name);
+  if (relayed) return relay(request, relayed, rest);
   const found = ROUTES.find((each) => each.methods.split(" ").includes(method) && each.path.test(rest));
   if (!found) throw new RegistryError("UNSUPPORTED", `the registry has no ${method} ${path}`);
   return serveRepository(found, name, found.path.exec(rest)?.[1] ?? "", request);

@@ -85,16 +85,16 @@ export function fetchTags(
   return ask(name, policy, importer, (repository) => repository.tags());
 }
 
-/** Does some work at the first place that has the image, with the project's credentials and the cluster's. */
+/** Does some work at the first place that has the image, with the project's credentials, if any, and the cluster's. */
 export async function atOrigin<V>(
   reference: ImageReference,
   importPolicy: TagImportPolicy | undefined,
-  { context, namespace, signal, onlyMirrors }: Importer,
+  { context, namespace, signal, onlyMirrors }: Omit<Importer, "namespace"> & { readonly namespace?: string },
   work: (repository: Repository) => Promise<V>,
 ): Promise<V> {
   const { dial, clock, settings } = context;
   const shared = context.table(Secret).get(keyOf(CLUSTER_PULL_SECRET));
-  const secrets = [...pullSecretsIn(context, namespace), ...(shared ? [shared] : [])];
+  const secrets = [...(namespace ? pullSecretsIn(context, namespace) : []), ...(shared ? [shared] : [])];
   const cluster = registryPolicyOf(context);
   const policy = importPolicy?.insecure ? { ...cluster, insecure: [...cluster.insecure, reference.registry] } : cluster;
   const registries = settings.registriesFile ? await readRegistries(settings.registriesFile) : new Map();

@@ -12,14 +12,18 @@ test.each(["pack", "git"])("installed outside the checkout from %s, the package 
   expect(await runPod(cluster, "hello", "echo installed")).toBe("installed\n");
 });
 
-test("the example of npm start answers at the URL that it prints, the second time too", async () => {
+test("the example of npm start is built, and answers at the URL that it prints, the second time too", async () => {
   const cluster = testCluster();
   const start = () =>
     run([process.execPath, "--import=tsx", "tools/setup/example.ts", "--dir", cluster.dir], { cwd: CHECKOUT });
   for (const output of [await start(), await start()]) {
     const [, url] = /answers at (\S+)/.exec(output);
-    expect(await (await fetch(url)).text()).toMatch(/^Hello from Underway, in the pod hello-/);
-    expect(output).toContain(`export KUBECONFIG=${cluster.kubeconfig}`);
+    expect(await run(["curl", "--silent", "--noproxy", "*", url])).toContain("Hello from Underway");
+    expect(output).toContain("oc login -u developer -p ");
   }
-  expect(await cluster.kubectl("exec", "deployment/hello", "--", "id", "-u")).toBe("1001\n");
+  const { oc } = await cluster.login();
+  await oc("project", "example");
+  expect(await oc("get", "builds", "-o", "name")).toMatch(/^\S+busybox-1\n\S+hello-1\n$/);
+  expect(await oc("logs", "build/hello-1")).toContain("Push successful");
+  expect(await oc("status")).toContain("hello-example.apps.localhost");
 });

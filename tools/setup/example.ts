@@ -1,87 +1,110 @@
-// Starts a cluster and puts a small web server on it, made from the machine's static busybox. Arguments go to `up`.
+// Starts a cluster, builds example/ on the machine's static busybox, and serves it at a Route. Arguments go to `up`.
 import { execFileSync, spawnSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
+import { text } from "node:stream/consumers";
 import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
-import { shellQuote } from "../../src/model/shell.ts";
 import { print, say } from "../../src/cli/output.ts";
 import type { Client } from "../../src/client/client.ts";
-import { adminClient } from "../../src/cluster/admin.ts";
+import { type AdminAccess, adminAccess, adminClient } from "../../src/cluster/admin.ts";
+import { readCredentials } from "../../src/cluster/credentials.ts";
 import { ClusterDir, DEFAULT_DIR } from "../../src/cluster/directory.ts";
 import { findProgram } from "../../src/cluster/programs.ts";
-import { readSettings } from "../../src/cluster/settings.ts";
-import { Deployment } from "../../src/model/generated/apps-v1.ts";
-import { Service } from "../../src/model/generated/core-v1.ts";
-import { LOOPBACK, PUBLISHED_PORTS } from "../../src/model/load-balancer.ts";
+import { type ClusterSettings, readSettings } from "../../src/cluster/settings.ts";
+import { Build } from "../../src/model/generated/openshift-build-v1.ts";
+import { ImageStream } from "../../src/model/generated/openshift-image-v1.ts";
+import { ProjectRequest } from "../../src/model/generated/openshift-project-v1.ts";
+import { Route } from "../../src/model/generated/openshift-route-v1.ts";
+import { resolveTag } from "../../src/model/image-streams.ts";
+import { LOOPBACK } from "../../src/model/load-balancer.ts";
 import { messageOf } from "../../src/model/log.ts";
-import { apiVersionOf, type Resource } from "../../src/model/object.ts";
-import { type ArchiveEntry, writeImageArchive } from "../../src/node/images/archive.ts";
-import { loadImageArchive } from "../../src/node/images/load.ts";
+import { shellQuote } from "../../src/model/shell.ts";
+import { isStatus } from "../../src/model/status.ts";
+import { type ArchiveEntry, packTar } from "../../src/node/images/archive.ts";
+import { APP, BASE, OBJECTS, PROJECT } from "./example-objects.ts";
 
-const IMAGE = "localhost/hello:1";
-const HELLO = { namespace: "default", name: "hello" };
-const PORT = 8080;
-const GREETING = "Hello from Underway";
-const DEADLINE_MS = 120_000;
-const SERVE = `echo "${GREETING}, in the pod $HOSTNAME" >/tmp/index.html
-trap exit TERM
-httpd -f -vv -p ${PORT} -h /tmp & wait`;
+const DEADLINE_MS = 180_000;
+const BASE_DOCKERFILE = "FROM scratch\nADD root.tar /\nENV PATH=/bin\n";
 
-async function loadImage(dir: ClusterDir): Promise<void> {
+const inCheckout = (path: string): string => fileURLToPath(new URL(`../../${path}`, import.meta.url));
+
+async function baseSource(): Promise<ArchiveEntry[]> {
   const busybox = findProgram("busybox") ?? "busybox";
   const applets = execFileSync(busybox, ["--list"], { encoding: "utf8" }).match(/^(?!busybox$).+/gm) ?? [];
-  const layer: ArchiveEntry[] = [
+  const root = await packTar([
     { name: "bin/", type: "directory" },
     { name: "tmp/", type: "directory", mode: 0o1777 },
     { name: "bin/busybox", content: readFileSync(busybox), mode: 0o755 },
     ...applets.map((applet): ArchiveEntry => ({ name: `bin/${applet}`, type: "symlink", linkname: "busybox" })),
+  ]);
+  return [
+    { name: "Dockerfile", content: BASE_DOCKERFILE },
+    { name: "root.tar", content: root },
   ];
-  const scratch = mkdtempSync(join(tmpdir(), "underway-example-"));
-  try {
-    const config = { User: "1001", Env: ["PATH=/bin"], Cmd: ["sh", "-c", SERVE] };
-    await writeImageArchive(join(scratch, "hello.tar"), [{ name: IMAGE, config, layers: [layer] }]);
-    await loadImageArchive(dir.images, join(scratch, "hello.tar"));
-  } finally {
-    rmSync(scratch, { recursive: true });
+}
+
+function appSource(): ArchiveEntry[] {
+  return ["Dockerfile", "index.html"].map((name) => ({ name, content: readFileSync(inCheckout(`example/${name}`)) }));
+}
+
+/** What exists already stays as its user has left it. */
+async function createObjects(client: Client): Promise<void> {
+  const unlessThere = (error: unknown): void => {
+    if (!isStatus(error, "AlreadyExists")) throw error;
+  };
+  await client.create(ProjectRequest, { metadata: { name: PROJECT } }).catch(unlessThere);
+  for (const [resource, name, fields] of OBJECTS) {
+    const metadata = { ...fields.metadata, namespace: PROJECT, name };
+    await client.create(resource, { ...fields, metadata }).catch(unlessThere);
   }
 }
 
-async function deploy(client: Client): Promise<void> {
-  const labels = { app: HELLO.name };
-  const apply = (resource: Resource, spec: object): Promise<unknown> => {
-    const object = { apiVersion: apiVersionOf(resource), kind: resource.kind, metadata: { ...HELLO, labels }, spec };
-    return client.patch(resource, HELLO, object, { type: "apply", fieldManager: "example", force: true });
-  };
-  const container = { name: "web", image: IMAGE, ports: [{ containerPort: PORT }] };
-  await apply(Deployment, {
-    selector: { matchLabels: labels },
-    template: { metadata: { labels }, spec: { containers: [container] } },
-  });
-  await apply(Service, { type: "LoadBalancer", selector: labels, ports: [{ port: PORT }] });
-}
-
-async function answeringUrl(client: Client): Promise<string> {
-  const { metadata, status } = await client.get(Service, HELLO);
-  if (!status?.loadBalancer?.ingress?.length) throw new Error("its Service has no address");
-  const moved = JSON.parse(metadata.annotations?.[PUBLISHED_PORTS] ?? "{}") as Record<number, number>;
-  const url = `http://${LOOPBACK}:${moved[PORT] ?? PORT}/`;
-  const page = await (await fetch(url, { signal: AbortSignal.timeout(2000) })).text();
-  if (!page.includes(GREETING)) throw new Error(`something else answers at ${url}`);
-  return url;
-}
-
-async function untilAnswering(client: Client): Promise<string> {
-  for (const deadline = performance.now() + DEADLINE_MS; ; await delay(50)) {
+/** Repeats a look until it does not throw. */
+async function until<T>(what: string, look: () => Promise<T>): Promise<T> {
+  for (const deadline = performance.now() + DEADLINE_MS; ; await delay(100)) {
     try {
-      return await answeringUrl(client);
-    } catch (error) {
+      return await look();
+    } catch (cause) {
       if (performance.now() < deadline) continue;
-      throw new Error(`The example does not answer (${messageOf(error)}); see "bin/underway logs".`, { cause: error });
+      throw new Error(`Gave up waiting for ${what} (${messageOf(cause)}); see "bin/underway logs".`, { cause });
     }
   }
+}
+
+/** As `oc start-build --from-dir` does. */
+async function startBuild({ server, caCert, cert, key }: AdminAccess, name: string, source: Buffer): Promise<Build> {
+  const url = `${server}/apis/${Build.group}/v1/namespaces/${PROJECT}/buildconfigs/${name}/instantiatebinary`;
+  const request = https.request(url, { method: "POST", ca: caCert, cert, key, agent: false }).end(source);
+  const [response] = (await once(request, "response")) as [IncomingMessage];
+  const answer = JSON.parse(await text(response)) as Build & { message?: string };
+  if (answer.kind !== Build.kind) throw new Error(`The build of ${name} did not start: ${answer.message}`);
+  return answer;
+}
+
+async function buildOnce(client: Client, access: AdminAccess, name: string, source: ArchiveEntry[]): Promise<void> {
+  if (resolveTag(await client.get(ImageStream, { namespace: PROJECT, name }), "latest")) return;
+  say(`==> Building the image ${name}`);
+  const { metadata } = await startBuild(access, name, await packTar(source));
+  const { phase, message, logSnippet } = await until(`the build ${metadata.name}`, async () => {
+    const { status } = await client.get(Build, metadata);
+    if (!status?.completionTimestamp) throw new Error(status?.message ?? `it is ${status?.phase}`);
+    return status;
+  });
+  if (phase !== "Complete") throw new Error(`The build ${metadata.name} is ${phase}: ${message}\n${logSnippet ?? ""}`);
+}
+
+async function answeringUrl(client: Client, { routerAddress = LOOPBACK, httpPort }: ClusterSettings): Promise<string> {
+  const { host } = (await client.get(Route, { namespace: PROJECT, name: APP })).spec;
+  const options = { host: routerAddress, port: httpPort, headers: { host }, agent: false };
+  const request = http.get({ ...options, signal: AbortSignal.timeout(5000) });
+  const [response] = (await once(request, "response")) as [IncomingMessage];
+  await text(response);
+  if (response.statusCode !== 200) throw new Error(`the router answers ${response.statusCode}`);
+  return `http://${host}${httpPort === 80 ? "" : `:${httpPort}`}/`;
 }
 
 function printNextSteps(dir: ClusterDir, url: string): void {
@@ -90,11 +113,11 @@ function printNextSteps(dir: ClusterDir, url: string): void {
     "",
     `The example answers at ${url}`,
     "",
-    "Next, with kubectl or oc:",
-    `  export KUBECONFIG=${shellQuote(dir.kubeconfig)}`,
-    "  kubectl get pods",
-    "  kubectl logs deployment/hello",
-    "  kubectl exec -it deployment/hello -- sh",
+    "Next, log in as the developer with the command above, and follow docs/tour.md:",
+    `  oc project ${PROJECT}`,
+    "  oc status",
+    `  oc logs build/${APP}-1`,
+    `  oc start-build ${APP} --from-dir=example --follow   # after changing example/index.html`,
     "",
     `  bin/underway status${where}`,
     `  sudo bin/underway down${where}     # stops the cluster, and keeps its data`,
@@ -104,16 +127,18 @@ function printNextSteps(dir: ClusterDir, url: string): void {
 
 const { values } = parseArgs({ options: { dir: { type: "string" } }, strict: false });
 const dir = new ClusterDir(String(values.dir ?? process.env["UNDERWAY_DIR"] ?? DEFAULT_DIR));
-const underway = fileURLToPath(new URL("../../bin/underway", import.meta.url));
-const { status } = spawnSync(process.execPath, [underway, "up", ...process.argv.slice(2)], { stdio: "inherit" });
+const up = [inCheckout("bin/underway"), "up", ...process.argv.slice(2)];
+const { status } = spawnSync(process.execPath, up, { stdio: "inherit" });
 if (status !== 0) process.exit(status ?? 1);
 
-const client = adminClient(dir, readSettings(dir));
+const settings = readSettings(dir);
+const client = adminClient(dir, settings);
 try {
-  say("==> Deploying the example");
-  await loadImage(dir);
-  await deploy(client);
-  printNextSteps(dir, await untilAnswering(client));
+  const access = adminAccess(settings, readCredentials(dir));
+  await createObjects(client);
+  await buildOnce(client, access, BASE, await baseSource());
+  await buildOnce(client, access, APP, appSource());
+  printNextSteps(dir, await until("the example's Route", () => answeringUrl(client, settings)));
 } catch (error) {
   say(`underway: ${messageOf(error)}`);
   process.exitCode = 1;

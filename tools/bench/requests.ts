@@ -14,7 +14,7 @@ export async function* requests({ server, caCert: ca, cert, key, token, dial }: 
     connections: CONNECTIONS,
     connect({ hostname: host, port }, done) {
       const secure = async (): Promise<void> => {
-        const socket = connect({ socket: await dial?.(host, Number(port)), host, ca, cert, key });
+        const socket = connect({ socket: await dial?.(host, Number(port)), host, port: Number(port), ca, cert, key });
         socket.setNoDelay().once("secureConnect", () => done(null, socket));
       };
       secure().catch((error: Error) => done(error, null));

@@ -97,7 +97,11 @@ function readMap(map: YAMLMap, reading: Reading): JsonObject {
 function readScalar({ source = "", type, tag }: Scalar): unknown {
   if (tag === "tag:yaml.org,2002:binary") return Buffer.from(source, "base64").toString();
   const isTyped = tag ? /^tag:yaml\.org,2002:(null|bool|int|float)$/.test(tag) : type === "PLAIN";
-  if (!isTyped) return source;
+  return isTyped ? readPlainScalar(source) : source;
+}
+
+/** The value of a scalar without quotes. */
+export function readPlainScalar(source: string): unknown {
   if (/^(|~|null|Null|NULL)$/.test(source)) return null;
   if (/^(y|Y|yes|Yes|YES|true|True|TRUE|on|On|ON)$/.test(source)) return true;
   if (/^(n|N|no|No|NO|false|False|FALSE|off|Off|OFF)$/.test(source)) return false;

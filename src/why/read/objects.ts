@@ -26,7 +26,7 @@ const CUSTOM = struct({
   status: struct({ conditions: { type: "array", items: CONDITION } }),
 });
 const REFERENCE = struct({ apiVersion: NEEDED_TEXT, kind: NEEDED_TEXT, namespace: TEXT, name: NEEDED_TEXT, uid: TEXT });
-const CAUSE = struct({ reason: NEEDED_TEXT, message: TEXT });
+const CAUSE = struct({ reason: NEEDED_TEXT, message: NEEDED_TEXT, causedBy: REFERENCE });
 const RECORD = struct({
   metadata: METADATA,
   object: { ...REFERENCE, presence: "always" },

@@ -59,6 +59,15 @@ test("another project's user can neither push to it nor run it from the node's c
   expect(await outputOf(bob, "guest", IMAGE, "echo", "allowed")).toBe("allowed\n");
 });
 
+test("an image that is tagged into another project runs there, with no right to its source", async () => {
+  await ann.oc("new-project", "production", "--skip-config-write");
+  await ann.oc("tag", "shop/app:1", "production/app:live");
+  const there = { oc: (...args) => ann.oc("--namespace=production", ...args) };
+  const image = await there.oc("get", "istag/app:live", "-o", "jsonpath={.image.dockerImageReference}");
+  expect(image).toContain(`${REGISTRY_HOST}/production/app@`);
+  expect(await outputOf(there, "promoted", image, "echo", "live")).toBe("live\n");
+});
+
 test("oc logs in to the registry, and copies an image within it", async () => {
   const env = { SSL_CERT_FILE: join(cluster.dir, "ca.crt"), REGISTRY_AUTH_FILE: join(cluster.scratch, "auth.json") };
   await ann.oc("registry", "login", { env });

@@ -9,6 +9,7 @@ import {
   originOf,
   parseStreamImage,
   parseStreamTag,
+  REGISTRY_HOST,
   repositoryOf,
   resolveDigest,
   specTag,
@@ -82,6 +83,13 @@ function knownImage(stream: ImageStream, tag: TagReference, context: ApiContext)
   return source?.status?.tags?.flatMap(({ items = [] }) => items).find(({ image }) => image === digest);
 }
 
+/** An image of the integrated registry is pulled from the stream that took it, whose users may have no right to its source. */
+function asOwn(stream: ImageStream, tagged: Tagged): Tagged {
+  const { image, dockerImageReference } = tagged;
+  const isIntegrated = image && dockerImageReference.startsWith(`${REGISTRY_HOST}/`);
+  return isIntegrated ? { image, dockerImageReference: `${repositoryOf(stream)}@${image}` } : tagged;
+}
+
 /** Gives each changed tag the stream's next generation and, where it is known, its image. Forgets removed tags. */
 export function prepareTags(stream: ImageStream, old: ImageStream | undefined, context: ApiContext): void {
   const nowMs = context.clock.nowMs();
@@ -100,7 +108,7 @@ export function prepareTags(stream: ImageStream, old: ImageStream | undefined, c
     tag.generation = (old?.metadata.generation ?? 0) + 1;
     if (before) delete tag.annotations?.[ON_FIRST_USE];
     const image = knownImage(stream, tag, context);
-    if (image) addToHistory(stream, tag.name, image, nowMs);
+    if (image) addToHistory(stream, tag.name, tag.reference ? image : asOwn(stream, image), nowMs);
   }
   for (const { name, from } of old?.spec.tags ?? []) if (from && !specTag(stream, name)) forgetTag(stream, name);
 }

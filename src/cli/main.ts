@@ -9,6 +9,7 @@ import {
   appsDomain,
   durationMs,
   fenceCommand,
+  hostNames,
   httpsUrl,
   notEmpty,
   parts,
@@ -116,6 +117,7 @@ withEtcdOptions(
   ),
 )
   .option("--advertise <address>", "where the nodes reach it (default: as before, or the default route's)", address)
+  .option("--api-names <names>", "DNS names by which agents and clients may reach it", hostNames)
   .option("--port <port>", "the API's port (default: as before, or 6443)", wholeNumber(1, 65_535))
   .option("--cluster-cidr <range>", "the addresses of a new cluster's pods (default: 10.128.0.0/14)", range(8, 22))
   .option("--service-cidr <range>", "the addresses of a new cluster's Services (default: 172.30.0.0/16)", range(12, 24))

@@ -116,6 +116,12 @@ export function appsDomain(): Option {
   return new Option("--apps-domain <domain>", "the domain of Routes' hosts (default: apps.localhost)").argParser(parse);
 }
 
+export function hostNames(text: string): string[] {
+  const names = text.split(",");
+  if (names.every((name) => dnsSubdomain(name).length === 0 && parseIPv4(name) === undefined)) return names;
+  throw new InvalidArgumentError("It must be DNS names in lower case, with commas between, such as api.example.com.");
+}
+
 function listenAddress(text: string): string {
   if (parseIPv4(text) !== undefined) return text;
   throw new InvalidArgumentError("It must be an IPv4 address of this machine, or 0.0.0.0 for all of them.");

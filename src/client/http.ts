@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { connect as connectHttp2, constants, type ClientHttp2Session, type ClientHttp2Stream } from "node:http2";
-import { connect as connectTcp, isIP, type Socket } from "node:net";
+import { connect as connectTcp, isIP, type LookupFunction, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
 import type { Dial } from "../model/dial.ts";
 import { refusalIn } from "../model/status.ts";
@@ -14,6 +14,8 @@ export interface HttpSettings {
   readonly key?: string;
   readonly token?: string;
   readonly dial?: Dial;
+  /** Finds the server's addresses, unless `dial` is given. */
+  readonly lookup?: LookupFunction;
   /** Its first word is the default field manager. */
   readonly userAgent?: string;
   /** Sent with every request. */
@@ -113,7 +115,7 @@ async function openSession(settings: HttpSettings): Promise<ClientHttp2Session> 
   const host = url.hostname.replace(/^\[|\]$/g, "");
   const port = Number(url.port || 443);
   const signal = AbortSignal.timeout(connectTimeoutMs);
-  const socket: Socket = dial ? await dial(host, port, signal) : connectTcp({ host, port });
+  const socket: Socket = dial ? await dial(host, port, signal) : connectTcp({ host, port, lookup: settings.lookup });
   socket.setNoDelay(true);
   const secure = connectTls({
     socket,

@@ -68,7 +68,7 @@ function serverIdentity(settings: ClusterSettings): Identity {
   ]);
   return {
     commonName: "underway-server",
-    dnsNames: ["localhost", "kubernetes", "kubernetes.default", ...services],
+    dnsNames: ["localhost", "kubernetes", "kubernetes.default", ...services, ...(settings.apiNames ?? [])],
     ipAddresses: ["127.0.0.1", serverAddress(settings), addressIn(parseCidr(settings.serviceCidr), 1)],
   };
 }

@@ -80,6 +80,8 @@ export interface ClusterSettings {
   readonly without: readonly ReplaceablePart[];
   /** Where the API was last published on the host's loopback address. */
   readonly apiPort: number;
+  /** DNS names that lead to the server, for its certificate. */
+  readonly apiNames?: readonly string[];
   readonly appsDomain: string;
   /** Where the router listens, if not on loopback or, on a machine, at the node's address. */
   readonly routerAddress?: string;

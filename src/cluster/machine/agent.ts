@@ -20,6 +20,7 @@ import { claimHost, requireUnclaimedHost } from "./footprint.ts";
 import { type Foreground, runInForeground, type Say } from "./foreground.ts";
 import type { GuestWishes } from "./guest.ts";
 import { join, readFacts } from "./join.ts";
+import { rememberingLookup } from "./lookup.ts";
 import { identityKey, type Membership, readGuest, readMembership, writeMembership } from "./membership.ts";
 import { KnownServers } from "./servers.ts";
 import { parseToken } from "./token.ts";
@@ -117,9 +118,10 @@ async function runMember(
   claimHost(dir);
 
   const known = new KnownServers(server, foreground);
+  const lookup = rememberingLookup(foreground);
   const failover: FailoverSettings = {
     servers: () => known.urls,
-    access: () => ({ caCert, key, cert: membership.clientCert, userAgent: "kubelet" }),
+    access: () => ({ caCert, key, cert: membership.clientCert, userAgent: "kubelet", lookup }),
   };
   const connect = (): Client => new Client(failoverTransport(failover));
   const [client, heartbeatClient] = [connect(), connect()];

@@ -15,6 +15,7 @@ import { AGENT } from "../settings.ts";
 import type { Applicant } from "./certificates.ts";
 import { claimHost } from "./footprint.ts";
 import type { Foreground } from "./foreground.ts";
+import { rememberingLookup } from "./lookup.ts";
 import { type Guest, readGuest, writeGuest } from "./membership.ts";
 
 const DAY_MS = 86_400_000;
@@ -30,12 +31,14 @@ export async function runGuest(
   wishes: GuestWishes,
   applicant: Applicant,
   address: string,
-  { dir, clock, log, signal }: Foreground,
+  foreground: Foreground,
 ): Promise<void> {
+  const { dir, clock, log, signal } = foreground;
   const { name, key, machine } = applicant;
   const access = await readKubeconfig(wishes.kubeconfig);
   if (!access.caCert) throw new Error(`${wishes.kubeconfig} has no certificate authority.`);
-  const connect = (): Client => new Client(httpTransport({ ...access, userAgent: "kubelet" }));
+  const lookup = rememberingLookup(foreground);
+  const connect = (): Client => new Client(httpTransport({ ...access, userAgent: "kubelet", lookup }));
   const client = connect();
   const guest = await settle(dir, wishes, applicant, client, access);
   claimHost(dir);

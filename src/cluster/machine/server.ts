@@ -25,6 +25,7 @@ const EVERY_ADDRESS = "0.0.0.0";
 /** What is left out stays as it was at the last start. */
 export interface ServerWishes extends EtcdWishes {
   readonly advertise?: string;
+  readonly apiNames?: readonly string[];
   readonly port?: number;
   readonly profile?: Profile;
   readonly fenceCommand?: string;
@@ -95,6 +96,7 @@ function settingsOf(stored: ClusterSettings | undefined, wishes: ServerWishes): 
   return {
     ...old,
     apiPort: port,
+    apiNames: wishes.apiNames ?? old.apiNames,
     appsDomain: wishes.appsDomain ?? old.appsDomain,
     profile,
     fenceCommand,

@@ -1,14 +1,17 @@
 import { backOffMs, sleep, type Clock } from "../model/clock.ts";
-import { freeze } from "../model/json.ts";
+import { equal, freeze } from "../model/json.ts";
 import { messageOf } from "../model/log.ts";
-import { keyOf, type KubeObject, type Resource } from "../model/object.ts";
+import { keyOf, type KubeObject, qualifiedName, type Resource } from "../model/object.ts";
 import { isStatus } from "../model/status.ts";
 import { Table, type ReadonlyTable } from "../model/table.ts";
 import type { Client, Selection } from "./client.ts";
+import type { Copies, Keep } from "./copies.ts";
 
 export interface InformerState {
   /** Whether the table has held a complete list. It then stays true: while the API is away, the table is only stale. */
   readonly loaded: boolean;
+  /** Whether the table holds an earlier process's copy, for want of a first list. */
+  readonly isRecalled?: boolean;
   /** Why the latest list or watch failed, until one works again. */
   readonly problem?: string;
 }
@@ -18,6 +21,7 @@ export interface InformerEnvironment {
   readonly clock: Clock;
   /** Stops the informer. */
   readonly signal: AbortSignal;
+  readonly copies?: Copies;
 }
 
 /** The key of the one row in an informer's `states`. */
@@ -35,6 +39,7 @@ export class Informer<T extends KubeObject> {
   readonly #environment: InformerEnvironment;
   /** Called whenever the informer has learnt something, even if no object changed. */
   readonly #waiters = new Set<() => void>();
+  readonly #keep: Keep<readonly KubeObject[]> | undefined;
   #revision = "";
   #isServed = true;
 
@@ -43,6 +48,11 @@ export class Informer<T extends KubeObject> {
     this.#environment = environment;
     this.#selection = selection;
     this.#setState({ loaded: false });
+    const name = `${qualifiedName(resource)}/${resource.version} ${JSON.stringify(selection)}`;
+    this.#keep = environment.copies?.open<readonly KubeObject[]>(name, environment.signal, (items) => {
+      this.#replace(items as readonly T[]);
+      this.#setState({ ...this.state, isRecalled: true });
+    });
     void this.#run();
   }
 
@@ -59,6 +69,11 @@ export class Informer<T extends KubeObject> {
     return this.#states.get(STATE) ?? { loaded: false };
   }
 
+  /** Whether the table is complete, by the API's word or by a copy. What must not act on the past asks for `loaded`. */
+  get isKnown(): boolean {
+    return this.state.loaded || !!this.state.isRecalled;
+  }
+
   /** Whether the API has said that it does not serve the kind. */
   get isResting(): boolean {
     return !this.#isServed;
@@ -72,6 +87,11 @@ export class Informer<T extends KubeObject> {
   /** Resolves once the table holds a complete list, or the informer stops. */
   loaded(): Promise<void> {
     return this.until(() => this.state.loaded);
+  }
+
+  /** Resolves once `isKnown`, the time is up, or the informer stops. */
+  known(timeoutMs?: number): Promise<void> {
+    return this.until(() => this.isKnown, timeoutMs);
   }
 
   /** Resolves once the condition holds, the time is up, or the informer stops. */
@@ -112,7 +132,7 @@ export class Informer<T extends KubeObject> {
       } catch (error) {
         if (isStatus(error, "NotFound")) return this.#rest();
         if (!isStatus(error, "Expired", "Gone") && !signal.aborted)
-          this.#setState({ loaded: this.state.loaded, problem: messageOf(error) });
+          this.#setState({ ...this.state, problem: messageOf(error) });
         mustList = true;
         failures++;
       }
@@ -126,6 +146,7 @@ export class Informer<T extends KubeObject> {
     const { items, metadata } = await client.list(this.#resource, { ...this.#selection, signal });
     this.#replace(items);
     this.#revision = metadata.resourceVersion;
+    this.#copy();
     this.#setState({ loaded: true });
   }
 
@@ -134,7 +155,10 @@ export class Informer<T extends KubeObject> {
     const options = { ...this.#selection, resourceVersion: this.#revision, allowWatchBookmarks: true, signal };
     for await (const { type, object } of client.watch(this.#resource, options)) {
       this.#revision = object.metadata.resourceVersion;
-      if (type !== "BOOKMARK") this.#table.set(keyOf(object.metadata), type === "DELETED" ? undefined : freeze(object));
+      if (type !== "BOOKMARK") {
+        this.#table.set(keyOf(object.metadata), type === "DELETED" ? undefined : freeze(object));
+        this.#copy();
+      }
       this.#notify();
     }
   }
@@ -142,7 +166,12 @@ export class Informer<T extends KubeObject> {
   #rest(): void {
     this.#isServed = false;
     this.#replace([]);
+    this.#copy();
     this.#setState({ loaded: true });
+  }
+
+  #copy(): void {
+    this.#keep?.(() => this.#table.all());
   }
 
   #replace(items: readonly T[]): void {
@@ -155,8 +184,7 @@ export class Informer<T extends KubeObject> {
   }
 
   #setState(next: InformerState): void {
-    const current = this.#states.get(STATE);
-    if (current?.loaded !== next.loaded || current.problem !== next.problem) this.#states.set(STATE, next);
+    if (!equal(this.#states.get(STATE), next)) this.#states.set(STATE, next);
     this.#notify();
   }
 

@@ -6,9 +6,11 @@ import { Informers } from "../client/informers.ts";
 import { openCgroup } from "../linux/cgroups.ts";
 import { dialFrom } from "../linux/sockets.ts";
 import type { Clock } from "../model/clock.ts";
+import { Service } from "../model/generated/core-v1.ts";
 import type { Log } from "../model/log.ts";
 import type { ReadonlyTable } from "../model/table.ts";
 import { startStorage } from "./claims/index.ts";
+import { DiskCopies } from "./copies.ts";
 import { clusterSources } from "./images/sources.ts";
 import { openImages } from "./images/store.ts";
 import { startNetwork } from "./network/index.ts";
@@ -24,6 +26,10 @@ import type { NodeSettings } from "./settings.ts";
 import { serveStreams } from "./streams/server.ts";
 import { usageRoutes } from "./usage/routes.ts";
 import { openVolumes } from "./volumes/local.ts";
+
+/** How long the API has to answer a new agent. A stale rule is put right later, but a container keeps a stale variable. */
+const NETWORK_PATIENCE_MS = 1000;
+const INPUT_PATIENCE_MS = 5000;
 
 export interface AgentOptions {
   readonly settings: NodeSettings;
@@ -47,15 +53,17 @@ export async function startAgent(options: AgentOptions): Promise<void> {
   const { settings, client, heartbeatClient, clock, log, signal, hostNetworkNamespace } = options;
   const { renewedCredentials, annotations } = options;
   const { name, dir, profile, clusterDomain, dnsAddress, address } = settings;
-  const informers = new Informers({ client, clock, signal });
-  const environment = { client, informers, clock, log, profile, signal, host: name };
   mkdirSync(dir, { recursive: true, mode: 0o700 });
+  const copies = new DiskCopies(join(dir, "copies", "network"), NETWORK_PATIENCE_MS, options);
+  const inputCopies = new DiskCopies(join(dir, "copies", "inputs"), INPUT_PATIENCE_MS, options);
+  const informers = new Informers({ client, clock, signal, copies });
+  const environment = { client, informers, clock, log, profile, signal, host: name };
 
   const opening = openRuntime({ dir, cgroup: settings.cgroup, clock, log, signal });
   const [runtime, runtimeVersion, network] = await Promise.all([
     opening,
     opening.then((opened) => opened.version()),
-    startNetwork({ ...environment, settings, hostNetworkNamespace }),
+    startNetwork({ ...environment, copies, settings, hostNetworkNamespace }),
   ]);
   const images = openImages({
     dir: settings.imageDir,
@@ -76,9 +84,15 @@ export async function startAgent(options: AgentOptions): Promise<void> {
   const { pressures } = gauge;
   const ownNode = followOwnNode(name, environment);
   const pods = await startPods(
-    { settings, node, ownNode, runtime, images, volumes, storage, network, pressures },
+    { settings, node, ownNode, runtime, images, volumes, storage, network, pressures, inputCopies },
     environment,
   );
+  inputCopies.sweep();
+  // Not sooner, since the router opens its copies only when it is first used.
+  void informers
+    .of(Service)
+    .loaded()
+    .then(() => copies.sweep());
   network.follow(pods.subjects);
   watchPressure({ settings, gauge, pods, runtime, images, volumes }, environment);
 

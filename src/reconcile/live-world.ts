@@ -22,7 +22,7 @@ export class LiveWorld extends TableWorld {
 
   protected tableOf<T extends KubeObject>(resource: Resource<T>): ReadonlyTable<T> {
     const informer = this.#informers.of(resource);
-    if (informer.state.loaded) return informer.table;
+    if (informer.isKnown) return informer.table;
     this.read(informer.states, STATE);
     throw NOT_LOADED;
   }

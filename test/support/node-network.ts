@@ -110,6 +110,8 @@ export async function nodeNetwork({ podCidr = "10.128.0.0/24", resolvConf = "", 
       const informer = (table) => ({
         table,
         state: { loaded: hearsFromApi },
+        isKnown: hearsFromApi,
+        known: (timeoutMs) => new Promise((resolve) => (hearsFromApi || timeoutMs) && resolve()),
         loaded: () => new Promise((resolve) => hearsFromApi && resolve()),
         until: (condition) => new Promise((resolve) => (condition() || !hearsFromApi) && resolve()),
       });

@@ -34,9 +34,9 @@ export function createResponder(environment: NetworkEnvironment): Responder {
 
   async function answer(query: Query, name: string, type: string): Promise<Reply> {
     const sources = [services, slices];
-    await Promise.all(sources.map((source) => source.until(() => source.state.loaded, LOADING_PATIENCE_MS)));
+    await Promise.all(sources.map((source) => source.known(LOADING_PATIENCE_MS)));
     // Not NXDOMAIN, which clients would believe.
-    if (!sources.every((source) => source.state.loaded)) return { rcode: Rcode.serverFailure };
+    if (!sources.every((source) => source.isKnown)) return { rcode: Rcode.serverFailure };
 
     const { exists, continueAt, ...records } = resolve(name, type, zone);
     const reply = { ...records, rcode: exists ? Rcode.ok : Rcode.noSuchName, isAuthoritative: true };

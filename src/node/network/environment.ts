@@ -1,4 +1,5 @@
 import type { Client } from "../../client/client.ts";
+import type { Copies } from "../../client/copies.ts";
 import type { Informers } from "../../client/informers.ts";
 import type { Clock } from "../../model/clock.ts";
 import type { Log } from "../../model/log.ts";
@@ -8,6 +9,7 @@ export interface NetworkEnvironment {
   readonly settings: NodeSettings;
   readonly client: Client;
   readonly informers: Informers;
+  readonly copies?: Copies;
   readonly clock: Clock;
   readonly log: Log;
   /** Closes the sockets. Links and rules stay, so that pods keep their network while the agent is away. */

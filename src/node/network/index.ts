@@ -23,7 +23,7 @@ export async function startNetwork(environment: NetworkEnvironment): Promise<Pod
 async function publishWhenAsked(environment: NetworkEnvironment): Promise<void> {
   const { informers, log, signal } = environment;
   const services = informers.of(Service);
-  await services.until(() => services.state.loaded && services.table.all().some(isPublishable));
+  await services.until(() => services.isKnown && services.table.all().some(isPublishable));
   if (signal.aborted) return;
   try {
     const { publishLoadBalancers } = await import("./publisher.ts");

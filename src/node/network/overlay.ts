@@ -33,12 +33,12 @@ export function realNodes(environment: NetworkEnvironment): Informer<Node> {
   return new Informer(Node, environment, { labelSelector: `${FAKE_NODE}!=true` });
 }
 
-/** A lone node gets no link and no table. Until the API is heard from, an earlier agent's stand. */
+/** A lone node gets no link and no table. Until the nodes are known, an earlier agent's stand. */
 export async function keepOverlay(environment: NetworkEnvironment, bridge: Bridge, nftables: Nftables): Promise<void> {
   const { settings, signal } = environment;
   const { namespacePath } = bridge;
   const nodes = realNodes(environment);
-  await nodes.loaded();
+  await nodes.known();
   const peers = (): Peer[] => peersOf(nodes.table.all(), settings);
   await nodes.until(() => peers().length > 0 || withNetlink(namespacePath, (netlink) => !!netlink.link(LINK)));
 

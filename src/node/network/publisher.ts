@@ -39,7 +39,7 @@ export async function publishLoadBalancers(environment: NetworkEnvironment): Pro
   const services = informers.of(Service).table;
   const isLocal = environment.hostNetworkNamespace !== undefined;
   const nodes = realNodes(environment);
-  await nodes.loaded();
+  await nodes.known();
   const path = `${settings.dir}/network/published-ports.json`;
   let remembered = await readRemembered(path);
   /** By the Service's uid and port. */

@@ -10,11 +10,11 @@ import { Sync } from "./sync.ts";
 
 type Frontends = ReadonlyMap<string, Frontend>;
 
-/** Keeps the kernel's rules equal to the API's Services. Until it has heard from the API, an earlier agent's rules stand. */
+/** Keeps the kernel's rules equal to the API's Services. Until those are known, an earlier agent's rules stand. */
 export async function serveServices(environment: NetworkEnvironment, nftables: Nftables): Promise<void> {
   const { settings, informers, nodeNetworkNamespace } = environment;
   const [services, slices] = [informers.of(Service), informers.of(EndpointSlice)];
-  await Promise.all([services.loaded(), slices.loaded()]);
+  await Promise.all([services.known(), slices.known()]);
 
   const list = frontendLister({ services: services.table, slices: slices.table }, settings);
   const rulesOf = serviceRulesFor(settings);

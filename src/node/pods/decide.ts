@@ -78,7 +78,8 @@ function finalDeletion(pod: Pod): Action<PodStep>[] {
 /** What has to be on disk before the node acts on it. */
 function changeOfRecord(subject: Pod, view: PodView, plan: Plan): Partial<PodRecord> | undefined {
   const { record, sandbox, nowMs } = view;
-  if (!equal(subject.spec, record.pod.spec)) return { pod: subject };
+  const gistOf = ({ metadata, spec }: Pod): unknown => [spec, metadata.labels, metadata.annotations];
+  if (!equal(gistOf(subject), gistOf(record.pod))) return { pod: subject };
   if (sandbox && sandbox.address !== record.address) return { address: sandbox.address };
   if (record.ending) return undefined;
   if (record.hasVanished || isBeingDeleted(subject) || isPodFinished(subject) || hasRunItsCourse(view)) {

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { Copies } from "../../client/copies.ts";
 import { Informer } from "../../client/informer.ts";
 import { type Node, Pod } from "../../model/generated/core-v1.ts";
 import { allContainers } from "../../model/pod.ts";
@@ -19,6 +20,8 @@ type Parts = Pick<PerformerParts, "node" | "runtime" | "images" | "volumes" | "n
   readonly storage: NodeStorage;
   readonly settings: Pick<NodeSettings, "name" | "dir" | "profile">;
   readonly ownNode: Informer<Node>;
+  /** For what the pods read: ConfigMaps, Secrets and tokens. */
+  readonly inputCopies?: Copies;
 };
 
 export interface NodePods {
@@ -41,7 +44,7 @@ export async function startPods(parts: Parts, environment: LoopEnvironment): Pro
   const performer = new Performer({ ...environment, ...parts, roster });
   await performer.removeLeftovers();
 
-  const inputTables = followInputs(roster.present, environment);
+  const inputTables = followInputs(roster.present, { ...environment, copies: parts.inputCopies });
   const placement = { allocatable: node.allocatable, hostIPs: [node.address] };
   const facts: Facts = {
     node,

@@ -50,11 +50,10 @@ export async function followFacts(environment: NetworkEnvironment): Promise<Rout
     return pods.table.lookup(byAddress, `${namespace} ${address}`)[0];
   };
 
-  const loaded = (source?: Informer<KubeObject>): unknown =>
-    source?.until(() => source.state.loaded, LOADING_PATIENCE_MS);
-  await Promise.all([routes, services, slices, policies, authority, certificate].map(loaded));
+  const known = (source?: Informer<KubeObject>): unknown => source?.known(LOADING_PATIENCE_MS);
+  await Promise.all([routes, services, slices, policies, authority, certificate].map(known));
   // Or the first clients would be shown the default certificate.
-  await Promise.all(routes.table.all().flatMap(lentSecretsOf).map(lent).map(loaded));
+  await Promise.all(routes.table.all().flatMap(lentSecretsOf).map(lent).map(known));
   return {
     clock,
     log,
@@ -69,7 +68,7 @@ export async function followFacts(environment: NetworkEnvironment): Promise<Rout
       if (own.length === 0) return true;
       const pod = podAt(namespace, address);
       // An endpoint that is none of the namespace's pods is under none of its policies.
-      return pod ? admitsRouter(own, pod, port, gateway) : pods?.state.loaded === true;
+      return pod ? admitsRouter(own, pod, port, gateway) : pods?.isKnown === true;
     },
   };
 }

@@ -3,6 +3,7 @@ import { type FSWatcher, type Stats, watch } from "node:fs";
 import { readlink, stat } from "node:fs/promises";
 import { basename, dirname, resolve } from "node:path";
 import { type Client, pathOf } from "../../client/client.ts";
+import type { Copies } from "../../client/copies.ts";
 import { Informer } from "../../client/informer.ts";
 import { hasCode } from "../../linux/libc.ts";
 import { backOffMs, type Clock, sleep } from "../../model/clock.ts";
@@ -18,6 +19,7 @@ export interface Feed<T> {
   readonly client: Client;
   readonly clock: Clock;
   readonly signal: AbortSignal;
+  readonly copies?: Copies;
   report(input: Input<T>): void;
 }
 
@@ -27,10 +29,11 @@ export function followObject<T extends KubeObject>(resource: Resource<T>, key: O
   const informer = new Informer(resource, feed, { namespace: key.namespace, fieldSelector });
   const report = (): void => {
     const value = informer.table.get(keyOf(key));
-    const { loaded, problem } = informer.state;
+    const { loaded, isRecalled, problem } = informer.state;
     if (value) feed.report({ state: "present", value });
+    // What was known to be absent stays so while the API is away, or a container that can do without it could not restart.
+    else if (loaded || isRecalled) feed.report({ state: "absent" });
     else if (problem) feed.report({ state: "unreadable", problem });
-    else if (loaded) feed.report({ state: "absent" });
   };
   informer.table.subscribe(report);
   informer.states.subscribe(report);
@@ -43,17 +46,30 @@ const LONGEST_TOKEN_USE_MS = 24 * 3600_000;
 const LONGEST_FIRST_RETRY_MS = 800;
 const LONGEST_RENEWAL_RETRY_MS = 10_000;
 
+export function tokenKey(
+  { metadata }: Pod,
+  { audience = "", expirationSeconds }: ServiceAccountTokenProjection,
+): string {
+  return `${metadata.uid}/${expirationSeconds}/${audience}`;
+}
+
 /** Keeps a token that is bound to the pod fresh. While it cannot be renewed, the last one stands. */
 export async function followToken(pod: Pod, source: ServiceAccountTokenProjection, feed: Feed<string>): Promise<void> {
   const { clock, signal } = feed;
   let hasToken = false;
   let failures = 0;
+  const report = ({ token }: { token: string }): void => {
+    feed.report({ state: "present", value: token });
+    hasToken = true;
+  };
+  const keep = feed.copies?.open(`token ${tokenKey(pod, source)}`, signal, report);
   while (!signal.aborted) {
     try {
       const { spec, status } = await requestToken(pod, source, feed);
-      if (!status?.token) throw new Error("the API issued no token");
-      feed.report({ state: "present", value: status.token });
-      hasToken = true;
+      const token = status?.token;
+      if (!token) throw new Error("the API issued no token");
+      report({ token });
+      keep?.(() => ({ token }));
       failures = 0;
       // By the granted lifetime and not the time of expiry, which another machine's clock wrote.
       const lifetimeMs = (spec.expirationSeconds ?? 3600) * 1000;

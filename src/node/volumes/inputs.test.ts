@@ -1,9 +1,13 @@
 // Against the real API, as a node that may read only what its pods use.
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { startTestApi } from "../../../test/support/api.ts";
 import { ManualClock, systemClock } from "../../model/clock.ts";
 import { ConfigMap, Namespace, Node, Pod, Secret, ServiceAccount } from "../../model/generated/core-v1.ts";
 import { Table } from "../../model/table.ts";
+import { DiskCopies } from "../copies.ts";
 import { followInputs } from "./inputs.ts";
 
 const namespace = "team";
@@ -26,7 +30,7 @@ async function startNode(clock = systemClock) {
       spec: { ...spec, automountServiceAccountToken: false },
     });
   };
-  return { client, pods, createPod, ...tables };
+  return { client, asNode, pods, createPod, ...tables };
 }
 
 test("a ConfigMap is followed from before it exists until its last pod ends", async () => {
@@ -70,4 +74,35 @@ test("a token is bound to its pod, and replaced before it expires", async () => 
   clock.advance(800_000);
   await poll(token).not.toBe(first);
   expect(tokens.all()).toMatchObject([{ state: "present" }]);
+});
+
+test("an agent that starts while the API is away has the inputs of the one before", async () => {
+  const { client, asNode, pods, createPod } = await startNode();
+  const dir = mkdtempSync(join(tmpdir(), "underway-copies-"));
+  const [first, second] = [new AbortController(), new AbortController()];
+  onTestFinished(() => (first.abort(), second.abort(), rmSync(dir, { recursive: true })));
+  const follow = (from, { signal }) => {
+    const parts = { clock: systemClock, log: console, signal };
+    const { secrets, configMaps, tokens } = followInputs(pods, {
+      ...parts,
+      client: from,
+      copies: new DiskCopies(dir, 0, parts),
+    });
+    return () => [secrets.get("team/key"), configMaps.get("team/none"), ...tokens.all()];
+  };
+  await client.create(Secret, { metadata: { namespace, name: "key" }, stringData: { a: "1" } });
+  const sources = [
+    { secret: { name: "key" } },
+    { configMap: { name: "none" } },
+    { serviceAccountToken: { path: "t" } },
+  ];
+  pods.set("a", await createPod("a", { projected: { sources } }));
+  const inputs = follow(asNode, first);
+  await poll(() => inputs().map((input) => input?.state)).toEqual(["present", "absent", "present"]);
+  const before = inputs();
+  expect(before[0].value.data).toEqual({ a: btoa("1") });
+  first.abort();
+
+  const away = () => Promise.reject(new Error("no route to host"));
+  await poll(follow({ list: away, request: away }, second)).toEqual(before);
 });

@@ -1,13 +1,8 @@
 import { resolve } from "node:path";
 import type { Client } from "../../client/client.ts";
+import type { Copies } from "../../client/copies.ts";
 import type { Clock } from "../../model/clock.ts";
-import {
-  ConfigMap,
-  type Pod,
-  Secret,
-  Service,
-  type ServiceAccountTokenProjection,
-} from "../../model/generated/core-v1.ts";
+import { ConfigMap, type Pod, Secret, Service } from "../../model/generated/core-v1.ts";
 import { equal } from "../../model/json.ts";
 import { keyOf, type KubeObject, type Resource } from "../../model/object.ts";
 import { claimsOf, isPodFinished, podInputs } from "../../model/pod.ts";
@@ -17,7 +12,7 @@ import type { Claimed } from "../claims/claims.ts";
 import { followClaim } from "../claims/feed.ts";
 import type { NodeStorage } from "../claims/index.ts";
 import { type Input, LOADING, type Placement } from "../environment/inputs.ts";
-import { type Feed, followHostPath, followObject, followToken } from "./feeds.ts";
+import { type Feed, followHostPath, followObject, followToken, tokenKey } from "./feeds.ts";
 import type { FileType, VolumeInputs } from "./volumes.ts";
 
 /** What a node has fetched for its pods. A key that a table lacks has not been loaded yet. */
@@ -54,21 +49,19 @@ export function readInputs(
   };
 }
 
-function tokenKey({ metadata }: Pod, { audience = "", expirationSeconds }: ServiceAccountTokenProjection): string {
-  return `${metadata.uid}/${expirationSeconds}/${audience}`;
-}
-
 interface Environment {
   readonly client: Client;
   readonly clock: Clock;
   readonly signal: AbortSignal;
+  readonly copies?: Copies;
 }
 
 /** Follows all that the unfinished pods in the table use: each thing once, and until the last pod that uses it ends. */
 export function followInputs(pods: ReadonlyTable<Pod>, environment: Environment): InputTables {
   const configMaps = new SharedFeeds<ConfigMap>(environment);
   const secrets = new SharedFeeds<Secret>(environment);
-  const claims = new SharedFeeds<Claimed>(environment);
+  // A volume that is mounted has a record of its own, and none is mounted on the word of a copy.
+  const claims = new SharedFeeds<Claimed>({ ...environment, copies: undefined });
   const tokens = new SharedFeeds<string>(environment);
   const hostPaths = new SharedFeeds<FileType>(environment);
 

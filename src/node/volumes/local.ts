@@ -1,7 +1,7 @@
 // Pods' volumes on the node's disk. Which of them exist is read from there, so a restarted agent needs no API.
 //
 //   UID/own/VOLUME             an emptyDir, or the stand-in for a missing host path
-//   UID/files/VOLUME           projected files; `files` is a tmpfs, so no Secret reaches a disk
+//   UID/files/VOLUME           projected files; `files` is a tmpfs
 //   UID/claims/VOLUME          a record of where a persistent volume's files are
 //   UID/sub/CONTAINER/NUMBER   a sub-path, bound here so that the runtime resolves no path that a container can change
 import { existsSync, mkdirSync, realpathSync } from "node:fs";

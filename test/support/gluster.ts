@@ -1,7 +1,7 @@
 // A real Gluster pool of three servers, with one volume replicated on all of them.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync } from "node:fs";
+import { closeSync, readFileSync } from "node:fs";
 import { vi } from "vitest";
 import { inNamespace, openNewNamespace } from "../../src/linux/namespaces.ts";
 import { macOf, withNetlink } from "../../src/linux/netlink.ts";
@@ -28,6 +28,9 @@ const SERVER = `
   glusterd --log-level=WARNING
   echo ready
   read -r _ || true`;
+
+const childrenOf = (pid): number[] =>
+  readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ").filter(Boolean).map(Number);
 
 async function startServer(network: string | undefined, address: string, link: string) {
   const fd = openNewNamespace("net");
@@ -59,6 +62,11 @@ async function startServer(network: string | undefined, address: string, link: s
     brick: `/proc/${child.pid}/root/mnt/claims`,
     gluster: (...words) => run([...within, "gluster", "--mode=script", ...words]),
     setReachable: (isUp: boolean) => withNetlink(network, (netlink) => netlink.setUp(link, isUp)),
+    /** Its daemons stop where they are, with their connections open. */
+    setFrozen(isFrozen: boolean) {
+      // The daemons have left their parents, and so are children of the namespace's first process.
+      for (const pid of childrenOf(child.pid).flatMap(childrenOf)) process.kill(pid, isFrozen ? "SIGSTOP" : "SIGCONT");
+    },
     stop: () => (child.stdin.end(), exited),
   };
 }

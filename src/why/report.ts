@@ -2,7 +2,7 @@
 import { timestamp } from "../model/clock.ts";
 import type { Reference } from "../model/object.ts";
 import type { Capture, Skipped } from "./capture.ts";
-import { EXPLAINERS, explainMissing } from "./explainers/index.ts";
+import { EXPLAINERS, explainBursts, explainMissing } from "./explainers/index.ts";
 import { type Finding, fold, type Verdict } from "./findings.ts";
 import { inquire } from "./inquiry.ts";
 import { Snapshot } from "./snapshot.ts";
@@ -94,7 +94,8 @@ function aboutAll(namespace: string | undefined, inquiry: Inquiry): Outcome {
   if (namespace !== undefined && objects.length === 0)
     return aboutOne({ apiVersion: "v1", kind: "Namespace", name: namespace }, inquiry);
   const isPresent = (trouble: Trouble | undefined): trouble is Trouble => trouble !== undefined && !trouble.isPast;
-  const findings = fold(objects.map((object) => troubleOf(object)).filter(isPresent));
+  const troubles = objects.map((object) => troubleOf(object)).filter(isPresent);
+  const findings = fold([...troubles, ...explainBursts(namespace, snapshot)]);
   return { examined: objects.length, findings: findings.filter(({ verdict }) => verdict !== "settling") };
 }
 

@@ -88,7 +88,7 @@ async function play(scenario, cluster, others) {
     if (code !== 0) throw new Error(`A script ended with ${code}:\n${stdout}${stderr}`);
   }
   const isFinal = (source) => (answer) =>
-    options.update ? answer.endsWith("[exit 1]\n") : answer === expectedOf(scenario, source);
+    options.update ? /\[exit [13]\]\n$/.test(answer) : answer === expectedOf(scenario, source);
   try {
     await shell(OWN_NAMESPACE + sections.get("run"));
     const live = await askUntil(isFinal("live"), () => ask(scenario, { within, cwd }));

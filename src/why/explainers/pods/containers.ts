@@ -8,6 +8,7 @@ import { shell } from "../../../model/shell.ts";
 import { citeField } from "../../evidence.ts";
 import type { Explainer, Inquiry, Trouble } from "../../trouble.ts";
 import { ageMs, msOf, settling, someOf, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
+import { explainPublishedWait } from "../published.ts";
 import { explainExit } from "./exits.ts";
 import { explainImage, IMAGE_FAILURES } from "./images.ts";
 import { citeLog, type Member, membersOf } from "./members.ts";
@@ -117,6 +118,8 @@ function explainRest(pod: Pod, { snapshot }: Inquiry): Trouble | undefined {
       fixes: [{ summary: "Change the pod, so that its node looks at it again", command, risk: "none" }],
     };
   }
+  const published = explainPublishedWait(pod, snapshot);
+  if (published) return published;
   const collect = [
     shell`kubectl describe ${target(about)}`,
     shell`oc adm node-logs ${pod.spec.nodeName ?? ""} -u kubelet`,

@@ -9,7 +9,7 @@ import { shell } from "../../../model/shell.ts";
 import { citeCondition, citeField } from "../../evidence.ts";
 import type { Explainer, Inquiry, Trouble } from "../../trouble.ts";
 import { ageMs, count, msOf, notCaptured, settling, someOf, target, WILL_NOT_HELP } from "../../wording.ts";
-import { explainMissing } from "../missing.ts";
+import { explainNoClaim } from "../storage/claims.ts";
 import { smallestChange } from "./placing.ts";
 
 const SCHEDULING_MS = 10_000;
@@ -77,18 +77,7 @@ function claimTroubles(pod: Pod, inquiry: Inquiry): Trouble[] {
     const trouble = claim && troubleOf(claim);
     // A claim that waits for its first consumer is waiting for this very pod.
     if (claim) return trouble && !("verdict" in trouble && trouble.verdict === "settling") ? trouble : [];
-    const about = { apiVersion: "v1", kind: "PersistentVolumeClaim", namespace, name };
-    const history = explainMissing(about, inquiry);
-    if (history.reason !== "NoTrace") return history;
-    const fixes = [{ summary: "Create the claim", command: "kubectl apply -f CLAIM_FILE", risk: "none" } as const];
-    return {
-      about,
-      reason: "ClaimMissing",
-      says: "does not exist",
-      evidence: history.evidence,
-      waiting: WILL_NOT_HELP,
-      fixes,
-    };
+    return explainNoClaim({ apiVersion: "v1", kind: "PersistentVolumeClaim", namespace, name }, inquiry);
   });
 }
 

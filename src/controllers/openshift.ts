@@ -3,6 +3,7 @@ import { CronJob } from "../model/generated/batch-v1.ts";
 import { type LoopEnvironment, runController } from "../reconcile/loop.ts";
 import { buildConfigController } from "./build-config/controller.ts";
 import { buildController } from "./build/controller.ts";
+import { idlingController } from "./idling/controller.ts";
 import { imageImportController } from "./image-import/controller.ts";
 import { imageTriggerController } from "./image-triggers/controller.ts";
 import type { ControllerSettings } from "./index.ts";
@@ -18,6 +19,7 @@ export function startOpenShiftControllers(environment: LoopEnvironment, settings
   runController(buildController, environment);
   runController(buildConfigController, environment);
   runController(projectController, environment);
+  runController(idlingController, environment);
   startRouteControllers(environment, settings);
   runController(imageImportController(environment.clock), environment);
   for (const workload of [Deployment, StatefulSet, DaemonSet, CronJob])

@@ -5,13 +5,19 @@ import { Family } from "./socket-calls.ts";
 
 const CT_GET = 0x101;
 const CT_DELETE = 0x102;
-const CTA = { TUPLE_ORIG: 1, TUPLE_REPLY: 2, FILTER: 25 } as const;
+const CTA = { TUPLE_ORIG: 1, TUPLE_REPLY: 2, STATUS: 3, PROTOINFO: 4, ID: 12, FILTER: 25 } as const;
 const CTA_TUPLE = { IP: 1, PROTO: 2 } as const;
 const CTA_IP = { V4_SRC: 1, V4_DST: 2 } as const;
 const CTA_PROTO = { NUM: 1, SRC_PORT: 2, DST_PORT: 3 } as const;
 const CTA_FILTER_ORIG_FLAGS = 1;
 const FILTER_BY_PROTOCOL = 8;
 const IPPROTO_UDP = 17;
+const CTA_PROTOINFO_TCP = 1;
+const CTA_PROTOINFO_TCP_STATE = 1;
+const CTA_STATUS_MASK = 26;
+const IPS_DST_NAT = 0x20;
+/** Established, and closed by one side only. */
+const OPEN_TCP_STATES = new Set([3, 4, 5]);
 
 export interface AddressAndPort {
   readonly address: string;
@@ -46,6 +52,36 @@ export function forgetUdpFlows(namespacePath: string | undefined, matches: (flow
         if (!hasCode(error, "ENOENT")) throw error;
       }
     }
+  } finally {
+    socket.close();
+  }
+}
+
+export interface TranslatedFlow {
+  readonly id: string;
+  /** Where it leads, after translation. */
+  readonly address: string;
+  /** A flow of another protocol than TCP is open for as long as the kernel remembers it. */
+  readonly isOpen: boolean;
+}
+
+/** The IPv4 flows whose destination has been translated, with those that have ended lately. */
+export function translatedFlows(namespacePath: string | undefined): TranslatedFlow[] {
+  const header = Buffer.of(Family.ipv4, 0, 0, 0);
+  const onlyTranslated = [CTA.STATUS, CTA_STATUS_MASK].map((type) => attribute(type, Buffer.of(0, 0, 0, IPS_DST_NAT)));
+  const socket = new NetlinkSocket(namespacePath, NetlinkProtocol.netfilter);
+  try {
+    return [...socket.request("list flows", CT_GET, RequestFlag.dump, header, ...onlyTranslated)].flatMap((body) => {
+      const attributes = parseAttributes(body.subarray(header.length));
+      // Kernels before 5.15 do not filter by status.
+      if (((attributes.get(CTA.STATUS)?.readUInt32BE() ?? 0) & IPS_DST_NAT) === 0) return [];
+      const reply = parseAttributes(attributes.get(CTA.TUPLE_REPLY));
+      const address = parseAttributes(reply.get(CTA_TUPLE.IP)).get(CTA_IP.V4_SRC)?.join(".") ?? "";
+      const tcp = parseAttributes(parseAttributes(attributes.get(CTA.PROTOINFO)).get(CTA_PROTOINFO_TCP));
+      const state = tcp.get(CTA_PROTOINFO_TCP_STATE)?.[0];
+      const id = attributes.get(CTA.ID)?.toString("hex") ?? "";
+      return { id, address, isOpen: state === undefined || OPEN_TCP_STATES.has(state) };
+    });
   } finally {
     socket.close();
   }

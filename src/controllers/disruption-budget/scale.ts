@@ -51,7 +51,7 @@ function workloadBehind(owner: OwnerReference, pod: Pod, world: World): Served |
   return isRolledOut ? workloadBehind(above, pod, world) : { resource, object };
 }
 
-function scaleOf({ resource, object }: Served, world: World): number {
+export function scaleOf({ resource, object }: Served, world: World): number {
   const definition = BUILT_IN.includes(resource)
     ? undefined
     : world.get(CustomResourceDefinition, { name: qualifiedName(resource) });

@@ -1,6 +1,7 @@
 // Where each Service can be reached, and where that leads, as seen from one node. Pure.
 import type { Service, ServicePort } from "../../model/generated/core-v1.ts";
 import type { EndpointSlice } from "../../model/generated/discovery-v1.ts";
+import { keyOf } from "../../model/object.ts";
 import { clusterIpOf, endpointsIn, isIPv4, isPort, isReady, slicesOf, type ServiceTables } from "./slices.ts";
 
 export interface Backend {
@@ -34,7 +35,10 @@ export interface ThisNode {
 const DEFAULT_AFFINITY_SECONDS = 10_800;
 
 /** Returns a function that lists all frontends, and works out again only those of the Services that have changed. */
-export function frontendLister(tables: ServiceTables, node: ThisNode): () => Frontend[] {
+export function frontendLister(
+  tables: ServiceTables,
+  node: ThisNode,
+): (substitutes?: ReadonlyMap<string, Frontend[]>) => Frontend[] {
   const known = new WeakMap<Service, { slices: readonly EndpointSlice[]; frontends: Frontend[] }>();
   const cached = (service: Service): Frontend[] => {
     const slices = slicesOf(service, tables);
@@ -43,7 +47,8 @@ export function frontendLister(tables: ServiceTables, node: ThisNode): () => Fro
       known.set(service, (entry = { slices, frontends: frontendsOf(service, slices, node) }));
     return entry.frontends;
   };
-  return () => tables.services.all().flatMap(cached);
+  return (substitutes) =>
+    tables.services.all().flatMap((service) => substitutes?.get(keyOf(service.metadata)) ?? cached(service));
 }
 
 export function frontendsOf(service: Service, slices: readonly EndpointSlice[], node: ThisNode): Frontend[] {

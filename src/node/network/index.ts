@@ -2,6 +2,7 @@ import { Service } from "../../model/generated/core-v1.ts";
 import { isPublishable } from "../../model/load-balancer.ts";
 import { messageOf } from "../../model/log.ts";
 import { serveDns } from "../dns/server.ts";
+import { startIdling } from "../idling/index.ts";
 import { startRouter } from "../router/index.ts";
 import type { NetworkEnvironment } from "./environment.ts";
 import type { PodNetwork } from "./network.ts";
@@ -14,8 +15,9 @@ export async function startNetwork(environment: NetworkEnvironment): Promise<Pod
   const nftables = new Nftables(environment);
   const network = await openPodNetwork(environment, nftables);
   await serveDns(environment);
-  if (environment.settings.router) startRouter(environment, environment.settings.router);
-  void serveServices(environment, nftables);
+  const idling = startIdling(environment, network.namespaceAt);
+  if (environment.settings.router) startRouter(environment, environment.settings.router, idling);
+  void serveServices(environment, nftables, idling);
   void publishWhenAsked(environment);
   return network;
 }

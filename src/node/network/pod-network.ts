@@ -1,5 +1,7 @@
 import { forgetUdpFlows } from "../../linux/conntrack.ts";
 import { watchLinks } from "../../linux/netlink-events.ts";
+import type { RelayParts } from "../idling/relay.ts";
+import { networkNamespaceOf } from "../runtime/sandboxes.ts";
 import { BRIDGE, connectPod, ensureBridge } from "./bridge.ts";
 import type { NetworkEnvironment } from "./environment.ts";
 import { Leases, type Lease } from "./leases.ts";
@@ -11,7 +13,10 @@ import { PolicyEnforcer } from "./policy/enforcer.ts";
 import { Sync } from "./sync.ts";
 
 /** Only a pod with host ports, or in a namespace with a NetworkPolicy, ever waits for nft. */
-export async function openPodNetwork(environment: NetworkEnvironment, nftables: Nftables): Promise<PodNetwork> {
+export async function openPodNetwork(
+  environment: NetworkEnvironment,
+  nftables: Nftables,
+): Promise<PodNetwork & Pick<RelayParts, "namespaceAt">> {
   const { settings, nodeNetworkNamespace, signal } = environment;
   const leases = await Leases.open(`${settings.dir}/network/leases`, settings.podCidr);
   const bridge = ensureBridge(nodeNetworkNamespace, settings);
@@ -56,6 +61,10 @@ export async function openPodNetwork(environment: NetworkEnvironment, nftables: 
       connectPod(bridge, namespacePath, lease.address);
       await updateHostPorts(lease);
       return { address: lease.address };
+    },
+    namespaceAt(address) {
+      const lease = leases.all().find((each) => each.address === address);
+      return lease && networkNamespaceOf(settings.dir, lease.podUid);
     },
     follow: (pods) => policies.follow(pods),
     detach: (podUid) => release(leases.get(podUid)),

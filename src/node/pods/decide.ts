@@ -17,6 +17,8 @@ import { hasRunItsCourse, observe, type PodView } from "./view.ts";
 
 /** Most pods are running sooner than this, and so cost the API one status write where upstream makes three. */
 const FIRST_STATUS_AFTER_MS = 400;
+/** For all nodes to hear that a Service is idled, and for the requests that they let through before to arrive. */
+const DRAIN_MS = 2000;
 
 /** `notices` are the Events that hold for the pod now. Only those that were not among the last ones are recorded. */
 export type PodStep = Step | { readonly type: "notify"; readonly pod: Pod; readonly notices: readonly Notice[] };
@@ -29,7 +31,8 @@ export function decide(subject: Pod, world: World, facts: Facts): Decision<Pod, 
   const isItsOwn = record.pod.metadata.uid === subject.metadata.uid;
   const view = observe(isItsOwn ? subject : record.pod, record, facts, world);
   const plan = new Plan(world.nowMs, view.tasks);
-  const change = changeOfRecord(isItsOwn ? subject : record.pod, view, plan) ?? planUnmounts(view, plan, facts, world);
+  const change =
+    changeOfRecord(isItsOwn ? subject : record.pod, view, plan, facts) ?? planUnmounts(view, plan, facts, world);
   if (change) return { actions: [step({ type: "record", pod: record.pod, change })], revisitAtMs: world.nowMs };
 
   const pendingResize = record.ending ? undefined : planResize(subject, view, plan, facts, world);
@@ -76,14 +79,14 @@ function finalDeletion(pod: Pod): Action<PodStep>[] {
 }
 
 /** What has to be on disk before the node acts on it. */
-function changeOfRecord(subject: Pod, view: PodView, plan: Plan): Partial<PodRecord> | undefined {
+function changeOfRecord(subject: Pod, view: PodView, plan: Plan, facts: Facts): Partial<PodRecord> | undefined {
   const { record, sandbox, nowMs } = view;
   const gistOf = ({ metadata, spec }: Pod): unknown => [spec, metadata.labels, metadata.annotations];
   if (!equal(gistOf(subject), gistOf(record.pod))) return { pod: subject };
   if (sandbox && sandbox.address !== record.address) return { address: sandbox.address };
   if (record.ending) return undefined;
   if (record.hasVanished || isBeingDeleted(subject) || isPodFinished(subject) || hasRunItsCourse(view)) {
-    return { ending: { sinceMs: nowMs } };
+    return { ending: { sinceMs: nowMs, ...(facts.isIdled?.(subject) && { drainsUntilMs: nowMs + DRAIN_MS }) } };
   }
   const { activeDeadlineSeconds } = subject.spec;
   const deadlineMs = record.admittedAtMs + (activeDeadlineSeconds ?? Infinity) * 1000;

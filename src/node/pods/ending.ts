@@ -26,9 +26,16 @@ export function planEnding(
   for (const { name } of setUp) plan.steps.push({ type: "cancel", pod, task: name });
 
   // Whoever removed the object with force has not waited, and may already have started a replacement elsewhere.
-  const graceEndsAtMs = ending.sinceMs + (record.hasVanished ? 0 : graceSecondsOf(pod) * 1000);
+  const graceEndsAtMs = record.hasVanished
+    ? ending.sinceMs
+    : (ending.drainsUntilMs ?? ending.sinceMs) + graceSecondsOf(pod) * 1000;
   const killAtMs = Math.min(graceEndsAtMs, ending.killAtMs ?? Infinity);
   const running = containers.filter((container) => container.running);
+  const stopAtMs = Math.min(ending.drainsUntilMs ?? 0, killAtMs);
+  if (running.length > 0 && view.nowMs < stopAtMs) {
+    plan.waitFor("Draining", `Its Service is idled. It serves the requests on their way until ${timestamp(stopAtMs)}.`);
+    return plan.revisitAt(stopAtMs);
+  }
   for (const container of running.toReversed()) {
     // Sidecars outlast the other containers, and stop in the reverse of their order.
     const followers = running.filter(

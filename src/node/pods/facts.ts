@@ -30,6 +30,8 @@ export interface PodRecord {
   readonly ending?: {
     readonly sinceMs: number;
     readonly verdict?: Verdict;
+    /** Its containers are left alone until then, and its grace period begins then. */
+    readonly drainsUntilMs?: number;
     /** Set by an eviction, which cuts the grace period short. */
     readonly killAtMs?: number;
     /** The verdict is the node's fault, not the pod's. */
@@ -110,6 +112,8 @@ export interface Facts {
   readonly sandboxes: ReadonlyTable<Sandbox>;
   readonly appliedVolumes: ReadonlyTable<string>;
   readonly staged: ReadonlyTable<Staged>;
+  /** Whether an idled Service selects it. */
+  isIdled?(pod: Pod): boolean;
   inputs(pod: Pod, world: World, podIPs: readonly string[]): VolumeInputs;
 }
 

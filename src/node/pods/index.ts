@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import type { Copies } from "../../client/copies.ts";
 import { Informer } from "../../client/informer.ts";
-import { type Node, Pod } from "../../model/generated/core-v1.ts";
+import { type Node, Pod, Service } from "../../model/generated/core-v1.ts";
+import { isBehindIdledService } from "../../model/idling.ts";
 import { allContainers } from "../../model/pod.ts";
 import type { Index, ReadonlyTable } from "../../model/table.ts";
 import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
@@ -46,6 +47,7 @@ export async function startPods(parts: Parts, environment: LoopEnvironment): Pro
 
   const inputTables = followInputs(roster.present, { ...environment, copies: parts.inputCopies });
   const placement = { allocatable: node.allocatable, hostIPs: [node.address] };
+  const services = environment.informers.of(Service).table;
   const facts: Facts = {
     node,
     assigned: assigned.table,
@@ -59,6 +61,7 @@ export async function startPods(parts: Parts, environment: LoopEnvironment): Pro
     sandboxes: runtime.sandboxes,
     appliedVolumes: volumes.applied,
     staged: parts.storage.stager.staged,
+    isIdled: (pod) => settings.profile === "default" && isBehindIdledService(pod, services),
     inputs: (pod, world, podIPs) => readInputs(world, inputTables, pod, { ...placement, podIPs }, parts.storage),
   };
   runController<Pod, PodStep>(

@@ -4,6 +4,7 @@ import { duplicate } from "../../linux/descriptors.ts";
 import { listenIn } from "../../linux/sockets.ts";
 import { Route } from "../../model/generated/openshift-route-v1.ts";
 import { messageOf } from "../../model/log.ts";
+import type { Idling } from "../idling/index.ts";
 import type { NetworkEnvironment } from "../network/environment.ts";
 import { Sync } from "../network/sync.ts";
 import type { Router } from "./router.ts";
@@ -12,11 +13,11 @@ import { type Door, PORTS_FOR_PODS, type RouterSettings, type Scheme, SCHEMES, U
 /** At each port. */
 const MOST_CONNECTIONS = 20_000;
 
-export function startRouter(environment: NetworkEnvironment, settings: RouterSettings): void {
+export function startRouter(environment: NetworkEnvironment, settings: RouterSettings, { hold }: Idling): void {
   const { informers, log, signal, nodeNetworkNamespace } = environment;
   let loading: Promise<Router> | undefined;
   const load = (): Promise<Router> =>
-    (loading ??= import("./router.ts").then(({ openRouter }) => openRouter(environment)));
+    (loading ??= import("./router.ts").then(({ openRouter }) => openRouter(environment, hold)));
 
   function serverFor(door: Door): Server {
     const complain = (error: unknown): void => log.warn("the router lost a connection", { error: messageOf(error) });

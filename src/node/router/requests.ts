@@ -1,5 +1,6 @@
 // Decides what becomes of an HTTP request: a refusal, a redirect, or an exchange with an endpoint.
 import type { Socket } from "node:net";
+import { messageOf } from "../../model/log.ts";
 import { Exchange } from "./exchange.ts";
 import { addForwarded, applyActions, endToEnd, rewritten } from "./headers.ts";
 import { refuse, type Request, type Response } from "./replies.ts";
@@ -57,14 +58,19 @@ export function answer(arrival: Arrival, sites: Sites, facts: RouterFacts): void
   // A browser may reuse another host's connection, whose wildcard certificate fits. This makes it open a new one.
   if (site.termination === "passthrough") return refuse(response, 421, "This host needs its own TLS server name.");
 
-  whenServable(site, facts, () => forward(arrival, target, site, client));
+  whenServable(site, arrival.upgrading ?? response, facts, () => forward(arrival, target, site, client));
 }
 
 /** The one place where a client, of any kind of Route, can be held until a Service has an endpoint. */
-export function whenServable(site: Site, facts: RouterFacts, proceed: () => void): void {
-  const held = site.problem === undefined ? undefined : facts.hold?.(site.route);
-  if (held) void held.finally(proceed);
-  else proceed();
+export function whenServable(site: Site, client: Response | Socket, facts: RouterFacts, proceed: () => void): void {
+  const held = facts.hold?.(site.route, client, site.problem === undefined);
+  if (!held) return proceed();
+  held
+    .then((outcome) => outcome === "left" || proceed())
+    .catch((error: unknown) => {
+      facts.log.warn("the router dropped a client that it had held", { error: messageOf(error) });
+      client.destroy();
+    });
 }
 
 function whyNoRoute({ host, url }: Target, isSecure: boolean, sites: Sites): string {

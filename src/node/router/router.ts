@@ -27,8 +27,8 @@ export interface Router {
 
 type Take = (socket: Socket) => void;
 
-export async function openRouter(environment: NetworkEnvironment): Promise<Router> {
-  return createRouter(await followFacts(environment));
+export async function openRouter(environment: NetworkEnvironment, hold: RouterFacts["hold"]): Promise<Router> {
+  return createRouter({ ...(await followFacts(environment)), hold });
 }
 
 export function createRouter(facts: RouterFacts): Router {
@@ -117,7 +117,8 @@ function secure(door: Door, sites: Sites, facts: RouterFacts): Take {
       if (!name) presentDefault();
       const site = sites.find(name, ({ termination }) => termination !== undefined);
       if (site?.termination !== "passthrough") tls.emit("connection", socket);
-      else if (site.admits(socket.remoteAddress ?? "")) whenServable(site, facts, () => passThrough(socket, site));
+      else if (site.admits(socket.remoteAddress ?? ""))
+        whenServable(site, socket, facts, () => passThrough(socket, site));
       else socket.destroy();
     });
 }

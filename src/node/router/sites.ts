@@ -7,14 +7,14 @@ import { keyOf, type ObjectKey } from "../../model/object.ts";
 import { type KeyMaterial, materialIn } from "../../model/route-tls.ts";
 import { admittedHost, bySeniority, DEFAULT_CERTIFICATE, domainOf, isWildcard } from "../../model/routes.ts";
 import type { Index, ReadonlyTable } from "../../model/table.ts";
+import type { Idling } from "../idling/index.ts";
 import { Site, type SiteFacts } from "./site.ts";
 
 export interface RouterFacts extends SiteFacts {
   readonly log: Log;
   readonly routes: ReadonlyTable<Route>;
   secret(key: ObjectKey): Secret | undefined;
-  /** Asked before a client is told that its Route has no endpoint. The client waits for the promise, if there is one. */
-  hold?(route: Route): Promise<void> | undefined;
+  readonly hold?: Idling["hold"];
 }
 
 const byAdmittedHost: Index<Route> = (route) => {

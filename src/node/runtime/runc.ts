@@ -32,7 +32,7 @@ import {
   type SandboxSpec,
   untilEnded,
 } from "./runtime.ts";
-import { Sandboxes } from "./sandboxes.ts";
+import { Sandboxes, SANDBOXES_DIR } from "./sandboxes.ts";
 import { attach, exec } from "./sessions.ts";
 import { programPath } from "./tools.ts";
 import { Turns } from "./turns.ts";
@@ -79,7 +79,7 @@ class RuncRuntime implements Runtime {
     const pods = cgroup.child(PODS_CGROUP);
     this.#options = options;
     this.#cgroup = cgroup;
-    this.#sandboxes = new Sandboxes(join(options.dir, "sandboxes"), pods);
+    this.#sandboxes = new Sandboxes(join(options.dir, SANDBOXES_DIR), pods);
     this.#runs = new Runs({ ...options, dir: join(options.dir, "containers"), cgroup: pods });
     this.#starts = new Turns(options.clock, { atOnce: availableParallelism() * 3, longestMs: 2000 });
     this.#joined = cgroup.add(process.pid);

@@ -16,6 +16,13 @@ import type { Connection, Sandbox, SandboxSpec } from "./runtime.ts";
 const SHARED_MEMORY_BYTES = 64 << 20;
 const RECORD = "sandbox.json";
 
+/** Within the node's directory. */
+export const SANDBOXES_DIR = "sandboxes";
+
+export function networkNamespaceOf(nodeDir: string, podUid: string): string {
+  return join(nodeDir, SANDBOXES_DIR, podUid, "net");
+}
+
 export class Sandboxes {
   readonly table = new Table<Sandbox>();
   readonly #dir: string;

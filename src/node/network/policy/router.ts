@@ -19,6 +19,17 @@ export function selectsRouter({ namespaceSelector, podSelector = {} }: NetworkPo
 
 /** The kernel lets a node reach its own pods whatever the policies say, so the router asks this before it connects. */
 export function admitsRouter(policies: readonly NetworkPolicy[], pod: PodAddress, port: number, from: string): boolean {
+  return admitsAddress(policies, pod, port, from, selectsRouter);
+}
+
+/** Whether a TCP client may connect. Unless `isSelected` says otherwise it is no pod, and only an `ipBlock` names it. */
+export function admitsAddress(
+  policies: readonly NetworkPolicy[],
+  pod: PodAddress,
+  port: number,
+  from: string,
+  isSelected: (peer: NetworkPolicyPeer) => boolean = () => false,
+): boolean {
   const isolating = policies.filter(
     ({ spec }) => spec.policyTypes?.includes("Ingress") && matchesSelector(spec.podSelector ?? {}, pod.metadata.labels),
   );
@@ -26,8 +37,8 @@ export function admitsRouter(policies: readonly NetworkPolicy[], pod: PodAddress
     const range = tryParseCidr(text);
     return range !== undefined && cidrContains(range, from);
   };
-  const isRouter = (peer: NetworkPolicyPeer): boolean =>
-    peer.ipBlock ? holds(peer.ipBlock.cidr) && !peer.ipBlock.except?.some(holds) : selectsRouter(peer);
+  const isClient = (peer: NetworkPolicyPeer): boolean =>
+    peer.ipBlock ? holds(peer.ipBlock.cidr) && !peer.ipBlock.except?.some(holds) : isSelected(peer);
   const isPort = ({ protocol = "TCP", port: first, endPort }: NetworkPolicyPort): boolean => {
     if (protocol !== "TCP") return false;
     if (typeof first === "string") return pod.ports?.some((own) => own.name === first && own.port === port) ?? false;
@@ -37,7 +48,7 @@ export function admitsRouter(policies: readonly NetworkPolicy[], pod: PodAddress
   return (
     isolating.length === 0 ||
     allowances.some(
-      ({ from: peers, ports }) => (!peers?.length || peers.some(isRouter)) && (!ports?.length || ports.some(isPort)),
+      ({ from: peers, ports }) => (!peers?.length || peers.some(isClient)) && (!ports?.length || ports.some(isPort)),
     )
   );
 }

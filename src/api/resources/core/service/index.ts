@@ -1,4 +1,5 @@
 import { Service } from "../../../../model/generated/core-v1.ts";
+import { idlingWarnings } from "../../../../model/idling.ts";
 import { dns1035Label } from "../../../../model/names.ts";
 import { statusSubresource, type Kind } from "../../../kind.ts";
 import { serviceProxy } from "../../../streams/index.ts";
@@ -58,7 +59,7 @@ export const serviceKind: Kind<Service> = {
   prepare: prepareService,
   reserve: reserveForService,
   validate: validateService,
-  warnings: serviceWarnings,
+  warnings: (service) => [...serviceWarnings(service), ...idlingWarnings(service)],
 
   deletion: { answersWithObject: true },
   columns: [

@@ -81,12 +81,22 @@ export function emptyCapture(capturedAtMs: number): Capture {
   };
 }
 
+/** A later whole list has the last word on which objects exist. Events tell of the past, so they stay. */
+function notListedIn(later: readonly Capture[], objects: readonly KubeObject[]): KubeObject[] {
+  const keyOf = ({ group, kind }: KindName, namespace: string = ""): string => `${kind}.${group}/${namespace}`;
+  const lists = new Set(later.flatMap(({ listed }) => listed.map((listing) => keyOf(listing, listing.namespace))));
+  return objects.filter((object) => {
+    const kind = kindNameOf(object);
+    return kind.kind === "Event" || !(lists.has(keyOf(kind)) || lists.has(keyOf(kind, object.metadata.namespace)));
+  });
+}
+
 /** Several captures as one, at the time of the latest. Where they hold the same object, the later one's stands. */
 export function mergeCaptures(captures: readonly Capture[]): Capture {
   const inOrder = captures.toSorted((a, b) => a.capturedAtMs - b.capturedAtMs);
   return {
     capturedAtMs: inOrder.at(-1)?.capturedAtMs ?? 0,
-    objects: inOrder.flatMap(({ objects }) => objects),
+    objects: inOrder.flatMap(({ objects }, i) => notListedIn(inOrder.slice(i + 1), objects)),
     listed: inOrder.flatMap(({ listed }) => listed),
     containerLogs: inOrder.flatMap(({ containerLogs }) => containerLogs),
     journal: inOrder.flatMap(({ journal }) => journal),

@@ -37,6 +37,7 @@ export const TEST_PACKAGES = {
   openssl: program("openssl"),
   skopeo: program("skopeo"),
   systemd: program("systemd-analyze"),
+  "xz-utils": program("xz"),
   zip: program("zip"),
   zstd: program("zstd"),
   // The rest are the upstream peer's.

@@ -126,7 +126,10 @@ function parseYaml(text: string): Parsed {
   const value = readGoYaml(text);
   // Go sorts keys, so a list's kind comes after its items. Without it, the last item may be half of one.
   const isCutOff = /^apiVersion: .*\nitems:\n/.test(text) && !/^(kind|metadata):/m.test(text);
-  if (value !== undefined && !isCutOff) return { value };
+  if (value !== undefined && !isCutOff) {
+    const endsInItem = !text.endsWith("\n") && Object.keys(value ?? {}).at(-1) === "items";
+    return { value, problem: endsInItem ? "it may be cut off: its last line has no end" : undefined };
+  }
   const list = /^(?:items: *\n( *)- |- )/m.exec(text);
   if (!list || (!list[0].startsWith("items") && list.index > 0)) return parseAnyYaml(text);
   const dash = `${list[1] ?? ""}- `;

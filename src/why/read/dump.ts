@@ -105,8 +105,7 @@ class DumpReader implements Visitor {
         return void (this.#statedTimeMs = Math.max(this.#statedTimeMs, ...timesIn(await readEnd(file))));
       case "version":
         // Only the stock image is known to gather every node and volume.
-        if (/^(openshift|underway)\/must-gather/.test(await readEnd(file)))
-          this.#collection.vouchFor(slashed(resolve(file.path)));
+        if (/^openshift\/must-gather/.test(await readEnd(file))) this.#collection.vouchFor(slashed(resolve(file.path)));
     }
   }
 

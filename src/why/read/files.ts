@@ -107,7 +107,12 @@ async function visit(file: DumpFile, walking: Walk, onDisk?: string): Promise<vo
   } catch (error) {
     if (around.length > 0 && walking.budget.bytes < 0) throw error;
     const { message } = error as Error;
-    visitor.skip(path, /unexpected end|premature close/i.test(message) ? "it is cut off" : message);
+    visitor.skip(
+      path,
+      /unexpected end|premature close|get_next_output|central directory/i.test(message)
+        ? "it is cut off or damaged"
+        : message,
+    );
   }
 }
 

@@ -52,7 +52,9 @@ function isTime(value: unknown): boolean {
 }
 
 function fitItems(items: readonly unknown[], schema: Schema, depth: number): unknown[] {
-  return items.map((item) => fit(item, schema.items ?? ANYTHING, depth + 1)).filter((item) => item !== undefined);
+  const fitted = items.map((item) => fit(item, schema.items ?? ANYTHING, depth + 1));
+  // A filtered array has spare room, which adds up over a large dump.
+  return fitted.includes(undefined) ? fitted.filter((item) => item !== undefined) : fitted;
 }
 
 function fitFields(source: JsonObject, schema: Schema, depth: number): JsonObject {

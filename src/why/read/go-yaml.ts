@@ -2,7 +2,7 @@
 // plain, quoted or literal. It gives up on anything else, such as comments, anchors, tags and flow collections.
 import { type JsonObject, setOwn } from "../../model/json.ts";
 import { readPlainScalar } from "../../model/yaml.ts";
-import { MAX_DEPTH } from "./limits.ts";
+import { detached, MAX_DEPTH } from "./limits.ts";
 
 /** No explainer reads these, and they are most of a dump's YAML. */
 const UNREAD = new Set(["managedFields", "openAPIV3Schema"]);
@@ -48,6 +48,7 @@ function unquote(quoted: string): string {
 class Reader {
   readonly #text: string;
   readonly #keys = new Map<string, string>();
+  readonly #strings = new Map<string, string>();
   /** The next thing to read, and its column: -1 at the end of the text. */
   #at = 0;
   #column = 0;
@@ -136,10 +137,18 @@ class Reader {
     return key;
   }
 
+  /** A slice would keep the whole text alive, and most values come many times, so each is copied once. */
   #scalar(parent: number): unknown {
     const first = this.#text[this.#at];
-    if (first === '"' || first === "'") return this.#quoted(first, parent);
-    if (first === "|") return this.#literal(parent);
+    const isQuoted = first === '"' || first === "'";
+    const value = isQuoted ? this.#quoted(first, parent) : first === "|" ? this.#literal(parent) : this.#plain(parent);
+    if (typeof value !== "string") return value;
+    let copy = this.#strings.get(value);
+    if (copy === undefined) this.#strings.set(value, (copy = detached(value)));
+    return copy;
+  }
+
+  #plain(parent: number): unknown {
     let end = this.#endOfLine();
     let value = this.#text.slice(this.#at, end);
     this.#moveToLine(end + 1);

@@ -64,6 +64,7 @@ const LAYOUTS: readonly (readonly [string, (names: Names, before: string) => Rol
     (names, before) => ({ ...some(names), oneOfAllIn: before }),
   ],
   ["(?:namespaces/[^/]+|cluster-scoped-resources)/<group>/<plural>/[^/]+.DATA", some],
+  ["aggregated-discovery-apis?.DATA", nothing],
   ["timestamp", () => ({ holds: "timestamp" })],
   ["version", () => ({ holds: "version" })],
   [String.raw`host_service_logs/.*\.log`, journal],

@@ -18,3 +18,6 @@ export const LOG_TAIL_LINES = 20;
 export const MAX_JOURNAL_LINES = 200;
 export const MAX_AUDIT_ENTRIES = 100_000;
 export const MAX_SKIPPED = 200;
+
+/** A copy of a slice of a text. V8 keeps the whole text alive for the sake of the slice itself. */
+export const detached = (slice: string): string => Buffer.from(slice).toString();

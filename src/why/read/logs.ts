@@ -2,19 +2,18 @@
 import { qualifiedName } from "../../model/object.ts";
 import type { AuditEntry, JournalLine } from "../capture.ts";
 import { type Bytes, decoderFor, type DumpFile } from "./files.ts";
-import { LOG_TAIL_BYTES, LOG_TAIL_LINES, MAX_AUDIT_ENTRIES, MAX_JOURNAL_LINES, MIB } from "./limits.ts";
+import { detached, LOG_TAIL_BYTES, LOG_TAIL_LINES, MAX_AUDIT_ENTRIES, MAX_JOURNAL_LINES, MIB } from "./limits.ts";
 import { fieldsOf } from "./versions.ts";
 
 const MAX_LINE_LENGTH = 2000;
 
-/** V8 keeps a whole string alive for the sake of a slice of it. */
-const detached = (text: string): string => Buffer.from(text.slice(0, MAX_LINE_LENGTH)).toString();
+const shortened = (line: string): string => detached(line.slice(0, MAX_LINE_LENGTH));
 
 /** The last lines of a container's log, without the timestamps that a kubelet puts before them. */
 export function lastLinesOf(end: string): string[] {
   const lines = end.trimEnd().split(/\r?\n/).slice(-LOG_TAIL_LINES);
   return lines
-    .map((line) => detached(line.replace(/^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)( |$)/, "")))
+    .map((line) => shortened(line.replace(/^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)( |$)/, "")))
     .filter(Boolean);
 }
 
@@ -93,7 +92,7 @@ export async function readJournal(
   const keep = (whole: string, number: number): void => {
     const topic = TOPICS.find(([, pattern]) => pattern.test(whole))?.[0];
     if (!topic) return;
-    const line = detached(whole);
+    const line = shortened(whole);
     const [prefix = "", day, time, full, host] = JOURNAL_PREFIX.exec(line) ?? [];
     const node = nodeOfFile ?? host ?? "";
     const group = kept.get(`${topic}/${node}`) ?? [];

@@ -78,6 +78,7 @@ describe("a saved file", () => {
   const laughs = Array.from({ length: 12 }, (_, i) => `a${i + 1}: &a${i + 1} [${`*a${i},`.repeat(9)}]`).join("\n");
 
   test.each([
+    [json(list("PodList", [pod("a")])).slice(0, 200), "1 of 1 items could not be read"],
     ["NAME READY\nweb 1/1\n", "no Kubernetes objects"],
     [`metadata: &a0 x\n${laughs}\n`, "excessive aliasing"],
     [`metadata: ${"[".repeat(200)}${"]".repeat(200)}\n`, "nested more than 100"],

@@ -105,7 +105,8 @@ class DumpReader implements Visitor {
         return void (this.#statedTimeMs = Math.max(this.#statedTimeMs, ...timesIn(await readEnd(file))));
       case "version":
         // Only the stock image is known to gather every node and volume.
-        if (/^openshift\/must-gather/.test(await readEnd(file))) this.#collection.vouchFor(slashed(resolve(file.path)));
+        if ((await readEnd(file)).startsWith("openshift/must-gather"))
+          this.#collection.vouchFor(slashed(resolve(file.path)));
     }
   }
 
@@ -144,7 +145,7 @@ class DumpReader implements Visitor {
       const added = this.#collection.add(part.value, role.type);
       const problem = part.problem ?? added.problem;
       if (problem && /metadata|apiVersion/.test(text)) this.skip(path, problem);
-      if (added.objects.length > 0 || added.listOf || isEmptyList(part.value)) this.isEmpty = false;
+      if (added.objects.length > 0 || (!problem && (added.listOf || isEmptyList(part.value)))) this.isEmpty = false;
       documents.push(problem ? { objects: added.objects } : added);
     }
     const [only] = documents;

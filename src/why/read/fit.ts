@@ -30,8 +30,10 @@ export function fit(value: unknown, unresolved: Schema, depth: number = 0): unkn
       return schema.format?.startsWith("date-time") && !isTime(value) ? undefined : String(value);
     case "integer":
     case "number":
+      if (typeof value === "string" && /^-?\d+$/.test(value)) return Number(value);
       return typeof value === "number" ? value : undefined;
     case "boolean":
+      if (value === "true" || value === "false") return value === "true";
       return typeof value === "boolean" ? value : undefined;
     case "int-or-string":
       return typeof value === "string" || typeof value === "number" ? value : undefined;

@@ -73,3 +73,8 @@ test("a custom kind with a built-in kind's name stays what it is", () => {
     "longhorn.io/v1beta1",
   );
 });
+
+test("numbers and truth values in quotes count", () => {
+  const raw = { apiVersion: "apps/v1", kind: "Deployment", metadata, spec: { replicas: "3", paused: "true" } };
+  expect(captureObject(raw).spec).toMatchObject({ replicas: 3, paused: true });
+});

@@ -208,6 +208,18 @@ test("deleting a Node and its pod releases nothing, until the attachment is dele
   expect(calls).toEqual(["unpublish a", "publish b", "stage b"]);
 });
 
+test("an attachment that is deleted while a pod needs it can still be mounted, and ends after that pod", async () => {
+  const { client, calls, agents, startAgent, mount, old, forceDelete } = await setUp();
+  const [{ metadata }] = (await client.list(VolumeAttachment)).items;
+  await client.delete(VolumeAttachment, metadata);
+  startAgent("a");
+  await mount(old);
+  await forceDelete(old);
+  agents.a.stager.release(old.metadata.uid);
+  await until(async () => expect((await client.list(VolumeAttachment)).items).toEqual([]));
+  expect(calls).toEqual(["stage a", "unstage a", "unpublish a"]);
+});
+
 test("pods that cannot be killed are cut off from their volume only if it hangs, and has no other pod", async () => {
   const { calls, agents, place, mount, old } = await setUp();
   const { stager, stopped, volumesInUse } = agents.a;

@@ -1,11 +1,19 @@
 // What pods need made for them: claims for their ephemeral volumes, and attachments of their volumes to their nodes.
 import { findCondition } from "../../model/conditions.ts";
 import { Deployment, ReplicaSet } from "../../model/generated/apps-v1.ts";
-import { PersistentVolume, PersistentVolumeClaim, Pod } from "../../model/generated/core-v1.ts";
+import { Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../../model/generated/core-v1.ts";
 import { VolumeAttachment } from "../../model/generated/storage-v1.ts";
 import { controlledBy, controllerOf, isBeingDeleted, keyOf } from "../../model/object.ts";
 import { claimsOf, isPodActive } from "../../model/pod.ts";
-import { attachmentNameOf, claimNameOf, isClaimBound, isReservedFor, VOLUME_WAITING } from "../../model/storage.ts";
+import {
+  attachmentNameOf,
+  claimNameOf,
+  isAttachedTo,
+  isClaimBound,
+  isReservedFor,
+  uniqueNameOf,
+  VOLUME_WAITING,
+} from "../../model/storage.ts";
 import { create, event } from "../../reconcile/actions.ts";
 import type { Action, Controller, Decision } from "../../reconcile/controller.ts";
 import { awaiting, type Wait } from "../../reconcile/wait.ts";
@@ -64,7 +72,9 @@ function attachFor(pod: Pod, volume: PersistentVolume, driver: Driver, world: Wo
   const { nodeName = "" } = pod.spec;
   const attachments = attachmentsOf(volume, world);
   const own = attachments.find(({ spec }) => spec.nodeName === nodeName);
-  if (own?.status?.attached && !isBeingDeleted(own)) return {};
+  // One that has been deleted serves the pod for as long as the Node lists it.
+  const isListed = (): boolean => isAttachedTo(world.get(Node, { name: nodeName }), uniqueNameOf(volume));
+  if (own?.status?.attached && (!isBeingDeleted(own) || isListed())) return {};
   if (own) return { wait: waitForDriver(own, world, storage) };
   const [other] = isShareable(volume, driver) ? [] : attachments;
   if (!other) {

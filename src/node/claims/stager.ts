@@ -9,7 +9,7 @@ import { dirname, join } from "node:path";
 import type { Informer } from "../../client/informer.ts";
 import { mountsUnder } from "../../linux/mount.ts";
 import { backOffMs, sleep } from "../../model/clock.ts";
-import { type Node, PersistentVolumeClaim } from "../../model/generated/core-v1.ts";
+import { Node, PersistentVolumeClaim } from "../../model/generated/core-v1.ts";
 import { VolumeAttachment } from "../../model/generated/storage-v1.ts";
 import { equal } from "../../model/json.ts";
 import { messageOf } from "../../model/log.ts";
@@ -80,12 +80,15 @@ export class DriverStager implements Stager {
   /** The API must say that the volume is in use here before it is mounted, or it could be given to another node. */
   async #publishContext({ attachment: name, uniqueName }: StageRequest): Promise<Attributes> {
     if (!name) return {};
-    const isGranted = (): boolean =>
-      this.#ownNode.table.all().some((node) => isInUseOn(node, uniqueName) && isAttachedTo(node, uniqueName));
+    const { client } = this.#environment;
+    const grants = (node: Node): boolean => isInUseOn(node, uniqueName) && isAttachedTo(node, uniqueName);
+    const isGranted = (): boolean => this.#ownNode.table.all().some(grants);
     await this.#ownNode.until(isGranted, REPORT_TIMEOUT_MS);
     if (!isGranted()) throw new Error("the node could not report the volume as in use");
-    const attachment = await this.#environment.client.get(VolumeAttachment, { name });
-    if (!attachment.status?.attached || isBeingDeleted(attachment))
+    const attachment = await client.get(VolumeAttachment, { name });
+    // A deleted attachment lasts while a pod here needs it. Only the Node as it is now shows that it has not begun to end.
+    const isEnding = isBeingDeleted(attachment) && !grants(await client.get(Node, { name: attachment.spec.nodeName }));
+    if (!attachment.status?.attached || isEnding)
       throw new Error(`VolumeAttachment ${name} is being deleted, or is not attached`);
     return attachment.status.attachmentMetadata ?? {};
   }

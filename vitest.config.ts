@@ -8,7 +8,13 @@ export default defineConfig({
     // Most tests spend most of their time waiting for a cluster, so there are more workers than a small machine has cores.
     maxWorkers: 4,
     projects: [
-      { extends: true, test: { name: "parts", include: ["src/**/*.test.ts", "test/*.test.ts"] } },
+      {
+        extends: true,
+        test: {
+          name: "parts",
+          include: ["src/**/*.test.ts", "test/*.test.ts", "test/{promises,simulation}/**/*.test.ts"],
+        },
+      },
       { extends: true, test: { name: "e2e", include: ["test/e2e/**/*.test.ts"] } },
       { extends: true, test: { name: "incidents", include: ["test/incidents/*.test.ts"] } },
       { extends: true, test: { name: "differential", include: ["test/differential/*.test.ts"] } },

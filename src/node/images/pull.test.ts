@@ -14,6 +14,7 @@ import { silentLog } from "../../model/log.ts";
 import { packTar } from "./archive.ts";
 import { STALL_MS } from "../../client/registry/http.ts";
 import { ARCHITECTURE, digestOf } from "../../client/registry/manifest.ts";
+import { imagesSuite } from "./images.suite.ts";
 import { openImages } from "./store.ts";
 
 const imageOf = (name, ...texts) => ({ name, layers: texts.map((content) => [{ name: "file", content }]) });
@@ -62,6 +63,8 @@ function forward({ url, headers: { accept } }, response) {
     answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
   ).end();
 }
+
+imagesSuite("the image store", () => ({ images: node().images, host: open.host }));
 
 test("a password lets a node pull, by tag and by digest", async () => {
   const { name, digest } = await guarded.push(busyboxImage("busybox:1"));

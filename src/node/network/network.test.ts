@@ -14,6 +14,7 @@ import {
 import { writeSysctls } from "../../linux/namespaces.ts";
 import { withNetlink } from "../../linux/netlink.ts";
 import { run } from "../../linux/run.ts";
+import { networkSuite } from "./network.suite.ts";
 
 const WEB = "172.30.1.1";
 const GATEWAY = "10.128.0.1";
@@ -28,6 +29,8 @@ async function answerers(namespace: string, address: string, port: number) {
   return [...new Set(answers.map((answer) => answer.split(" ")[0]))].toSorted();
 }
 
+networkSuite("the bridge", nodeNetwork);
+
 describe("pods", () => {
   test("see each other's own addresses, and reach the outside as their node", async () => {
     const lab = await nodeNetwork();
@@ -37,19 +40,6 @@ describe("pods", () => {
     expect(await fetchFrom(a.namespace, "127.0.0.1", 8080)).toBe("a 127.0.0.1");
     expect(await fetchFrom(lab.node, b.address, 8080)).toBe(`b ${GATEWAY}`);
     await expectSoon(() => fetchFrom(a.namespace, MACHINE, 443, 200)).toBe(`machine ${NODE}`);
-  });
-
-  test("keep their addresses over a restart, and a freed address is used last", async () => {
-    const lab = await nodeNetwork({ podCidr: "10.128.0.0/29" });
-    const [a, b] = [await lab.pod("a"), await lab.pod("b"), await lab.pod("gone")];
-    await lab.restart();
-    await lab.network.adopt(new Set(["a", "b"]));
-    expect(await lab.network.attach("a", a.namespace, [])).toEqual({ address: a.address });
-    await lab.network.detach("b");
-    await lab.network.detach("b");
-    const later = [await lab.pod("c"), await lab.pod("d"), await lab.pod("e"), await lab.pod("f")];
-    expect(later.map(({ address }) => address)).toEqual(["10.128.0.5", "10.128.0.6", "10.128.0.4", b.address]);
-    await expect(lab.pod("g")).rejects.toThrow("every pod address in this node's range 10.128.0.0/29 is in use");
   });
 
   test("a set-up that was cut short is finished by the next try", async () => {

@@ -20,6 +20,7 @@ import { systemClock } from "../../model/clock.ts";
 import { silentLog } from "../../model/log.ts";
 import { openRuntime } from "./runc.ts";
 import { ConfigError, untilEnded } from "./runtime.ts";
+import { runtimeSuite } from "./runtime.suite.ts";
 import { programPath } from "./tools.ts";
 
 const top = mkdtempSync(join(tmpdir(), "underway-runtime-"));
@@ -107,6 +108,8 @@ function consoleOf(options = {}) {
   for (const name in streams) streams[name].on("data", (chunk) => (text[name] += chunk));
   return { ...streams, text, tty: false, signal: never, ...options };
 }
+
+runtimeSuite("runc", { runtime: () => runtime, reopen, start });
 
 test("a run ends with its code, its log and its message, and a removed pod leaves nothing", async () => {
   const podUid = await sandbox();

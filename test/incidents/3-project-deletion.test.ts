@@ -24,6 +24,8 @@ beforeAll(async () => {
   const within = ["nsenter", `--net=${path}`];
   await run([...within, "ip", "link", "set", "lo", "up"]);
   pool = await startPool(path);
+  // Or on a slow machine the clients could give up by themselves, before anything had to be forced.
+  await pool.gluster("volume", "set", "claims", "network.ping-timeout", "600");
   // With a default route the cluster opens its way out. This one ends at the pool's bridge, which must go on bridging.
   await run([...within, "ip", "route", "add", "default", "dev", "pool"]);
   cluster = newCluster({ within });
@@ -49,11 +51,11 @@ const untilReady = (...names) => cluster.kubectl("wait", "--for=condition=Ready"
 const clients = () =>
   processesWith("cmdline", cluster.dir).filter((pid) => processesWith("comm", "glusterfs").includes(pid));
 
-const claim = (name, mode = "ReadWriteMany") => ({
+const claim = (name, mode = "ReadWriteMany", storageClassName = "shared", storage = "8Mi") => ({
   apiVersion: "v1",
   kind: "PersistentVolumeClaim",
   metadata: { name },
-  spec: { storageClassName: "shared", accessModes: [mode], resources: { requests: { storage: "8Mi" } } },
+  spec: { storageClassName, accessModes: [mode], resources: { requests: { storage } } },
 });
 
 function pod(name, node, claimName, script = "trap 'exit 0' TERM; sleep 3600 & wait") {
@@ -71,12 +73,12 @@ function pod(name, node, claimName, script = "trap 'exit 0' TERM; sleep 3600 & w
 const WRITE = "while :; do date >>/data/$HOSTNAME; sync /data/$HOSTNAME; sleep 0.2; done";
 
 /** Resolves once its Jenkins is writing. */
-async function createProject(project, node) {
+async function createProject(project, node, storageClass = "shared") {
   const { spec } = pod("jenkins", node, "jenkins", WRITE);
   const template = { metadata: { labels: { name: "jenkins" } }, spec: { ...spec, securityContext: undefined } };
   const config = { apiVersion: "apps.openshift.io/v1", kind: "DeploymentConfig", metadata: { name: "jenkins" } };
   const items = [
-    claim("jenkins", "ReadWriteOnce"),
+    claim("jenkins", "ReadWriteOnce", storageClass, "32Mi"),
     { ...config, spec: { replicas: 1, strategy: { type: "Recreate" }, template } },
   ];
   await cluster.oc("adm", "new-project", project, "--admin=ann");
@@ -142,27 +144,45 @@ test("deleted projects leave no pod, mount or volume", { timeout: INCIDENT_TIMEO
 });
 
 test(
-  "a frozen pool holds up no pod, and the forced unmount is recorded",
+  "frozen storage holds up no pod, and each forced unmount is recorded",
   { timeout: INCIDENT_TIMEOUT_MS },
   async () => {
-    await createProject("ci-frozen", "node-1");
+    const projects = ["ci-shared", "ci-block"];
+    await Promise.all([createProject("ci-shared", "node-1"), createProject("ci-block", "node-1", "block")]);
+    const volumes = await Promise.all(
+      projects.map(async (project) => (await cluster.get("pvc", "jenkins", "-n", project)).spec.volumeName),
+    );
+    // The block volume's export is never woken: detaching kills it.
+    const exports = processesWith("cmdline", `${cluster.dir}/storage/block`).filter((pid) =>
+      processesWith("comm", "nbdkit").includes(pid),
+    );
+    expect(exports).not.toEqual([]);
+    for (const pid of exports) process.kill(pid, "SIGSTOP");
     for (const server of pool.servers) server.setFrozen(true);
     const startMs = Date.now();
-    await deleteProjects("ci-frozen");
+    await deleteProjects(...projects);
 
     const bystander = pod("bystander", "node-1", "none");
     bystander.spec.volumes = [{ name: "data", emptyDir: {} }];
     await cluster.apply(bystander);
     await untilReady("bystander");
-    await eventually(async () => (await cluster.get("pods", "-n", "ci-frozen")).items).toEqual([]);
+    await eventually(async () => (await cluster.get("pods", "-A", "-l", "name=jenkins")).items).toEqual([]);
     const goneS = (Date.now() - startMs) / 1000;
-    console.log(`Incident 3: with its pool frozen and a grace period of ${GRACE_S} s, the pod went in ${goneS} s.`);
+    console.log(
+      `Incident 3: with their storage frozen and a grace period of ${GRACE_S} s, the pods went in ${goneS} s.`,
+    );
     expect.soft(goneS).toBeLessThan(GONE_WITHIN_S);
-    const [{ lastState }] = (
-      await cluster.get("deletionrecords", "-n", "ci-frozen", "-l", "name=jenkins")
-    ).items.filter(({ object }) => object.kind === "Pod");
-    const [volume] = (await cluster.get("pv")).items;
-    expect(conditionOf(lastState, "UnmountForced")?.message).toContain(volume.metadata.name);
+    for (const [position, project] of projects.entries()) {
+      const { items } = await cluster.get(
+        "deletionrecords",
+        "-n",
+        project,
+        "-l",
+        "name=jenkins",
+        "--field-selector=object.kind=Pod",
+      );
+      expect(conditionOf(items[0].lastState, "UnmountForced")?.message).toContain(volumes[position]);
+    }
 
     for (const server of pool.servers) server.setFrozen(false);
     await expectNothingLeft();

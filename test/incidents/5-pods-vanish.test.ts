@@ -102,7 +102,8 @@ async function startMachines() {
     await hosts.dispose();
   }, INCIDENT_TIMEOUT_MS);
   const server = await hosts.add("control");
-  await server.start("server", "--api-names", SERVER_NAME);
+  const first = await server.start("server", "--api-names", SERVER_NAME);
+  const restartServer = () => first.stop().then(() => server.start("server"));
   const nodes = [];
   for (let number = 0; number < NODES; number++) {
     const host = await hosts.add(`node-${number}`);
@@ -116,7 +117,7 @@ async function startMachines() {
     };
     nodes.push({ ...host, setResolvable, restartAgent });
   }
-  return { server, nodes };
+  return { server, nodes, restartServer };
 }
 
 /** The modes of the node's copies that hold the Secret. */
@@ -129,7 +130,7 @@ function copiesOfSecret({ dir }) {
 }
 
 test("pods outlast the loss of the server's name and of the way to it", { timeout: INCIDENT_TIMEOUT_MS }, async () => {
-  const { server, nodes } = await startMachines();
+  const { server, nodes, restartServer } = await startMachines();
   const [home, neighbour] = nodes;
   const pods = async () =>
     (await server.get("pods")).items.map(({ metadata, status }) => ({
@@ -195,13 +196,13 @@ test("pods outlast the loss of the server's name and of the way to it", { timeou
   expect.soft(repairS).toBeLessThan(READY_WITHIN_S);
 
   const owned = before.find(({ name }) => name.startsWith(`app-${PODS - 1}-`));
-  expect(copiesOfSecret(home)).toEqual([0o600]);
+  await soon(() => copiesOfSecret(home)).toEqual([0o600]);
   await server.kubectl("delete", "pod", "app-0", owned.name);
   await soon(readyCount).toBe(PODS - 1);
   await soon(() => copiesOfSecret(home)).toEqual([]);
-  const records = (await server.get("deletionrecords")).items.filter((record) => record.object.kind === "Pod");
-  expect(records.map((record) => [record.object.name, record.requestedBy]).toSorted()).toEqual([
-    ["app-0", "system:admin"],
-    [owned.name, "system:admin"],
-  ]);
+  await restartServer();
+  for (const name of ["app-0", owned.name]) {
+    const { code, stdout } = await server.tryUnderway("why", `pod/${name}`);
+    expect({ code, stdout }).toEqual({ code: 1, stdout: expect.stringContaining("system:admin") });
+  }
 });

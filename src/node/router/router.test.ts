@@ -329,3 +329,10 @@ test("a client can be held until its Service has an endpoint", async () => {
     body: "b",
   });
 });
+
+test("so can a passthrough client, whose hello is kept for the endpoint", async () => {
+  const woken = https.createServer(issue(otherCa, "a.apps.test"), echo("woken"));
+  const router = await testRouter({ hold: () => router.service("web", woken) });
+  router.route("a", { tls: { termination: "passthrough" } });
+  expect(await router.seen("https://a.apps.test/", { ca: otherCa.cert })).toMatchObject({ name: "woken" });
+});

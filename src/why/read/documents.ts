@@ -17,7 +17,7 @@ export type Part =
 
 type Parsed = { readonly value: unknown; readonly problem?: string };
 
-const UNINDENTED_LINE = /^[^ \n][^\n]{0,999}/gm;
+const UNINDENTED_LINE = /^[^ \t\n][^\n]{0,999}/gm;
 const YAML_KEY = /^(?!error:)"?([a-z][\w.-]*)"?:(?: |$)/;
 const JSON_START = /^(?:\{|\[\s*(?:[{\]]|$))/;
 const COMMENT = /^#(?! ?(?:oc|kubectl) )/;

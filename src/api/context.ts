@@ -21,6 +21,8 @@ export interface ApiSettings {
   readonly profile: Profile;
   /** The `kubernetes` Service has its first address, and cluster DNS its tenth. */
   readonly serviceCidr: string;
+  /** The addresses of all pods. */
+  readonly clusterCidr?: string;
   /** The user ids that projects get, as `first-last/size`. Absent: OpenShift's. */
   readonly uidRange?: string;
   /** A Route that names no host gets one under this domain. */

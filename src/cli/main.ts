@@ -88,6 +88,15 @@ onCluster(
   .option("--tail <lines>", "print only the last lines", wholeNumber(0, 1e9))
   .addOption(new Option("-o, --output <format>", "the form of a line").choices(["text", "json"]).default("text"));
 
+onCluster(
+  program,
+  "restart",
+  "drain and restart the nodes, one at a time",
+  async () => (await import("./restart.ts")).restart,
+)
+  .option("--no-wait", "return at once; the restart goes on")
+  .option("--cancel", "end the restart that is under way");
+
 onCluster(program, "down", "stop the cluster and keep its data", async () => (await import("./down.ts")).down);
 
 onCluster(program, "delete", "stop the cluster and remove all of it", async () => (await import("./delete.ts")).remove);

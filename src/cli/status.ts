@@ -10,11 +10,15 @@ import {
   componentNames,
   publishedUrl,
   readSettings,
+  SERVER,
   serverAddress,
 } from "../cluster/settings.ts";
 import { stateOf } from "../cluster/supervisor.ts";
+import { Alert } from "../model/alerts.ts";
 import { LOOPBACK } from "../model/load-balancer.ts";
 import { print, printTable } from "./output.ts";
+
+const ANSWER_MS = 5000;
 
 export async function status(dir: ClusterDir, { output }: { readonly output: "text" | "json" }): Promise<void> {
   const settings = readSettings(dir);
@@ -40,6 +44,7 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
     without: settings.without,
     egress: hasEgress(dir.id()),
     components,
+    alerts: stateOf(dir, SERVER).state === "running" ? await alertsOf(dir, settings) : undefined,
   };
   if (report.state !== "ready") process.exitCode = 1;
   if (output === "json") return print(JSON.stringify(report, undefined, 2));
@@ -58,6 +63,27 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
     ["COMPONENT", "STATE", "PID", "ADDRESS"],
     ...components.map(({ name, state, pid, address }) => [name, state, String(pid ?? "-"), address]),
   ]);
+  if (!report.alerts?.length) return;
+  print("");
+  printTable([
+    ["ALERT", "SEVERITY", "SINCE", "MESSAGE"],
+    ...report.alerts.map(({ rule, severity, since, message }) => [rule, severity, since, message]),
+  ]);
+}
+
+type ShownAlert = Pick<Alert, "rule" | "severity" | "message"> & { readonly since: string };
+
+/** Undefined if the API does not answer, which is reported as the cluster's problem. */
+async function alertsOf(dir: ClusterDir, settings: ClusterSettings): Promise<ShownAlert[] | undefined> {
+  const client = adminClient(dir, settings);
+  const alerts = await client.list(Alert, { signal: AbortSignal.timeout(ANSWER_MS) }).catch(() => undefined);
+  client.close();
+  return alerts?.items.map(({ rule, severity, message, metadata }) => ({
+    rule,
+    severity,
+    since: metadata.creationTimestamp,
+    message,
+  }));
 }
 
 async function firstProblem(dir: ClusterDir, settings: ClusterSettings): Promise<string | undefined> {

@@ -5,7 +5,7 @@ import { httpTransport } from "../client/http.ts";
 import { startAgent } from "../node/agent.ts";
 import type { NodeSettings } from "../node/settings.ts";
 import { credentialOf } from "./credentials.ts";
-import { type Daemon, runDaemon } from "./daemon.ts";
+import { type Daemon, exitToRestart, runDaemon } from "./daemon.ts";
 import { furnishNode } from "./node-mounts.ts";
 import { nodeSettings } from "./node-settings.ts";
 import { localRouterSettings } from "./router.ts";
@@ -34,5 +34,6 @@ await runDaemon(async (daemon) => {
     log,
     signal,
     hostNetworkNamespace,
+    restart: () => exitToRestart(log),
   });
 });

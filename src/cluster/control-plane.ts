@@ -40,6 +40,7 @@ function apiSettings(daemon: Daemon): ApiSettings {
   return {
     profile: settings.profile,
     serviceCidr: settings.serviceCidr,
+    clusterCidr: settings.clusterCidr,
     appsDomain: settings.appsDomain,
     uidRange: settings.uidRange,
     advertise: { address: serverAddress(settings), port: settings.machine ? settings.apiPort : FABRIC_API_PORT },
@@ -110,6 +111,7 @@ export async function startControlPlane(daemon: Daemon, placement: Placement): P
     controlPlaneNode: settings.nodes[0]?.name,
     fencers: fencersOf(dir, settings.fenceCommand),
     without: settings.without,
+    ownCertificates: () => daemon.credentials.issued,
     storageDrivers: controllerDrivers({
       dir: dir.storage,
       address: serverAddress(settings),

@@ -1,6 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { type Clock, systemClock } from "../model/clock.ts";
 import { type Log, messageOf } from "../model/log.ts";
+import { EXIT_TO_RESTART } from "../model/restart.ts";
 import { type Credentials, readCredentials } from "./credentials.ts";
 import { ClusterDir } from "./directory.ts";
 import { fileLog } from "./log.ts";
@@ -47,6 +48,11 @@ export function guardProcess(log: Log): AbortSignal {
     process.exit(0);
   });
   return stopping.signal;
+}
+
+export function exitToRestart(log: Log): never {
+  log.info("stopping for a rolling restart");
+  process.exit(EXIT_TO_RESTART);
 }
 
 function crash(log: Log, error: unknown): never {

@@ -1,6 +1,7 @@
 import { addressIn, parseCidr } from "../model/ip.ts";
 import type { NodeSettings } from "../node/settings.ts";
 import type { ClusterDir } from "./directory.ts";
+import { LogReader } from "./log-reader.ts";
 import type { ClusterFacts } from "./machine/membership.ts";
 import { AGENT_PORT, type LocalNode } from "./settings.ts";
 
@@ -26,6 +27,7 @@ export function nodeSettings(
     clusterDomain,
     cgroup: `${dir.cgroupName()}/${component}`,
     maxPods: MAX_PODS,
+    readLog: () => new LogReader(dir.log(component)).newLines(),
     credentials,
   };
 }

@@ -8,6 +8,7 @@ import { fileURLToPath } from "node:url";
 import type { Cgroup } from "../linux/cgroups.ts";
 import { hasCode } from "../linux/libc.ts";
 import { inNamespace } from "../linux/namespaces.ts";
+import { EXIT_TO_RESTART } from "../model/restart.ts";
 import { type ClusterDir, SETTINGS_FILE } from "./directory.ts";
 import { readIfPresent, readRecord, writeRecord } from "./files.ts";
 import { searchPath } from "./programs.ts";
@@ -39,6 +40,7 @@ while [ -e ${SETTINGS_FILE} ]; do
   status=$?
   rm -f "run/$name.ready"
   echo $status >"run/$name.exit"
+  [ $status != ${EXIT_TO_RESTART} ] || continue
   read -r now rest </proc/uptime
   [ $((\${now%.*} - \${began%.*})) -lt 10 ] || pause=
   case $pause in "") pause=0 ;; 0) pause=0.2 ;; 0.2) pause=1 ;; *) pause=5 ;; esac

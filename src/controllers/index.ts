@@ -1,6 +1,7 @@
 import { type LoopEnvironment, runController } from "../reconcile/loop.ts";
 import type { ControllerDriver } from "../storage/driver.ts";
 import type { Drivers } from "../storage/drivers.ts";
+import type { OwnCertificates } from "./alerts/certificates.ts";
 import { autoscalerController } from "./autoscaler/controller.ts";
 import { certificateCleaner, certificateSigner } from "./certificates/controller.ts";
 import { cronJobController } from "./cron-job/controller.ts";
@@ -52,6 +53,7 @@ export interface ControllerSettings {
   /** The node that shares its machine with the server, if any. */
   readonly controlPlaneNode?: string;
   readonly fencers?: Fencers;
+  readonly ownCertificates?: OwnCertificates;
   readonly without?: readonly ReplaceablePart[];
 }
 

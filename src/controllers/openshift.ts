@@ -4,6 +4,7 @@ import { type LoopEnvironment, runController } from "../reconcile/loop.ts";
 import { buildConfigController } from "./build-config/controller.ts";
 import { buildController } from "./build/controller.ts";
 import { idlingController } from "./idling/controller.ts";
+import { startClusterControllers } from "./cluster-version/start.ts";
 import { imageImportController } from "./image-import/controller.ts";
 import { imageTriggerController } from "./image-triggers/controller.ts";
 import type { ControllerSettings } from "./index.ts";
@@ -24,4 +25,5 @@ export function startOpenShiftControllers(environment: LoopEnvironment, settings
   runController(imageImportController(environment.clock), environment);
   for (const workload of [Deployment, StatefulSet, DaemonSet, CronJob])
     runController(imageTriggerController(workload), environment);
+  startClusterControllers(environment, settings);
 }

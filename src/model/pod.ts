@@ -5,6 +5,9 @@ import { addQuantities, compareQuantities } from "./quantity.ts";
 
 export type ResourceList = Readonly<Record<string, string>>;
 
+/** The condition, and the Event, by which a node says that it gave up waiting for an unmount. */
+export const UNMOUNT_FORCED = "UnmountForced";
+
 export function isPodReady(pod: Pod): boolean {
   return isConditionTrue(pod.status?.conditions, "Ready");
 }

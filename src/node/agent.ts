@@ -9,6 +9,7 @@ import type { Clock } from "../model/clock.ts";
 import { Service } from "../model/generated/core-v1.ts";
 import type { Log } from "../model/log.ts";
 import type { ReadonlyTable } from "../model/table.ts";
+import { runController } from "../reconcile/loop.ts";
 import { startStorage } from "./claims/index.ts";
 import { DiskCopies } from "./copies.ts";
 import { clusterSources } from "./images/sources.ts";
@@ -21,6 +22,7 @@ import { watchPressure } from "./pressure/index.ts";
 import { keepLease, RENEW_EVERY_MS } from "./registration/lease.ts";
 import { describeMachine } from "./registration/machine.ts";
 import { followOwnNode, keepNodeStatus, registerNode } from "./registration/node.ts";
+import { restartHeeder } from "./registration/restart.ts";
 import { openRuntime } from "./runtime/runc.ts";
 import type { NodeSettings } from "./settings.ts";
 import { serveStreams } from "./streams/server.ts";
@@ -44,6 +46,8 @@ export interface AgentOptions {
   readonly hostNetworkNamespace?: string;
   /** Holds, under the node's name, what has replaced the credentials in the settings. */
   readonly renewedCredentials?: ReadonlyTable<NodeSettings["credentials"]>;
+  /** Ends the process, for a rolling restart. Absent: nothing would start it again. */
+  readonly restart?: () => never;
   /** For the Node, if the agent has to create it. */
   readonly annotations?: Readonly<Record<string, string>>;
 }
@@ -99,6 +103,9 @@ export async function startAgent(options: AgentOptions): Promise<void> {
   const cgroup = openCgroup(settings.cgroup, dir);
   const extraRoutes = {
     "/pods": () => ({ kind: "PodList", apiVersion: "v1", metadata: {}, items: pods.subjects.all() }),
+    "/logs": () => '<pre>\n<a href="journal">journal</a>\n</pre>\n',
+    "/logs/journal": async (query: URLSearchParams) =>
+      (await import("./streams/journal.ts")).journal(settings.readLog?.() ?? [], name, query, clock.nowMs()),
     ...usageRoutes({ settings, cgroup, runtime, volumes, records: pods.records, clock }),
   };
   const workloads = workloadsOf(pods.subjects, runtime);
@@ -126,4 +133,5 @@ export async function startAgent(options: AgentOptions): Promise<void> {
     onReturn,
   });
   keepNodeStatus(description, ownNode.table, environment);
+  runController(restartHeeder(registered, ownNode.table, options.restart), environment);
 }

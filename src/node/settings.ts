@@ -21,6 +21,8 @@ export interface NodeSettings {
   /** The name of the cgroup under which all of the node's pods live. See `linux/cgroups.ts`. */
   readonly cgroup: string;
   readonly maxPods: number;
+  /** The lines of the agent's own log. */
+  readLog?(): string[];
   /** Absent on a node of another control plane. */
   readonly router?: RouterSettings;
   /** The cluster's CA, and the node's certificate and key, as PEM. The certificate serves as client and as server. */

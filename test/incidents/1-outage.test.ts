@@ -55,6 +55,8 @@ test(
       ...new Set((await nodes()).map((node) => conditionOf(node, "Waiting").message.split(",")[0])),
     ];
     await inTime(causes).toEqual(["More than 5 nodes"]);
+    const alerts = async () => (await cluster.get("alerts")).items.map(({ rule }) => rule);
+    await inTime(alerts).toEqual(["NodesSilentTogether"]);
     await sleep(Math.max(0, cutAtMs + OUTAGE_MS - Date.now()));
     await expectUntouched();
 

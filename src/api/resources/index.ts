@@ -1,4 +1,5 @@
 import type { Kind } from "../kind.ts";
+import { alertKind } from "./alert.ts";
 import { customResourceDefinitionKind } from "./apiextensions/definition.ts";
 import { webhookConfigurationKinds } from "./admissionregistration/webhooks.ts";
 import { apiServiceKind } from "./apiregistration/api-service.ts";
@@ -70,6 +71,7 @@ export const builtInKinds: Kind[] = [
   networkPolicyKind,
   podAddressKind,
   ...deletionRecordKinds,
+  alertKind,
   ipAddressKind,
   serviceCidrKind,
   storageClassKind,

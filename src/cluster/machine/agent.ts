@@ -9,6 +9,7 @@ import { Table } from "../../model/table.ts";
 import { expiryMs } from "../../model/x509.ts";
 import { startAgent } from "../../node/agent.ts";
 import type { NodeSettings } from "../../node/settings.ts";
+import { exitToRestart } from "../daemon.ts";
 import type { ClusterDir } from "../directory.ts";
 import { nodeSettings } from "../node-settings.ts";
 import { requirePrerequisites } from "../prerequisites.ts";
@@ -144,6 +145,8 @@ async function runMember(
   await startAgent({
     settings: { ...nodeSettings(dir, AGENT, membership, { name, address, podCidr: first.podCidr }, serving()), router },
     renewedCredentials: credentials,
+    // systemd sets this for the process of a unit, and its children see another pid.
+    restart: process.env.SYSTEMD_EXEC_PID === String(process.pid) ? () => exitToRestart(log) : undefined,
     annotations: { [NODE_IDENTITY]: keyIdOfKey(key), [MACHINE]: machine },
     client,
     heartbeatClient,

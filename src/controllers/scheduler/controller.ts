@@ -1,6 +1,7 @@
 import { findCondition, withCondition } from "../../model/conditions.ts";
 import { Node, PersistentVolumeClaim, Pod, type PodCondition } from "../../model/generated/core-v1.ts";
 import { PodDisruptionBudget } from "../../model/generated/policy-v1.ts";
+import { collisionsAmong, describeCollision, HOSTNAME_LABEL } from "../../model/hostnames.ts";
 import { isBeingDeleted, keyOf, referenceTo } from "../../model/object.ts";
 import { claimsOf, isPodActive } from "../../model/pod.ts";
 import { event, post } from "../../reconcile/actions.ts";
@@ -91,7 +92,9 @@ function bind(pod: Pod, node: Node): Action[] {
 function withoutRoom(pod: Pod, cluster: Cluster, judge: Judge, world: World): Decision<Pod> {
   if (cluster.nodes.length === 0) return unschedulable(pod, world, "no nodes available to schedule pods");
   const misfits = summarize(cluster.nodes.map((node) => judge(node)?.reasons ?? []));
-  const because = (preemption: string): string => `${misfits} no new claims to deallocate, preemption: ${preemption}`;
+  const note = collisionNote(pod, cluster, misfits);
+  const because = (preemption: string): string =>
+    `${misfits} no new claims to deallocate, preemption: ${preemption}${note}`;
   if (pod.spec.preemptionPolicy === "Never") {
     return unschedulable(pod, world, because("not eligible due to preemptionPolicy=Never."));
   }
@@ -114,6 +117,18 @@ function withoutRoom(pod: Pod, cluster: Cluster, judge: Judge, world: World): De
   const { actions = [], status } = unschedulable(pod, world, misfits, preemption.node);
   const wait = waitForVictims(preemption.node, preemption.victims);
   return { actions: [...actions, ...preempt(preemption, pod, world)], status, wait };
+}
+
+/** Upstream's words blame the pod's rules, and point nowhere near nodes that count as one. */
+function collisionNote({ spec }: Pod, cluster: Cluster, misfits: string): string {
+  if (!/anti-affinity|topology spread/.test(misfits)) return "";
+  const rules = [
+    spec,
+    ...(misfits.includes("existing pods") ? cluster.placedWithAffinity().map((it) => it.spec) : []),
+  ].flatMap(({ affinity }) => affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? []);
+  const keys = [...rules, ...(spec.topologySpreadConstraints ?? [])].map(({ topologyKey }) => topologyKey);
+  const [collision] = keys.includes(HOSTNAME_LABEL) ? collisionsAmong(cluster.nodes) : [];
+  return collision ? ` ${describeCollision(collision)}` : "";
 }
 
 function unschedulable(pod: Pod, world: World, message: string, nominated?: Node): Decision<Pod> {

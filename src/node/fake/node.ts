@@ -10,6 +10,7 @@ import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
 import { fenceHeeder } from "../registration/fence.ts";
 import { keepLease } from "../registration/lease.ts";
 import { followOwnNode, keepNodeStatus, type NodeDescription, registerNode } from "../registration/node.ts";
+import { restartHeeder } from "../registration/restart.ts";
 import { fakePodController } from "./pods.ts";
 
 /** Reserved, so no packet that is sent to a fake pod can reach a real host. Each node takes 256 addresses. */
@@ -35,6 +36,10 @@ export async function startFakeNode(number: number, parts: Omit<LoopEnvironment,
   const own = followOwnNode(name, environment).table;
   const pods = new Informer(Pod, environment, { fieldSelector: `spec.nodeName=${name}` }).table;
   keepNodeStatus(description, own, environment);
+  runController(
+    restartHeeder(registered, own, () => {}),
+    environment,
+  );
   runController(
     fenceHeeder(own, (world) => world.search(pods, everyPod, "")),
     environment,

@@ -3,7 +3,7 @@ import { findCondition } from "../../model/conditions.ts";
 import { Pod } from "../../model/generated/core-v1.ts";
 import { equal } from "../../model/json.ts";
 import { isBeingDeleted, keyOf } from "../../model/object.ts";
-import { isPodFinished } from "../../model/pod.ts";
+import { isPodFinished, UNMOUNT_FORCED } from "../../model/pod.ts";
 import { remove, step } from "../../reconcile/actions.ts";
 import type { Action, Decision, Notice } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
@@ -12,7 +12,7 @@ import { type Facts, type PodRecord, type Step, tasksByPod } from "./facts.ts";
 import { Plan } from "./plan.ts";
 import { planResize } from "./resize.ts";
 import { planRunning } from "./running.ts";
-import { statusOf, UNMOUNT_FORCED } from "./status.ts";
+import { statusOf } from "./status.ts";
 import { hasRunItsCourse, observe, type PodView } from "./view.ts";
 
 /** Most pods are running sooner than this, and so cost the API one status write where upstream makes three. */

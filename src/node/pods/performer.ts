@@ -5,7 +5,7 @@ import { type Container, Node, type Pod } from "../../model/generated/core-v1.ts
 import { isBeingDeleted, keyOf } from "../../model/object.ts";
 import { type Log, messageOf } from "../../model/log.ts";
 import { hostPortsOf } from "../../model/placement.ts";
-import { claimsOf } from "../../model/pod.ts";
+import { claimsOf, UNMOUNT_FORCED } from "../../model/pod.ts";
 import type { Notice } from "../../reconcile/controller.ts";
 import { EventRecorder } from "../../reconcile/events.ts";
 import type { NodeStorage } from "../claims/index.ts";
@@ -24,7 +24,6 @@ import { Minder } from "./minder.ts";
 import { Puller } from "./puller.ts";
 import type { Roster } from "./roster.ts";
 import { fieldPathOf } from "./running.ts";
-import { UNMOUNT_FORCED } from "./status.ts";
 import { Tasks } from "./tasks.ts";
 
 /** The name under which tools look for a node's Events. */

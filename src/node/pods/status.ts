@@ -2,7 +2,7 @@
 import { timestamp } from "../../model/clock.ts";
 import { findCondition, withCondition, withoutCondition } from "../../model/conditions.ts";
 import type { ContainerState, ContainerStatus, Pod, PodCondition, PodStatus } from "../../model/generated/core-v1.ts";
-import { isPodFinished, qosClassOf } from "../../model/pod.ts";
+import { isPodFinished, qosClassOf, UNMOUNT_FORCED } from "../../model/pod.ts";
 import type { Run } from "../runtime/runtime.ts";
 import type { Verdict } from "./facts.ts";
 import { isOutOfSize } from "./resize.ts";
@@ -103,8 +103,6 @@ function stateOf(run: Run): ContainerState {
 
 /** A condition that holds has no reason. */
 type Objection = Partial<Verdict> | undefined;
-
-export const UNMOUNT_FORCED = "UnmountForced";
 
 function conditionsOf(view: PodView, phase: PodStatus["phase"], { pendingResize }: Findings): PodCondition[] {
   const { pod, containers, awaitedInit, sandbox, nowMs } = view;

@@ -3,6 +3,7 @@ import { Informer } from "../../client/informer.ts";
 import { backOffMs, sleep, timestamp } from "../../model/clock.ts";
 import { findCondition, withCondition } from "../../model/conditions.ts";
 import { type ContainerImage, Node, type NodeCondition, type NodeStatus } from "../../model/generated/core-v1.ts";
+import { HOSTNAME_LABEL } from "../../model/hostnames.ts";
 import { messageOf } from "../../model/log.ts";
 import { hasLabels, type Labels } from "../../model/selectors.ts";
 import { isStatus } from "../../model/status.ts";
@@ -117,7 +118,7 @@ export function keepNodeStatus(
         // An administrator may have given it another host name.
         const missing = {
           ...labels,
-          ...(node.metadata.labels?.[HOSTNAME] && { [HOSTNAME]: node.metadata.labels[HOSTNAME] }),
+          ...(node.metadata.labels?.[HOSTNAME_LABEL] && { [HOSTNAME_LABEL]: node.metadata.labels[HOSTNAME_LABEL] }),
         };
         if (!hasLabels(missing, node.metadata.labels))
           return { actions: [patch(Node, node, { metadata: { labels: missing } })] };
@@ -134,14 +135,12 @@ export function keepNodeStatus(
   );
 }
 
-const HOSTNAME = "kubernetes.io/hostname";
-
 /** The host name label is the node's name, whatever the machine calls itself. */
 function labelsOf({ settings, machine, labels }: NodeDescription): Labels {
   const { operatingSystem: os, architecture: arch } = machine.info;
   return {
     ...labels,
-    [HOSTNAME]: settings.name,
+    [HOSTNAME_LABEL]: settings.name,
     "kubernetes.io/os": os,
     "kubernetes.io/arch": arch,
     "beta.kubernetes.io/os": os,

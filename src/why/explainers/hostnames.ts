@@ -1,17 +1,14 @@
 // Nodes that share a hostname label count as one place to the scheduler.
 import { DaemonSet } from "../../model/generated/apps-v1.ts";
 import { Node } from "../../model/generated/core-v1.ts";
+import { byHostname, HOSTNAME_LABEL } from "../../model/hostnames.ts";
 import { referenceTo } from "../../model/object.ts";
 import { shell } from "../../model/shell.ts";
-import type { Index } from "../../model/table.ts";
 import { citeField, citeJournal } from "../evidence.ts";
 import type { Cause, Fix, Inquiry, Trouble } from "../trouble.ts";
 import { count, target, WILL_NOT_HELP } from "../wording.ts";
 
-const HOSTNAME = "kubernetes.io/hostname";
 const HOSTNAME_FILE = "/etc/hostname";
-
-const byHostname: Index<Node> = ({ metadata }) => [metadata.labels?.[HOSTNAME] ?? []].flat();
 
 export function explainSharedHostname(node: Node, { snapshot }: Inquiry): Trouble | undefined {
   const [label = ""] = byHostname(node);
@@ -21,7 +18,7 @@ export function explainSharedHostname(node: Node, { snapshot }: Inquiry): Troubl
   const { name } = first.metadata;
   const relabel: Fix = {
     summary: "Give each of those nodes its own label again",
-    command: shell`kubectl label node ${name} --overwrite ${HOSTNAME}=${name}`,
+    command: shell`kubectl label node ${name} --overwrite ${HOSTNAME_LABEL}=${name}`,
     risk: "low",
     caution: "a kubelet undoes it at its next start, unless the host has its name back",
   };
@@ -30,7 +27,7 @@ export function explainSharedHostname(node: Node, { snapshot }: Inquiry): Troubl
     about: referenceTo(first),
     reason: "HostnameLabelShared",
     says: `is one of ${count(twins.length, "node")} with the hostname label ${label}, which therefore count as one place`,
-    evidence: [citeField(first, `metadata.labels[${HOSTNAME}]`, label), ...(logged ? [citeJournal(logged)] : [])],
+    evidence: [citeField(first, `metadata.labels[${HOSTNAME_LABEL}]`, label), ...(logged ? [citeJournal(logged)] : [])],
     fixes: [relabel],
   };
   const because = snapshot.list(DaemonSet).flatMap(untypedMountOf);

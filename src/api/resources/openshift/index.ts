@@ -3,7 +3,9 @@ import { buildConfigKind } from "./build/build-config.ts";
 import { buildKind } from "./build/build.ts";
 import { reviewKinds } from "./authorization/reviews.ts";
 import { policyViews } from "./authorization/views.ts";
+import { clusterConfigKinds } from "./config/cluster.ts";
 import { mirrorKinds } from "./config/mirrors.ts";
+import { versionKinds } from "./config/version.ts";
 import { imageKinds } from "./image/index.ts";
 import { oauthKinds } from "./oauth/index.ts";
 import { userKinds } from "./user/index.ts";
@@ -31,4 +33,6 @@ export const openShiftKinds: Kind[] = [
   ...userKinds,
   routeKind,
   ...mirrorKinds,
+  ...clusterConfigKinds,
+  ...versionKinds,
 ];

@@ -77,6 +77,7 @@ export function clusterReaderRules(): PolicyRule[] {
     allow(READ, "coordination.k8s.io events.k8s.io flowcontrol.apiserver.k8s.io networking.k8s.io node.k8s.io", "*"),
     allow(READ, `config.openshift.io ${RBAC} resource.k8s.io scheduling.k8s.io storage.k8s.io`, "*"),
     allow(READ, AUTHORIZATION, "clusterrolebindings clusterroles rolebindings roles"),
+    allow(READ, "underway.dev", "alerts"),
     allow(READ, IMAGE, "images imagesignatures"),
     allow(READ, PROJECT, "projectrequests projects"),
     allow(READ, SECURITY, "securitycontextconstraints"),

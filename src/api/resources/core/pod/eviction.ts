@@ -2,12 +2,11 @@
 import { timestamp } from "../../../../model/clock.ts";
 import { withCondition } from "../../../../model/conditions.ts";
 import type { DeletionCause } from "../../../../model/deletion.ts";
+import { budgetsOver, drawsOn } from "../../../../model/disruption-budgets.ts";
 import { Node, Pod } from "../../../../model/generated/core-v1.ts";
 import type { DeleteOptions } from "../../../../model/generated/meta-v1.ts";
 import { PodDisruptionBudget, type Eviction } from "../../../../model/generated/policy-v1.ts";
 import { isBeingDeleted, referenceTo } from "../../../../model/object.ts";
-import { isPodActive, isPodReady } from "../../../../model/pod.ts";
-import { matchesSelector } from "../../../../model/selectors.ts";
 import { badRequest, conflict, forbidden, statusError, StatusError } from "../../../../model/status.ts";
 import { byNamespace } from "../../../../model/table.ts";
 import type { ApiContext } from "../../../context.ts";
@@ -21,19 +20,13 @@ const MAX_DISRUPTED_PODS = 2000;
 
 /** The budget that evicting the pod draws on, if any. */
 function budgetToCharge(pod: Pod, context: ApiContext): PodDisruptionBudget | undefined {
-  if (!isPodActive(pod) || pod.status?.phase === "Pending") return undefined;
-  const [budget, another] = context
-    .table(PodDisruptionBudget)
-    .lookup(byNamespace, pod.metadata.namespace ?? "")
-    .filter(({ spec }) => matchesSelector(spec.selector, pod.metadata.labels));
+  const nearby = context.table(PodDisruptionBudget).lookup(byNamespace, pod.metadata.namespace ?? "");
+  const [budget, another] = budgetsOver(pod, nearby);
   if (another) {
     const message = "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
     throw new StatusError({ code: 500, message });
   }
-  if (!budget || isPodReady(pod)) return budget;
-  const { currentHealthy = 0, desiredHealthy = 0 } = budget.status ?? {};
-  const isMet = desiredHealthy > 0 && currentHealthy >= desiredHealthy;
-  return isMet || budget.spec.unhealthyPodEvictionPolicy === "AlwaysAllow" ? undefined : budget;
+  return budget && drawsOn(pod, budget) ? budget : undefined;
 }
 
 function refusal({ metadata }: PodDisruptionBudget, cause: string, retryAfterSeconds?: number): StatusError {

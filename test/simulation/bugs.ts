@@ -14,7 +14,7 @@ export const BUGS = {
     file: "controllers/volumes/attachments.ts",
     right: "isInUseOn(node, uniqueNameOf(volume))",
     wrong: "false",
-    seed: 3,
+    seed: 19,
     caught: /^promise 4: volume .* is written from both|^teardown: /,
   },
   "keep-watches": {

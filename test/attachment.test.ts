@@ -220,6 +220,23 @@ test("an attachment that is deleted while a pod needs it can still be mounted, a
   expect(calls).toEqual(["stage a", "unstage a", "unpublish a"]);
 });
 
+test("a pod's replacement does not join a volume that hangs, so the pod can be cut off from it", async () => {
+  const { agents, place, mount, old } = await setUp();
+  const { stager, stopped } = agents.a;
+  const { path } = stager.staged.all()[0].staging;
+  const device = openSync("/dev/fuse", "r+");
+  await mountFileSystem("frozen", path, { type: "fuse", data: `fd=${device},rootmode=40000,user_id=0,group_id=0` });
+  const replacing = mount(await place("replacement", "a"));
+  try {
+    expect(await stager.cutOff(old.metadata.uid, stopped.signal)).toHaveLength(1);
+  } finally {
+    closeSync(device);
+    await unmount(path, { lazy: true });
+  }
+  await replacing;
+  expect(stager.staged.all()[0].users).toHaveLength(2);
+});
+
 test("pods that cannot be killed are cut off from their volume only if it hangs, and has no other pod", async () => {
   const { calls, agents, place, mount, old } = await setUp();
   const { stager, stopped, volumesInUse } = agents.a;

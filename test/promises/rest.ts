@@ -1,6 +1,6 @@
 // Once faults have stopped, everything reaches its spec or names a blocker that truly exists, and nothing is left over.
 import { HAS_ARRIVED, waitsOf } from "./explained.ts";
-import { find, isFinished, isLeaving, isReady, nameOf, ownerOf, type View } from "./view.ts";
+import { claimsOf, find, isFinished, isLeaving, isReady, nameOf, ownerOf, type View } from "./view.ts";
 
 export interface RestView extends View {
   /** What nodes and storage servers hold. Each is for one pod, by its UID, or for one volume, by its handle. */
@@ -11,7 +11,6 @@ export interface RestView extends View {
   hasImage(name: string): boolean;
 }
 
-const claimsOf = (pod) => (pod.spec.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? []);
 const livePods = (view: View) => view.list("pods").filter((pod) => !isFinished(pod));
 const uses = (pod, { namespace, name }) => pod.metadata.namespace === namespace && claimsOf(pod).includes(name);
 const usersOf = (view: View, claim) => livePods(view).filter((pod) => uses(pod, claim));

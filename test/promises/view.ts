@@ -39,6 +39,8 @@ export const isFinished = (pod) => ["Succeeded", "Failed"].includes(pod.status?.
 export const conditionsOf = (object) => object.status?.conditions ?? [];
 export const isReady = (object) =>
   conditionsOf(object).some(({ type, status }) => type === "Ready" && status === "True");
+export const claimsOf = (pod) =>
+  (pod.spec.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? []);
 export const ownerOf = ({ metadata }) => metadata.ownerReferences?.find(({ controller }) => controller);
 
 export function find(view: View, collection: string, name: string, namespace: string | undefined = undefined) {

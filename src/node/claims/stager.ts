@@ -7,6 +7,7 @@ import { mkdirSync, readdirSync, realpathSync, rmSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Informer } from "../../client/informer.ts";
+import { hasCode } from "../../linux/libc.ts";
 import { mountsUnder } from "../../linux/mount.ts";
 import { backOffMs, sleep } from "../../model/clock.ts";
 import { Node, PersistentVolumeClaim } from "../../model/generated/core-v1.ts";
@@ -22,7 +23,7 @@ import type { Drivers } from "../../storage/drivers.ts";
 import { Turns, withDeadline } from "../../storage/turns.ts";
 import { readRecord, writeRecord } from "../runtime/records.ts";
 import type { Staged, StageRequest, Stager } from "./claims.ts";
-import { hangs } from "./touch.ts";
+import { hangs, probe } from "./touch.ts";
 
 const REPORT_TIMEOUT_MS = 10_000;
 const UNMOUNT_TIMEOUT_MS = 60_000;
@@ -56,6 +57,7 @@ export class DriverStager implements Stager {
 
   async acquire(podUid: string, request: StageRequest, signal: AbortSignal): Promise<string> {
     const { volumeName, uniqueName, driver, volume } = request;
+    await this.#untilJoinable(podUid, uniqueName, signal);
     const others = this.staged.get(uniqueName)?.users.filter((uid) => uid !== podUid) ?? [];
     if (request.isSolePod && others.length > 0)
       throw new Error(`another pod uses the ReadWriteOncePod volume ${volumeName}`);
@@ -74,6 +76,18 @@ export class DriverStager implements Stager {
       const files = await node.stage(staging, signal);
       await this.#expand(node, staging, request, signal);
       return files;
+    });
+  }
+
+  /** A new user of a volume that hangs could do nothing with it, and would keep it from being cut off from the old ones. */
+  async #untilJoinable(podUid: string, uniqueName: string, signal: AbortSignal): Promise<void> {
+    const { staging, driver, users = [] } = this.staged.get(uniqueName) ?? {};
+    if (!staging || users.length === 0 || users.includes(podUid)) return;
+    if (this.#drivers.named(driver)?.capabilities.boundToNode) return;
+    await probe(staging.path, signal).catch((error: unknown) => {
+      // An error is an answer too: staging mends a mount that is broken.
+      if (signal.aborted || hasCode(error, "ETIMEDOUT"))
+        throw new Error("its mount on this node does not answer", { cause: error });
     });
   }
 

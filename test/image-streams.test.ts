@@ -337,7 +337,8 @@ async function pulledDigest(repository, tag) {
 
 test("a default stream is imported when a trigger, a pull or oc new-app first uses it", async () => {
   const { oc } = await project("newcomer");
-  const shared = async () => (await client.list(ImageStream, { namespace: "openshift" })).items;
+  const importable = { namespace: "openshift", fieldSelector: "metadata.name!=must-gather" };
+  const shared = async () => (await client.list(ImageStream, importable)).items;
   expect(await oc("get is -n openshift")).toMatch(/^nodejs +\S+\/openshift\/nodejs/m);
   expect((await shared()).flatMap(({ status }) => status.tags ?? [])).toEqual([]);
 
@@ -388,7 +389,7 @@ test("a default stream that was changed or deleted stays so", async () => {
   const before = (await client.list(ImageStream, { namespace: "openshift" })).items.map(({ spec }) => spec);
   await giveDefaultStreams(server.api.context);
   expect((await client.list(ImageStream, { namespace: "openshift" })).items.map(({ spec }) => spec)).toEqual(before);
-  expect(before).toHaveLength(14);
+  expect(before).toHaveLength(15);
   expect(JSON.stringify(before)).not.toContain("7.4-ubi8");
 });
 

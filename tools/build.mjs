@@ -46,8 +46,8 @@ const [{ metafile }, builder] = await Promise.all([
       "fake-nodes": "src/cluster/fake-nodes.ts",
     },
   }),
-  // One file, because it is all that the builder image takes from here.
-  build({ ...settings, entryPoints: { builder: "src/builder/main.ts" } }),
+  // One file each, because it is all that their images take from here.
+  build({ ...settings, entryPoints: { builder: "src/builder/main.ts", "must-gather": "src/cli/must-gather.ts" } }),
 ]);
 const outputs = { ...metafile.outputs, ...builder.metafile.outputs };
 

@@ -183,7 +183,14 @@ withAccessOptions(program.command("why"))
       .conflicts(["kubeconfig", "context", "dir"]),
   )
   .addOption(new Option("-o, --output <format>", "the form of the answer").choices(["text", "json"]).default("text"))
+  .option("--html <file>", "also write the answer as one self-contained page")
   .action(async (words, options) => (await import("./why.ts")).why(words, options));
+
+withAccessOptions(program.command("gather"))
+  .description("save any cluster's objects and logs as a must-gather, without Secret values")
+  .argument("[folder]", "a new or empty one (default: must-gather.local.TIME)")
+  .option("-n, --namespace <name>", "only this namespace, and what is outside any")
+  .action(async (folder, options) => (await import("./gather.ts")).gather(folder, options));
 
 // A reader that has seen enough, such as `head`, is no failure, and must not cut a start or a stop short.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});

@@ -1,5 +1,7 @@
+import { writeFile } from "node:fs/promises";
 import { messageOf } from "../model/log.ts";
 import type { Capture } from "../why/capture.ts";
+import { questionForDump } from "../why/question.ts";
 import { answer, EXIT_CODES, type Question, type Report } from "../why/report.ts";
 import { type Paint, printable, renderText } from "../why/text.ts";
 import { accessOf, type AccessOptions } from "./access.ts";
@@ -12,6 +14,7 @@ interface Options extends AccessOptions {
   readonly namespace?: string;
   readonly allNamespaces?: boolean;
   readonly from?: string[];
+  readonly html?: string;
   readonly output: "text" | "json";
 }
 
@@ -20,6 +23,7 @@ export async function why(words: string[], options: Options): Promise<void> {
     const { capture, question } = await read(words, options);
     const report = answer(capture, question);
     process.stdout.write(options.output === "json" ? asJson(report) : renderText(report, paintForTerminal()));
+    if (options.html !== undefined) await writeFile(options.html, (await import("../why/html.ts")).renderHtml(report));
     process.exitCode = EXIT_CODES[report.verdict];
   } catch (error) {
     say(`underway: ${printable(messageOf(error))}`);
@@ -29,8 +33,9 @@ export async function why(words: string[], options: Options): Promise<void> {
 
 async function read(words: string[], options: Options): Promise<{ capture: Capture; question: Question }> {
   const asking = { ...options, words };
-  if (options.from) throw new Error("This version cannot read dumps.");
-  return (await import("../why/read/live.ts")).readLive(accessOf(options), asking);
+  if (!options.from) return (await import("../why/read/live.ts")).readLive(accessOf(options), asking);
+  const capture = await (await import("../why/read/dump.ts")).readDump(options.from);
+  return { capture, question: questionForDump(asking, capture) };
 }
 
 /** JSON.stringify escapes only the first 32 control codes. */

@@ -11,7 +11,7 @@ export type Style = "bold" | "dim" | "red" | "yellow" | "green";
 /** Adds colour to text that `printable` has passed. */
 export type Paint = (style: Style, text: string) => string;
 
-const HEADINGS = { stuck: "STUCK", deleted: "DELETED", unknown: "CANNOT TELL", settling: "ON ITS WAY" } as const;
+export const HEADINGS = { stuck: "STUCK", deleted: "DELETED", unknown: "CANNOT TELL", settling: "ON ITS WAY" } as const;
 const COLOURS = { stuck: "red", deleted: "red", unknown: "yellow", settling: "green" } as const;
 const WAITING = { yes: "Waiting will help.", no: "Waiting will not help.", perhaps: "Waiting may help." } as const;
 const LONGEST_QUOTE = 400;
@@ -32,7 +32,7 @@ export function renderText(report: Report, paint: Paint = (_style, text) => text
   return `${blocks.map((lines) => lines.join("\n")).join("\n\n")}\n`;
 }
 
-function conclusion({ question, findings, examined, verdict }: Report): string {
+export function conclusion({ question, findings, examined, verdict }: Report): string {
   if (findings.length > 0) return `${count(findings.length, "finding")}, worst first.`;
   if (verdict === "unknown") return "Cannot tell.";
   if (question.object) return `Nothing is wrong with ${labelOf(question.object)}.`;
@@ -57,7 +57,7 @@ function findingLines(finding: ReportedFinding, nowMs: number, show: Paint): str
 
 function linkLines(link: ReportedLink, before: ReportedLink | undefined, nowMs: number, show: Paint): string[] {
   const isSame = before !== undefined && labelOf(before.object) === labelOf(link.object);
-  const age = link.since && ` (for ${shortDuration(Math.max(0, nowMs - Date.parse(link.since)))})`;
+  const age = ageOf(link, nowMs);
   const subject = isSame ? "it" : show("bold", nameOf(link.object, before?.object));
   return [
     `  ${before ? "because " : ""}${subject} ${printable(link.says)}${age ? show("dim", age) : ""}`,
@@ -65,12 +65,16 @@ function linkLines(link: ReportedLink, before: ReportedLink | undefined, nowMs: 
   ];
 }
 
+export function ageOf({ since }: ReportedLink, nowMs: number): string | undefined {
+  return since && ` (for ${shortDuration(Math.max(0, nowMs - Date.parse(since)))})`;
+}
+
 /** A namespace is given once, and again only when it changes. */
 function nameOf(object: Reference, near: Reference | undefined): string {
   return labelOf(near && near.namespace === object.namespace ? { ...object, namespace: undefined } : object);
 }
 
-function evidenceLines(evidence: Evidence, subject: Reference): string[] {
+export function evidenceLines(evidence: Evidence, subject: Reference): string[] {
   const quote = (text: string): string => (text.length > LONGEST_QUOTE ? `${text.slice(0, LONGEST_QUOTE)}...` : text);
   if (evidence.type === "log") return [`${evidence.source}:`, ...evidence.lines.map((line) => `| ${quote(line)}`)];
   if (evidence.type === "absence") return [`${nameOf(evidence.object, subject)} is not in the list of its kind`];
@@ -80,7 +84,7 @@ function evidenceLines(evidence: Evidence, subject: Reference): string[] {
   return [`${where}event ${evidence.reason} at ${evidence.at}${times}: ${quote(evidence.message)}`];
 }
 
-function tally(objects: readonly Reference[]): string {
+export function tally(objects: readonly Reference[]): string {
   if (objects.length <= 3) return someOf(objects.map(labelOf));
   const amounts = new Map<string, number>();
   for (const { kind } of objects) amounts.set(kind, (amounts.get(kind) ?? 0) + 1);
@@ -88,7 +92,7 @@ function tally(objects: readonly Reference[]): string {
   return someOf(kinds, 5);
 }
 
-function waitingText({ helps, note }: Waiting): string {
+export function waitingText({ helps, note }: Waiting): string {
   return note ? `${WAITING[helps]} ${note}` : WAITING[helps];
 }
 

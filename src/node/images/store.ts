@@ -1,9 +1,10 @@
 import { watch } from "node:fs";
 import { BUILDER_IMAGE } from "../../model/builds.ts";
+import { GATHER_IMAGE } from "../../model/must-gather.ts";
 import type { Clock } from "../../model/clock.ts";
 import type { Dial } from "../../model/dial.ts";
 import { type Log, messageOf } from "../../model/log.ts";
-import type { AssembledImage } from "./builder.ts";
+import type { AssembledImage } from "./assembled.ts";
 import { collectImages, holdImage, removeAbandoned } from "./collect.ts";
 import type { Image, Images } from "./images.ts";
 import { Layout } from "./layout.ts";
@@ -34,8 +35,8 @@ export function openImages(options: ImageStoreOptions): Images {
   const listeners = new Set<() => void>();
   const downloads = new Map<string, Promise<void>>();
   const held = new Set<string>();
-  let builder: AssembledImage | undefined;
-  let assembling: Promise<AssembledImage> | undefined;
+  const assembled = new Map<string, AssembledImage>();
+  const assembling = new Map<string, Promise<AssembledImage>>();
   /** What has been read since the index last changed. */
   let known: { images?: readonly Image[]; byName: Map<string, Image> } = { byName: new Map() };
   const changed = (): void => {
@@ -47,7 +48,8 @@ export function openImages(options: ImageStoreOptions): Images {
   const list = (): readonly Image[] => (known.images ??= layout.imagesOf(layout.readRecords()));
 
   function find(text: string): Image | undefined {
-    if (text === BUILDER_IMAGE) return builder?.isCurrent() ? builder.image : undefined;
+    const own = assembled.get(text);
+    if (text === BUILDER_IMAGE || text === GATHER_IMAGE) return own?.isCurrent() ? own.image : undefined;
     const name = fullName(parseReference(text));
     const image = known.byName.get(name) ?? read(name);
     if (!image) return undefined;
@@ -69,12 +71,13 @@ export function openImages(options: ImageStoreOptions): Images {
     find,
     list,
     async pull(name, { pullSecrets, signal: cancelled }) {
-      if (name === BUILDER_IMAGE) {
-        assembling ??= import("./builder.ts")
-          .then(({ assembleBuilder }) => assembleBuilder())
-          .finally(() => (assembling = undefined));
-        builder = await assembling;
-        return builder.image;
+      if (name === BUILDER_IMAGE || name === GATHER_IMAGE) {
+        const { assemble } = await import("./assembled.ts");
+        const making = assembling.get(name) ?? assemble(name).finally(() => assembling.delete(name));
+        assembling.set(name, making);
+        const own = await making;
+        assembled.set(name, own);
+        return own.image;
       }
       const reference = parseReference(name);
       const { pullImage } = await import("./pull.ts");

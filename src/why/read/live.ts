@@ -7,7 +7,7 @@ import { type Asking, questionOf } from "../question.ts";
 import type { Question } from "../report.ts";
 import { codeOf, type Served, servedKinds } from "./live/api.ts";
 import { readCluster } from "./live/cluster.ts";
-import { readContext } from "./live/kubeconfig.ts";
+import { type Context, readContext } from "./live/kubeconfig.ts";
 import { readOnlyTransport } from "./live/transport.ts";
 
 export interface Access {
@@ -23,7 +23,10 @@ export interface Connection {
 }
 
 export async function withCluster<T>(access: Access, use: (connection: Connection) => Promise<T>): Promise<T> {
-  const context = await readContext(access.kubeconfigs, access.context);
+  return withContext(await readContext(access.kubeconfigs, access.context), use);
+}
+
+export async function withContext<T>(context: Context, use: (connection: Connection) => Promise<T>): Promise<T> {
   const client = new Client(await readOnlyTransport(context));
   try {
     const served = await servedKinds(client).catch((cause: unknown) => {

@@ -30,6 +30,7 @@ const LEFT_OUT = new Set([
   "images.image.openshift.io",
   "imagestreamtags.image.openshift.io",
   "imagetags.image.openshift.io",
+  "controllerconfigs.machineconfiguration.openshift.io",
   "apirequestcounts.apiserver.openshift.io",
 ]);
 const LEFT_OUT_GROUPS =

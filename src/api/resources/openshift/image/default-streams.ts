@@ -1,7 +1,8 @@
-// The image streams that a new cluster has in the project `openshift`. Each names public images that need no login.
+// The image streams that a new cluster has in the project `openshift`. None names an image that needs a login.
 import { Namespace } from "../../../../model/generated/core-v1.ts";
 import { ImageStream, type TagReference } from "../../../../model/generated/openshift-image-v1.ts";
 import { ON_FIRST_USE, SHARED_NAMESPACE } from "../../../../model/image-streams.ts";
+import { GATHER_IMAGE } from "../../../../model/must-gather.ts";
 import type { Draft } from "../../../../model/object.ts";
 import { isStatus } from "../../../../model/status.ts";
 import type { ApiContext } from "../../../context.ts";
@@ -77,18 +78,23 @@ function streamOf(name: string, family: Family): Draft<ImageStream> {
   return { metadata: { namespace: SHARED_NAMESPACE, name, annotations }, spec: { tags: [latest, ...versions] } };
 }
 
+/** Where `oc adm must-gather` looks for its image. A reference is never imported. */
+const MUST_GATHER: Draft<ImageStream> = {
+  metadata: { namespace: SHARED_NAMESPACE, name: "must-gather" },
+  spec: { tags: [{ name: "latest", from: { kind: "DockerImage", name: GATHER_IMAGE }, reference: true }] },
+};
+
 export async function giveDefaultStreams(context: ApiContext): Promise<void> {
   const namespace = context.table(Namespace).get(SHARED_NAMESPACE);
   const given = namespace?.metadata.annotations?.[GIVEN]?.split(",") ?? [];
-  const missing = Object.entries(FAMILIES).filter(([name]) => !given.includes(name));
+  const streams = [...Object.entries(FAMILIES).map(([name, family]) => streamOf(name, family)), MUST_GATHER];
+  const missing = streams.filter(({ metadata }) => !given.includes(metadata.name ?? ""));
   if (!namespace || namespace.metadata.deletionTimestamp || missing.length === 0) return;
-  const results = await Promise.allSettled(
-    missing.map(([name, family]) => context.client.create(ImageStream, streamOf(name, family))),
-  );
+  const results = await Promise.allSettled(missing.map((stream) => context.client.create(ImageStream, stream)));
   const isThere = (result: PromiseSettledResult<unknown> | undefined): boolean =>
     result?.status === "fulfilled" || isStatus(result?.reason, "AlreadyExists");
   // One that a quota or a policy refuses is offered again at the next start.
-  const made = missing.filter((_, position) => isThere(results[position])).map(([name]) => name);
+  const made = missing.filter((_, position) => isThere(results[position])).map(({ metadata }) => metadata.name);
   await context.change(Namespace, namespace.metadata, ({ metadata }) => {
     metadata.annotations = { ...metadata.annotations, [GIVEN]: [...given, ...made].join() };
   });

@@ -1,5 +1,6 @@
-// The image of build pods, put together from the machine's own programs. Its two layers, the tools and Underway's program,
-// are kept for all of the machine's clusters under the hashes of what they are made of. Files are hard links where they can be.
+// The images of build pods and of must-gather, put together from the machine's own programs. The two layers of each, the
+// tools and Underway's program, are kept for all of the machine's clusters under the hashes of what they are made of.
+// Files are hard links where they can be.
 import { createHash } from "node:crypto";
 import { existsSync, realpathSync, statSync } from "node:fs";
 import {
@@ -21,6 +22,7 @@ import { fileURLToPath } from "node:url";
 import { syncTree } from "../../linux/files.ts";
 import { run } from "../../linux/run.ts";
 import { BUILDER_IMAGE, BUILDER_PROGRAMS, lackForBuilds, MACHINE_AUTHORITIES } from "../../model/builds.ts";
+import { GATHER_IMAGE } from "../../model/must-gather.ts";
 import { searchProgram } from "../runtime/tools.ts";
 import type { Image } from "./images.ts";
 
@@ -39,31 +41,56 @@ export interface AssembledImage {
 /** By path in the layer: a file of the machine, a symbolic link, or text. */
 type Contents = Record<string, { from: string } | { to: string } | { text: string }>;
 
-export async function assembleBuilder(): Promise<AssembledImage> {
-  const lacking = BUILDER_PROGRAMS.filter((name) => !searchProgram(name));
-  if (lacking.length > 0) throw new Error(`on this node, ${lackForBuilds(lacking)}`);
-  const found = [...BUILDER_PROGRAMS, "ssh"].flatMap((name) => {
+interface Recipe {
+  /** Its file in dist/, without the ending. */
+  readonly script: string;
+  readonly needs: readonly string[];
+  readonly mayUse: readonly string[];
+  readonly extra: Contents;
+  lack(programs: readonly string[]): string;
+}
+
+const BUILDER: Recipe = { script: "builder", needs: BUILDER_PROGRAMS, mayUse: ["ssh"], extra: {}, lack: lackForBuilds };
+
+/** `oc` runs /usr/bin/gather through /bin/bash, and copies the result out with tar. */
+const GATHER: Recipe = {
+  script: "must-gather",
+  needs: ["bash", "busybox"],
+  mayUse: [],
+  extra: {
+    "/bin/bash": { to: "/underway/bin/bash" },
+    "/usr/bin/gather": { text: "#!/bin/sh\nexec node /underway/must-gather.mjs\n" },
+  },
+  lack: (programs) => `must-gather needs ${programs.join(" and ")}; "underway gather" does not`,
+};
+
+export async function assemble(image: typeof BUILDER_IMAGE | typeof GATHER_IMAGE): Promise<AssembledImage> {
+  const recipe = image === BUILDER_IMAGE ? BUILDER : GATHER;
+  const lacking = recipe.needs.filter((name) => !searchProgram(name));
+  if (lacking.length > 0) throw new Error(`on this node, ${recipe.lack(lacking)}`);
+  const found = [...recipe.needs, ...recipe.mayUse].flatMap((name) => {
     const path = searchProgram(name);
     return path ? [[name, realpathSync(path)] as const] : [];
   });
   const programs = { ...Object.fromEntries(found), node: process.execPath };
-  const script = fileURLToPath(new URL("builder.js", import.meta.url));
+  const script = fileURLToPath(new URL(`${recipe.script}.js`, import.meta.url));
   const watched = [...Object.values(programs), script];
   const stamp = watched.map(stampOf).join();
-  const tools = await toolsOf(programs);
-  const own = { "/underway/builder.mjs": { text: await readFile(script, "utf8") } };
+  const tools = { ...recipe.extra, ...(await toolsOf(programs)) };
+  const entry = `/underway/${recipe.script}.mjs`;
+  const own = { [entry]: { text: await readFile(script, "utf8") } };
   const layerDirs = [await layerOf(tools), await layerOf(own)];
   await removeUnused();
   const id = `sha256:${hashOf(layerDirs)}`;
-  const files = new Set(Object.values(tools).flatMap((entry) => ("from" in entry ? [entry.from] : [])));
+  const files = new Set(Object.values(tools).flatMap((each) => ("from" in each ? [each.from] : [])));
   return {
     image: {
       id,
-      repoDigest: BUILDER_IMAGE.replace(/:.*/, `@${id}`),
-      names: [BUILDER_IMAGE],
+      repoDigest: image.replace(/:.*/, `@${id}`),
+      names: [image],
       sizeBytes: [...files].reduce((sum, file) => sum + statSync(file).size, 0),
       layerDirs,
-      config: { Entrypoint: ["node", "/underway/builder.mjs"], Env: ["PATH=/underway/bin:/bin", "HOME=/root"] },
+      config: { Entrypoint: ["node", entry], Env: ["PATH=/underway/bin:/bin", "HOME=/root"] },
     },
     isCurrent: () => watched.map(stampOf).join() === stamp && layerDirs.every((dir) => existsSync(dir)),
   };
@@ -72,10 +99,11 @@ export async function assembleBuilder(): Promise<AssembledImage> {
 /** Programs and libraries keep their paths, because some find each other by them. */
 async function toolsOf(programs: Readonly<Record<string, string>>): Promise<Contents> {
   const [gitDir, applets] = await Promise.all([
-    run(programs["git"] ?? "", ["--exec-path"]),
+    programs["git"] && run(programs["git"], ["--exec-path"]),
     run(programs["busybox"] ?? "", ["--list"]),
   ]);
-  const executables = [...Object.values(programs), ...GIT_HELPERS.map((name) => join(gitDir.trim(), name))];
+  const helpers = gitDir ? GIT_HELPERS.map((name) => join(gitDir.trim(), name)) : [];
+  const executables = [...Object.values(programs), ...helpers];
   const libraries = await librariesOf(executables);
   // Before version 2.34, the C library loads these when it looks up a name.
   const resolvers = libraries
@@ -130,7 +158,7 @@ async function fill(root: string, contents: Contents): Promise<void> {
     const path = join(root, name);
     await mkdir(dirname(path), { recursive: true });
     if ("to" in entry) await symlink(entry.to, path);
-    else if ("text" in entry) await writeFile(path, entry.text);
+    else if ("text" in entry) await writeFile(path, entry.text, { mode: entry.text.startsWith("#!") ? 0o755 : 0o644 });
     else await link(entry.from, path).catch(() => copyFile(entry.from, path));
   }
 }

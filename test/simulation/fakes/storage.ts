@@ -77,6 +77,8 @@ export class StorageServer {
         return path;
       },
       unstage: async ({ path }, signal) => {
+        // The client of a frozen server is ended first, which frees the processes that wait for it.
+        if (this.freeze.isOn) this.sessions.delete(disk.mounts.get(path)?.session);
         await unmounts.pass(clock, CALL_MS, signal);
         this.sessions.delete(disk.mounts.get(path)?.session);
         disk.unmount(path);

@@ -40,6 +40,7 @@ export class Hearing {
   readonly #counts = new Map<string, Count>();
   /** The overdue and the silent, and for a while those that have returned from a hold. */
   readonly #lapses = new Map<string, Lapse>();
+  readonly #ofDeleted = new Set<Lapse>();
   readonly #environment: LoopEnvironment;
   readonly #nodes: ReadonlyTable<Node>;
   readonly #leases: ReadonlyTable<Lease>;
@@ -50,7 +51,7 @@ export class Hearing {
     this.#nodes = informers.of(Node).table;
     this.#leases = informers.of(Lease).table;
     this.#nodes.subscribe((name, node, old) => {
-      if (!node) this.#forget(name);
+      if (!node) this.#forget(name, isFakeNode(old));
       else if (!old) this.#meet(node);
       else if (readyOf(node)?.lastHeartbeatTime !== readyOf(old)?.lastHeartbeatTime) this.#hear(name);
     });
@@ -92,11 +93,15 @@ export class Hearing {
     else drop();
   }
 
-  #forget(name: string): void {
+  /** Deleting one held node says nothing of the others, so its lapse counts for as long as any node is silent. */
+  #forget(name: string, isFake: boolean): void {
+    const lapse = this.#lapses.get(name);
+    if (lapse && !isFake && this.#silences.get(name)?.sharedCause) this.#ofDeleted.add(lapse);
     this.#counts.get(name)?.cancel();
     this.#counts.delete(name);
     this.#silences.set(name, undefined);
-    if (this.#lapses.delete(name)) this.#reconsider();
+    if (lapse && !this.#ofDeleted.has(lapse)) this.#lapses.delete(name);
+    this.#reconsider();
   }
 
   #begin(name: string, sinceMs: number): void {
@@ -142,7 +147,9 @@ export class Hearing {
 
   /** On a busy server many nodes are overdue and none is silent, and that must cost nothing. */
   #reconsider(): void {
-    if (this.#silences.size > 0) this.#publish();
+    if (this.#silences.size > 0) return this.#publish();
+    for (const lapse of this.#ofDeleted) if (this.#lapses.get(lapse.name) === lapse) this.#lapses.delete(lapse.name);
+    this.#ofDeleted.clear();
   }
 
   /** Fake nodes and real ones are counted apart, so that neither hides or feigns an outage of the other. */

@@ -1,4 +1,4 @@
-import { Event } from "../model/generated/core-v1.ts";
+import { Event, Namespace } from "../model/generated/core-v1.ts";
 import { keyOf, type KubeObject, type ObjectKey, type Reference } from "../model/object.ts";
 import { byControllerUid, byNamespace, type Index, Table } from "../model/table.ts";
 import { worldOf } from "../reconcile/snapshot.ts";
@@ -75,7 +75,11 @@ export class Snapshot {
 
   /** Whether all objects of the kind in this namespace, or with undefined in the cluster, were captured. */
   hasAll(kind: KindName, namespace?: string): boolean {
-    return this.#listed.has(`${kindKey(kind)}/`) || this.#listed.has(`${kindKey(kind)}/${namespace}`);
+    const isListedIn = (where: string): boolean => this.#listed.has(`${kindKey(kind)}/${where}`);
+    if (namespace !== undefined || isListedIn("")) return isListedIn("") || isListedIn(namespace ?? "");
+    // A dump lists a namespace at a time.
+    const namespaces = this.#listed.has(`${kindKey(Namespace)}/`) ? this.#tableOf(Namespace).all() : [];
+    return namespaces.length > 0 && namespaces.every(({ metadata }) => isListedIn(metadata.name));
   }
 
   presenceOf(kind: KindName, key: ObjectKey): "present" | "absent" | "unknown" {

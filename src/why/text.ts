@@ -85,7 +85,7 @@ export function evidenceLines(evidence: Evidence, subject: Reference): string[] 
 }
 
 export function tally(objects: readonly Reference[]): string {
-  if (objects.length <= 3) return someOf(objects.map(labelOf));
+  if (objects.length <= 3) return someOf(objects.map(labelOf).toSorted());
   const amounts = new Map<string, number>();
   for (const { kind } of objects) amounts.set(kind, (amounts.get(kind) ?? 0) + 1);
   const kinds = [...amounts].toSorted((a, b) => b[1] - a[1]).map(([kind, amount]) => count(amount, kind));

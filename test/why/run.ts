@@ -95,11 +95,12 @@ async function play(scenario, cluster, others) {
     const dumped = await askUntil(options.update ? Boolean : isFinal("dump"), async () => {
       rmSync(dump, { recursive: true, force: true });
       mkdirSync(dump);
-      await shell(scenario.dump, dump);
+      // `oc adm inspect` fails for every container that has no log yet. The answer shows whether a dump is good.
+      await shell(`set +e; ${scenario.dump}; true`, dump);
       return ask(scenario, { from: ["dump"], cwd });
     });
     if (!options.update) return compare(scenario, { live, dump: dumped });
-    writeFileSync(scenario.savedDump, trimDump(dump, others));
+    writeFileSync(scenario.savedDump, trimDump(dump, name, others));
     writeExpected(scenario, live, dumped);
     const trimmed = await replay(scenario, scratch);
     if (trimmed !== dumped) throw new Error(`Trimming the dump changed the answer to:\n${trimmed}`);

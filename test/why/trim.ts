@@ -5,29 +5,40 @@ import { parse } from "yaml";
 import { formatSections } from "./scenario.ts";
 
 const DULL_KINDS =
-  /^((Cluster)?Role(Binding)?|FlowSchema|PriorityLevelConfiguration|IPAddress|ServiceCIDR|OAuth.*|SecurityContextConstraints)$/;
+  /^((Cluster)?Role(Binding)?|APIGroupDiscovery|FlowSchema|PriorityLevelConfiguration|IPAddress|ServiceCIDR|OAuth.*|SecurityContextConstraints)$/;
 const DULL_NAMES = /^(kube-root-ca\.crt|openshift-service-ca\.crt)$/;
-const DULL_EVENTS = /^(Created|Starting|NodeHas(Sufficient.*|NoDiskPressure)|NodeAllocatableEnforced|RegisteredNode)$/;
+const DULL_EVENTS = /^(Created|NodeHas(Sufficient.*|NoDiskPressure)|NodeAllocatableEnforced|RegisteredNode)$/;
 const DULL_FIELDS = new Set([
   "kubectl.kubernetes.io/last-applied-configuration",
   "fieldsV1",
   "resourceVersion",
   "openAPIV3Schema",
   "caBundle",
+  "machineID",
+  "systemUUID",
+  "bootID",
+  "kernelVersion",
   "attachmentMetadata",
   "terminationMessagePath",
   "terminationMessagePolicy",
 ]);
 const LOG_LINES = 40;
 
-/** `others` are the namespaces of the scenarios that ran beside this one. */
-export function trimDump(dir, others) {
+/** `others` are the namespaces of the scenarios that ran beside this one, `own`. */
+export function trimDump(dir, own, others) {
   const isForeign = (path) => path.split(/[/.]/).some((part) => others.includes(part));
+  // An empty list proves an absence, but outside the scenario's namespace few of those matter.
+  const isIdle = (path, text) =>
+    text.endsWith('"items":[]}\n') &&
+    path.startsWith("namespaces/") &&
+    !path.startsWith(`namespaces/${own}/`) &&
+    !/\/(pods|deployments)\.yaml$/.test(path);
   const files = readdirSync(dir, { recursive: true })
     .filter((path) => statSync(join(dir, path)).isFile() && !path.endsWith(".html") && !isForeign(path))
+    .filter((path) => !path.startsWith("namespaces/openshift/image.openshift.io/"))
     .toSorted()
     .map((path) => [path, trimFile(path, readFileSync(join(dir, path), "utf8"), others)]);
-  return formatSections(files.filter(([, text]) => text));
+  return formatSections(files.filter(([path, text]) => text && !isIdle(path, text)));
 }
 
 function trimFile(path, text, others) {

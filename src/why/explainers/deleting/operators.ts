@@ -1,7 +1,7 @@
 // Who should clear a finalizer that is not Kubernetes' own. Nothing in the API says, so names are the only clue.
 import { Deployment, StatefulSet } from "../../../model/generated/apps-v1.ts";
-import { Event, Pod } from "../../../model/generated/core-v1.ts";
-import { type KubeObject, type ObjectKey, type Reference, referenceTo } from "../../../model/object.ts";
+import { Event, Namespace, Pod } from "../../../model/generated/core-v1.ts";
+import { isBeingDeleted, type KubeObject, type ObjectKey, type Reference, referenceTo } from "../../../model/object.ts";
 import { shell } from "../../../model/shell.ts";
 import { kindNameOf } from "../../capture.ts";
 import { citeEvent, citeField } from "../../evidence.ts";
@@ -114,10 +114,12 @@ function explainAbsence(object: KubeObject, finalizer: string, snapshot: Snapsho
     const collect = ["kubectl get deployments,statefulsets,pods -A -o yaml"];
     return { ...link, reason: "NotCaptured", says, collect, fixes: [look] };
   }
-  const says = "seems to have no controller: no workload in the cluster has a name that suits that finalizer";
+  const home = about.namespace === undefined ? undefined : snapshot.get(Namespace, { name: about.namespace });
+  const guess = home && isBeingDeleted(home) ? ". One that ran in this namespace was deleted with it" : "";
+  const says = `seems to have no controller left: no workload has a name that suits the finalizer${guess}`;
   const waiting = {
     helps: "no",
     note: "Unless its controller has another name, or runs outside the cluster.",
   } as const;
-  return { ...link, reason: "FinalizerUnattended", says, waiting, fixes: [look] };
+  return { ...link, reason: "FinalizerUnattended", says, waiting, fixes: [look, REINSTALL] };
 }

@@ -110,14 +110,23 @@ function mountsOf(pod: Pod, snapshot: Snapshot): Mount[] {
     });
 }
 
+/** A kubelet puts the error after several hundred characters of names. */
+function gistOf(line: string): string {
+  return line.replace(/^.*? Error: /, "").replace(/ \(UniqueName: .*?\) ?: /, ": ");
+}
+
 function explainUnmount(pod: Pod, link: Link, snapshot: Snapshot): Trouble {
   const { nodeName = "" } = pod.spec;
   const mounts = mountsOf(pod, snapshot);
-  const logged = snapshot.capture.journal.find(
+  const logged = snapshot.capture.journal.filter(
     ({ topic, text }) => topic === "unmount" && text.includes(pod.metadata.uid),
   );
-  const proof = [...(logged ? [citeJournal(logged)] : []), ...citeWaits(pod, "Unmounting")];
-  const said = JSON.stringify(proof);
+  const telling = logged.find(({ text }) => text.includes("umount")) ?? logged[0];
+  const proof = [
+    ...(telling ? [citeJournal({ ...telling, text: gistOf(telling.text) })] : []),
+    ...citeWaits(pod, "Unmounting"),
+  ];
+  const said = JSON.stringify([logged, proof]);
   const named = mounts.filter(({ volume, claim }) => said.includes(claim?.spec.volumeName ?? `/${volume.name}`));
   const suspects = named.length > 0 ? named : mounts;
   const lost = suspects.flatMap((mount) => explainLostStorage(pod, mount, snapshot) ?? []);
@@ -176,7 +185,7 @@ function explainFailure(pod: Pod, suspects: readonly Mount[], evidence: Evidence
     nfs?.server ?? glusterfs?.endpoints ?? csi?.volumeAttributes?.["servers"] ?? csi?.volumeAttributes?.["host"];
   const isBusy = /is busy|resource busy/i.test(JSON.stringify(evidence));
   const summary = isBusy
-    ? "Find the mount, and end the process that holds it"
+    ? "Find the mount, to see which process holds it"
     : "Bring the storage back, and check the mount";
   return {
     about: persistent ? referenceTo(persistent) : { apiVersion: "v1", kind: "Node", name: pod.spec.nodeName ?? "" },

@@ -103,7 +103,7 @@ function fromAudit(object: Reference, entry: AuditEntry, told: Departure | undef
 /** The events in which a controller says that it made or deleted a pod. */
 const byPodNamed: Index<Event> = ({ reason, message = "", metadata }) => {
   const name = /^(?:Created pod:|Deleted pod:|create Pod|delete Pod) (\S+)/i.exec(message)?.[1];
-  return name ? [`${reason} ${metadata.namespace}/${name}`] : [];
+  return name ? [`${metadata.namespace}/${name} ${reason}`] : [];
 };
 
 const subjectOf = ({
@@ -127,7 +127,7 @@ const TELLING: Readonly<Record<string, string>> = {
 
 function fromEvents(object: Reference, snapshot: Snapshot): Departure | undefined {
   const ofOwner = (reason: string): readonly Event[] =>
-    object.kind === "Pod" ? snapshot.lookup(Event, byPodNamed, `${reason} ${object.namespace}/${object.name}`) : [];
+    object.kind === "Pod" ? snapshot.lookup(Event, byPodNamed, `${object.namespace}/${object.name} ${reason}`) : [];
   const events = [...snapshot.eventsAbout(object), ...ofOwner("SuccessfulDelete")];
   const telling = events.findLast(
     ({ reason = "", message }) => Object.hasOwn(TELLING, reason) && !message?.startsWith("Cancelling"),

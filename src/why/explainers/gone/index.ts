@@ -58,6 +58,8 @@ function tell(departure: Departure, waiting: Waiting, snapshot: Snapshot, depth:
 
 function outlookOf({ owner, reason }: Departure, snapshot: Snapshot): Waiting {
   if (MEANT.has(reason)) return { helps: "no", note: "Its owner no longer wanted it." };
+  if (reason.startsWith("Owner") && reason.endsWith("Namespace"))
+    return { helps: "no", note: "Made again with that owner, it is deleted again." };
   if (owner === "none") return { helps: "no", note: "It had no controller, so nothing will replace it." };
   if (!owner) return { helps: "perhaps", note: "Nothing here shows whether it had a controller to replace it." };
   const name = labelOf({ ...owner, namespace: undefined });
@@ -97,6 +99,7 @@ export function explainBursts(namespace: string | undefined, snapshot: Snapshot)
     .filter(
       (each) => (namespace === undefined || each.namespace === namespace) && !snapshot.get(kindNameOf(each), each),
     )
+    .toSorted((a, b) => labelOf(a).localeCompare(labelOf(b)))
     .flatMap((each) => departureOf(each, snapshot) ?? [])
     .filter((each) => snapshot.nowMs - each.atMs < BURST.withinMs && typeof each.owner !== "object");
   return lost.length < BURST.size ? [] : lost.map((each) => tell(each, outlookOf(each, snapshot), snapshot, 1));

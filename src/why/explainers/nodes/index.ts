@@ -1,6 +1,6 @@
 // What can be wrong with a node, and with a pod for being on a silent one.
 import { timestamp } from "../../../model/clock.ts";
-import { findCondition } from "../../../model/conditions.ts";
+import { findCondition, isConditionTrue } from "../../../model/conditions.ts";
 import { Node, Pod } from "../../../model/generated/core-v1.ts";
 import { UNREACHABLE } from "../../../model/nodes.ts";
 import { controllerOf, referenceTo } from "../../../model/object.ts";
@@ -30,19 +30,18 @@ export const nodeExplainer: Explainer<Node> = {
     explainSharedHostname(node, inquiry),
 };
 
-/** A kubelet announces a reboot when it finds another boot id than its own in the Node. No machine boots twice with one id. */
+/** A kubelet announces a reboot when it finds another boot id than its own in the Node. After a real one it has just started. */
 function explainTwoMachines(node: Node, snapshot: Snapshot): Cause | undefined {
   const about = referenceTo(node);
-  const reboots = snapshot
-    .eventsAbout(about)
-    .filter((event) => event.reason === "Rebooted" && snapshot.nowMs - lastSeenMs(event) < RECENT_MS);
-  const repeated = reboots.filter(({ count = 1 }) => count > 1);
-  if (new Set(repeated.map(({ message }) => message)).size < 2) return undefined;
+  const events = snapshot.eventsAbout(about).filter((event) => snapshot.nowMs - lastSeenMs(event) < RECENT_MS);
+  const [earlier, later] = events.filter(({ reason }) => reason === "Rebooted").slice(-2);
+  if (!earlier || !later || earlier.message === later.message) return undefined;
+  if (events.some((event) => event.reason === "Starting" && lastSeenMs(event) > lastSeenMs(earlier))) return undefined;
   return {
     about,
     reason: "NodeNameShared",
     says: "is two machines under one name: each keeps overwriting the other's boot id and address",
-    evidence: repeated.slice(-2).map(citeEvent),
+    evidence: [earlier, later].map(citeEvent),
     waiting: WILL_NOT_HELP,
     fixes: [
       {
@@ -121,5 +120,7 @@ function evictionOf(pod: Pod, node: Node, snapshot: Snapshot): string {
   const dueMs = (msOf(taint?.timeAdded) ?? Infinity) + Math.min(...limits) * 1000;
   const isKept = citeWaits(pod).length > 0 && citeWaits(pod, "TolerationExpiring").length === 0;
   if (isKept || !Number.isFinite(dueMs) || dueMs < snapshot.nowMs) return "";
+  // While no node at all is Ready, evictions are called off.
+  if (!snapshot.list(Node).some(({ status }) => isConditionTrue(status?.conditions, "Ready"))) return "";
   return `, and will be evicted at ${timestamp(dueMs)}${controllerOf(pod) ? "" : ", with nothing to replace it"}`;
 }

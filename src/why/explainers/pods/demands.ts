@@ -23,6 +23,8 @@ export interface Misfit {
 
 export interface Demand {
   drop(spec: PodSpec): PodSpec;
+  /** Other pods shun it by its labels, so doing without the demand takes doing without those. */
+  readonly dropsLabels?: boolean;
   explain(misfit: Misfit): Trouble;
 }
 
@@ -204,6 +206,7 @@ const hostPorts: Demand = {
 };
 
 const company: Demand = {
+  dropsLabels: true,
   drop: (spec) => ({ ...spec, affinity: { nodeAffinity: spec.affinity?.nodeAffinity }, topologySpreadConstraints: [] }),
   explain(misfit) {
     const { pod, nodes, cluster, inquiry } = misfit;

@@ -19,7 +19,8 @@ export function smallestChange(pod: Pod, cluster: Cluster, inquiry: Inquiry): Tr
   for (let size = 1; size <= 3; size++) {
     for (const dropped of choices(DEMANDS, size)) {
       const eased = dropped.reduce((spec, demand) => demand.drop(spec), pod.spec);
-      const judge = judgeFor({ ...pod, spec: eased }, cluster);
+      const metadata = dropped.some(({ dropsLabels }) => dropsLabels) ? { ...pod.metadata, labels: {} } : pod.metadata;
+      const judge = judgeFor({ ...pod, metadata, spec: eased }, cluster);
       const nodes = cluster.nodes.filter((node) => !judge(node));
       if (nodes.length > 0) return explainWith(dropped, nodes);
     }

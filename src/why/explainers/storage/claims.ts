@@ -7,7 +7,7 @@ import { classNameOf, isOwnDriver, isReservedFor, NO_PROVISIONER, SELECTED_NODE 
 import { citeEvent, citeField } from "../../evidence.ts";
 import type { Snapshot } from "../../snapshot.ts";
 import type { Cause, Explainer, Fix, Inquiry, Trouble } from "../../trouble.ts";
-import { ageMs, msOf, notCaptured, settling, someOf, target, WILL_NOT_HELP } from "../../wording.ts";
+import { ageMs, msOf, notCaptured, settling, target, WILL_NOT_HELP } from "../../wording.ts";
 import { explainMissing } from "../missing.ts";
 import { explainPublishedWait } from "../published.ts";
 
@@ -102,12 +102,11 @@ function explainClass(claim: PersistentVolumeClaim, snapshot: Snapshot): Trouble
     if (!isAbsent && events.at(-1)?.reason === "WaitForFirstConsumer") return awaitingConsumer(claim);
     if (!isAbsent && !failure?.message?.includes("not found"))
       return notCaptured(about, "was not captured", "storageclasses");
-    const others = snapshot.list(StorageClass).map(({ metadata }) => metadata.name);
     const summary = "Create the class, or create the claim anew with one that exists";
     return {
       about,
       reason: "StorageClassMissing",
-      says: `does not exist${others.length > 0 && others.length < 4 ? `; there is only ${someOf(others)}` : ""}`,
+      says: "does not exist",
       evidence: failure && !isAbsent ? [citeEvent(failure)] : [{ type: "absence", object: about }],
       waiting: WILL_NOT_HELP,
       fixes: [{ summary, command: "kubectl get storageclasses", risk: "none" }],
@@ -176,7 +175,7 @@ function explainNoVolume(claim: PersistentVolumeClaim, snapshot: Snapshot): Trou
     risk: "low",
     caution: "every claim without a class gets it",
   };
-  const lack = name === undefined ? "names no class, and there is no default" : "has no class that makes volumes";
+  const lack = name === undefined ? "names no class, on a cluster with no default" : "has no class that makes volumes";
   const events = snapshot.eventsAbout(about).filter(({ reason }) => reason === "FailedBinding");
   return {
     about,

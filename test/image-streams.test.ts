@@ -381,6 +381,7 @@ test("a default stream is imported when a trigger, a pull or oc new-app first us
     });
     expect(specOf("Service").ports[0].port).toBe(8080);
   }
+  expect(await oc("new-app --list")).toMatch(/^nodejs\n +Project: openshift/m);
 });
 
 test("a default stream that was changed or deleted stays so", async () => {

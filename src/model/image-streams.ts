@@ -5,6 +5,8 @@ import { fullName, isDigest, parseReference } from "./image-reference.ts";
 
 /** The integrated registry, as pods and nodes name it. */
 export const REGISTRY_HOST = "image-registry.openshift-image-registry.svc:5000";
+/** What `oc new-app --list` looks up. It gives up if the request is refused. */
+export const ANY_IMAGE = "*";
 
 /** The project whose streams everybody may use. */
 export const SHARED_NAMESPACE = "openshift";

@@ -1,5 +1,6 @@
 import { Field, invalid } from "../../../../model/field.ts";
 import { ImageStreamImport } from "../../../../model/generated/openshift-image-v1.ts";
+import { ANY_IMAGE } from "../../../../model/image-streams.ts";
 import type { Kind } from "../../../kind.ts";
 import { optional, required, requiredChoice } from "../../rules.ts";
 import { defaultPolicies, imageName, repositoryName, tagName, validatePolicies } from "./spec-tags.ts";
@@ -15,7 +16,7 @@ function validateImport({ metadata, spec: { images = [], repository } }: ImageSt
   if (images.length > MOST_IMAGES) at.child("images").tooMany(images.length, MOST_IMAGES);
   at.child("images").each(images, (image, item) => {
     requiredChoice(item.child("from", "kind"), image.from.kind, ["DockerImage"]);
-    required(item.child("from", "name"), image.from.name, imageName);
+    required(item.child("from", "name"), image.from.name, (name) => (name === ANY_IMAGE ? [] : imageName(name)));
     optional(item.child("to", "name"), image.to?.name, tagName);
     validatePolicies(image, item);
   });

@@ -9,8 +9,15 @@ import {
   type RepositoryImportSpec,
 } from "../../../../model/generated/openshift-image-v1.ts";
 import { parseReference } from "../../../../model/image-reference.ts";
-import { importSourceOf, NEXT_TRY, ON_FIRST_USE, REPOSITORY_CHECK, specTag } from "../../../../model/image-streams.ts";
-import { StatusError } from "../../../../model/status.ts";
+import {
+  ANY_IMAGE,
+  importSourceOf,
+  NEXT_TRY,
+  ON_FIRST_USE,
+  REPOSITORY_CHECK,
+  specTag,
+} from "../../../../model/image-streams.ts";
+import { statusError, StatusError } from "../../../../model/status.ts";
 import type { Call } from "../../../kind.ts";
 import { type Fetched, fetchImage, fetchTags, type Importer } from "./fetch.ts";
 import { addToHistory, recordFailure } from "./history.ts";
@@ -65,6 +72,10 @@ export async function fetchAll(specs: readonly ImageImportSpec[], importer: Impo
   const work = async (): Promise<void> => {
     for (const [position, spec] of queue) {
       const name = spec.from.name ?? "";
+      if (name === ANY_IMAGE) {
+        outcomes[position] = { spec, tag: "latest", result: statusError("NotFound", "registries cannot be searched") };
+        continue;
+      }
       const tag = spec.to?.name || parseReference(name).tag || "latest";
       outcomes[position] = { spec, tag, result: await fetchImage(name, spec.importPolicy, importer) };
     }

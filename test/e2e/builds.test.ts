@@ -2,7 +2,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
-import { pushImage, s2iBuilderImage, startGitServer, writeFiles } from "../support/builds.ts";
+import { finishedBuild, pushImage, s2iBuilderImage, startGitServer, writeFiles } from "../support/builds.ts";
 import { newCluster } from "../support/cluster.ts";
 import { eventually } from "../support/host.ts";
 import { BUSYBOX } from "../support/images.ts";
@@ -28,18 +28,9 @@ afterAll(() => cluster.dispose());
 const get = async (...args) => JSON.parse(await oc("get", "-o", "json", ...args));
 const create = (...items) => oc("create", "-f", "-", { input: items.map((item) => JSON.stringify(item)).join("\n") });
 
-/** Follows a build to its end, and resolves to it with its log. */
-async function finished(name) {
-  await oc("wait", `build/${name}`, "--for=create", "--timeout=150s");
-  await oc("wait", `build/${name}`, "--for=jsonpath={.status.startTimestamp}", "--timeout=150s");
-  const log = await oc("logs", "--follow", `build/${name}`);
-  await oc("wait", `build/${name}`, "--for=jsonpath={.status.completionTimestamp}", "--timeout=150s");
-  return { ...(await get("build", name)), log };
-}
-
 async function build(name, spec, ...others) {
   await create(...others, { apiVersion: "build.openshift.io/v1", kind: "Build", metadata: { name }, spec });
-  return finished(name);
+  return finishedBuild(oc, name);
 }
 
 const secret = (name, stringData) => ({ apiVersion: "v1", kind: "Secret", metadata: { name }, stringData });
@@ -54,8 +45,8 @@ test("an application goes from a git repository to a Route, and a changed direct
     ".s2iignore": "*.md\n",
   };
   const { url, commit } = await git.commit("site", files, 'Say "first" for $5');
-  await oc("new-app", `httpd~${url}`, "--strategy=source");
-  const { spec, status, log } = await finished("site-1");
+  await oc("new-app", `httpd~${url}`, { env: git.env });
+  const { spec, status, log } = await finishedBuild(oc, "site-1");
   expect(log).toMatch(/^Cloning "http.*Installing application source as 1001.*Push successful\n$/s);
   expect(spec.revision.git).toMatchObject({ commit, author: { name: "Tester" } });
   const { image } = await get("istag", "site:latest");

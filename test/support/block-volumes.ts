@@ -1,11 +1,10 @@
 // Workloads on block volumes, for the tests that take their node away.
-import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { run } from "./cluster.ts";
 import { eventually } from "./host.ts";
-import { BUSYBOX, busyboxImage } from "./images.ts";
+import { BUSYBOX, busyboxImage, programFiles } from "./images.ts";
 import { conditionOf } from "./node-loss.ts";
 
 /** A claim of the default class, and a Deployment of one pod that has it at /data and prefers node-2. */
@@ -104,13 +103,5 @@ export const MARIADB = "localhost/mariadb:1";
 
 /** The installed server and client, with their libraries. */
 export function mariadbImage() {
-  const output = (program, ...args) => execFileSync(program, args, { encoding: "utf8" });
-  const programs = ["mariadbd", "mariadb"].map((name) => [name, output("sh", "-c", `command -v ${name}`).trim()]);
-  const libraries = new Set(programs.flatMap(([, path]) => output("ldd", path).match(/\/\S+/g)));
-  const entry = (name, path) => ({ name, content: readFileSync(realpathSync(path)), mode: 0o755 });
-  const files = [
-    ...programs.map(([name, path]) => entry(`bin/${name}`, path)),
-    ...[...libraries].map((path) => entry(path.slice(1), path)),
-  ];
-  return busyboxImage(MARIADB, { files });
+  return busyboxImage(MARIADB, { files: programFiles(["mariadbd", "mariadb"]) });
 }

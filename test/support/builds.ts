@@ -15,21 +15,24 @@ cp -R /tmp/src/. .
 };
 
 /** Serves its source on port 8080. `assemble` runs the source's `build.sh`, and incremental builds keep `cache/`. */
-export function s2iBuilderImage(name = "localhost/httpd-builder:1"): ImageSource {
+export function s2iBuilderImage(
+  name = "localhost/httpd-builder:1",
+  { run = SCRIPTS.run, files = [] } = {},
+): ImageSource {
   const config = {
     User: "1001",
     WorkingDir: "/opt/app",
     ExposedPorts: { "8080/tcp": {} },
     Labels: { "io.openshift.s2i.scripts-url": "image:///usr/libexec/s2i" },
   };
-  const scripts = Object.entries(SCRIPTS).map(([script, text]) => ({
+  const scripts = Object.entries({ ...SCRIPTS, run }).map(([script, text]) => ({
     name: `usr/libexec/s2i/${script}`,
     content: `#!/bin/sh -e\n${text}\n`,
     mode: 0o755,
   }));
   return busyboxImage(name, {
     config,
-    files: [{ name: "opt/app/", type: "directory", uid: 1001, mode: 0o775 }, ...scripts],
+    files: [{ name: "opt/app/", type: "directory", uid: 1001, mode: 0o775 }, ...scripts, ...files],
   });
 }
 
@@ -55,7 +58,7 @@ export function writeFiles(dir: string, files: Record<string, string>): string {
 
 /**
  * The machine's `git http-backend` in a pod. Repositories whose names start with `private` want the user `reader` and the
- * password `open:sesame`. Only pods can reach it, so `oc new-app` has to be told the strategy.
+ * password `open:sesame`. Only pods can reach it: with `env`, a client's git reads the same URLs from disk.
  */
 export async function startGitServer(cluster) {
   const root = writeFiles(join(cluster.scratch, "git"), {
@@ -85,7 +88,9 @@ export async function startGitServer(cluster) {
     { apiVersion: "v1", kind: "Service", metadata, spec: { selector: metadata.labels, ports: [{ port: 8080 }] } },
   );
   await cluster.kubectl("wait", "--namespace=default", "--for=condition=Ready", "pod/git", "--timeout=150s");
+  const origin = "http://git.default.svc:8080/cgi-bin/git";
   return {
+    env: { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: `url.file://${root}.insteadOf`, GIT_CONFIG_VALUE_0: origin },
     /** Commits files to the branch `main` of a repository, which is made if it is new. */
     async commit(name: string, files: Record<string, string>, message = "Add files") {
       const dir = writeFiles(join(root, name), files);
@@ -96,7 +101,16 @@ export async function startGitServer(cluster) {
       await git("init", "--quiet", "--initial-branch=main");
       await git("add", "--all");
       await git("commit", "--quiet", "--message", message);
-      return { url: `http://git.default.svc:8080/cgi-bin/git/${name}`, commit: await git("rev-parse", "HEAD"), git };
+      return { url: `${origin}/${name}`, commit: await git("rev-parse", "HEAD"), git };
     },
   };
+}
+
+/** Follows a build to its end, and resolves to it with its log. */
+export async function finishedBuild(oc, name: string) {
+  await oc("wait", `build/${name}`, "--for=create", "--timeout=150s");
+  await oc("wait", `build/${name}`, "--for=jsonpath={.status.startTimestamp}", "--timeout=150s");
+  const log = await oc("logs", "--follow", `build/${name}`);
+  await oc("wait", `build/${name}`, "--for=jsonpath={.status.completionTimestamp}", "--timeout=150s");
+  return { ...JSON.parse(await oc("get", "build", name, "-o", "json")), log };
 }

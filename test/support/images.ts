@@ -34,6 +34,21 @@ export function busyboxImage(
   };
 }
 
+/** Installed programs, each in /bin, with their libraries. `modules` are further libraries that they load. */
+export function programFiles(names: string[], modules: string[] = []): ArchiveEntry[] {
+  const output = (program: string, ...args: string[]) => execFileSync(program, args, { encoding: "utf8" });
+  const paths = names.map((name) => output("sh", "-c", `command -v ${name}`).trim());
+  const libraries = new Set([
+    ...modules,
+    ...[...paths, ...modules].flatMap((path) => output("ldd", path).match(/\/\S+/g) ?? []),
+  ]);
+  const entry = (name: string, path = "") => ({ name, content: readFileSync(path), mode: 0o755 });
+  return [
+    ...names.map((name, at) => entry(`bin/${name}`, paths[at])),
+    ...[...libraries].map((path) => entry(path.slice(1), path)),
+  ];
+}
+
 /** Writes an archive for `image load` into a directory, and resolves to its path. */
 export async function writeBusyboxArchive(dir: string, images = [busyboxImage()]): Promise<string> {
   const file = join(dir, "busybox.tar");

@@ -16,7 +16,9 @@ export function logins({ scratch, kubeconfig: adminConfig, caFile, within = [], 
     (runner, kubeconfig) =>
     (...args) => {
       const options = typeof args.at(-1) === "object" ? args.pop() : {};
-      const env = { KUBECONFIG: kubeconfig, KUBECACHEDIR: join(scratch, "cache"), ...options.env };
+      // `oc new-app` would otherwise search the images of the machine's own Docker.
+      const DOCKER_HOST = `unix://${join(scratch, "no-docker")}`;
+      const env = { KUBECONFIG: kubeconfig, KUBECACHEDIR: join(scratch, "cache"), DOCKER_HOST, ...options.env };
       return runner([...within, "oc", ...args], { cwd: scratch, ...options, env });
     };
 

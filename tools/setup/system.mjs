@@ -35,6 +35,8 @@ export const TEST_PACKAGES = {
   "mariadb-server-core": program("mariadbd"),
   nbdkit: program("nbdkit"),
   openssl: program("openssl"),
+  "php-cli": program("php"),
+  "php-mysql": () => spawnSync("php", ["--ri", "mysqli"]).status === 0,
   skopeo: program("skopeo"),
   systemd: program("systemd-analyze"),
   "xz-utils": program("xz"),

@@ -49,8 +49,11 @@ while [ -e ${SETTINGS_FILE} ]; do
   sleep $pause
 done`;
 
-/** A small young generation, and one thread for V8's background work, keep an idle process small. */
-export const NODE_FLAGS = ["--max-semi-space-size=2", "--v8-pool-size=1"];
+/**
+ * A small young generation, and one thread for V8's background work, keep an idle process small. The old generation
+ * starts with room for what a start allocates, since a full collection then finds little to free.
+ */
+export const NODE_FLAGS = ["--max-semi-space-size=2", "--initial-old-space-size=48", "--v8-pool-size=1"];
 
 export interface Component {
   readonly name: string;

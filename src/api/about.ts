@@ -34,5 +34,7 @@ export const health: Endpoint = ({ path }, { signal }) => {
 
 export const index: Endpoint = ({ path }) =>
   path === "/"
-    ? json({ paths: ["/api", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"] })
+    ? json({
+        paths: ["/api", "/apis", "/healthz", "/livez", "/metrics", "/openapi/v2", "/openapi/v3", "/readyz", "/version"],
+      })
     : undefined;

@@ -3,6 +3,7 @@ import { aggregatedOpenApi } from "./aggregation/index.ts";
 import { issuerDiscovery } from "./auth/issuer.ts";
 import type { Endpoint } from "./context.ts";
 import { discovery } from "./discovery.ts";
+import { metrics } from "./metrics.ts";
 import { openApiEndpoint } from "./openapi/index.ts";
 
 /** What serves the paths that belong to no kind. The first that answers is the one. */
@@ -10,6 +11,7 @@ export const endpoints: readonly Endpoint[] = [
   discovery,
   version,
   health,
+  metrics,
   index,
   issuerDiscovery,
   aggregatedOpenApi,

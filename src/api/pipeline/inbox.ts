@@ -1,5 +1,6 @@
 import type { Transition } from "../../store/cache.ts";
 import { kindKey } from "../kind.ts";
+import { countWatch } from "../metrics.ts";
 import type { Operation } from "./operation.ts";
 import type { Selection } from "./selection.ts";
 import { collectionOf } from "./storage.ts";
@@ -34,6 +35,7 @@ export class Inbox {
       ...[collectionOf(kind), ...otherCollections].map((collection) =>
         storage.cache.subscribe(collection, (transition) => this.#receive(transition)),
       ),
+      countWatch(context, { user: request.user, resource: kind.resource }),
       storage.onOutage(close),
       context.kinds.subscribe((key) => key === kindKey(kind.resource) && close()),
       context.clock.after(timeoutMs, () => {

@@ -46,7 +46,7 @@ test("every kind that both servers can create has a manifest", async () => {
   const covered = new Set(ownManifests().map(({ object }) => `${object.apiVersion} ${object.kind}`));
   const missing = [];
   for (const apiVersion of ["v1", ...groups.flatMap(({ versions }) => versions.map((known) => known.groupVersion))]) {
-    const upstreams = new Set((await get("upstream", prefixOf(apiVersion))).resources.map(({ name }) => name));
+    const upstreams = new Set((await get("upstream", prefixOf(apiVersion))).resources?.map(({ name }) => name));
     const { resources = [] } = await get("underway", prefixOf(apiVersion));
     for (const { name, kind, verbs } of resources.filter((each) => upstreams.has(each.name)))
       if (!name.includes("/") && verbs.includes("create") && !covered.has(`${apiVersion} ${kind}`)) missing.push(kind);

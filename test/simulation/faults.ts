@@ -1,6 +1,8 @@
 // What goes wrong in a seed. Every fault ends by itself.
 import { sleep } from "../../src/model/clock.ts";
 import { Node, Pod } from "../../src/model/generated/core-v1.ts";
+import { UNREACHABLE } from "../../src/model/nodes.ts";
+import { find } from "../promises/view.ts";
 import type { Hang } from "./fakes/hang.ts";
 import type { Random } from "./random.ts";
 import type { Stage } from "./stage.ts";
@@ -113,6 +115,10 @@ export function nextFault(random: Random): Deed {
     [`partition ${coin ? "all" : "two"} nodes for ${ms + 20_000} ms`]: (stage) =>
       partitionMany(stage, stage.cluster.nodes.slice(0, coin ? undefined : 2), ms + 20_000),
     [`delete a Node, and restart its agent after ${ms} ms`]: on(nodeOf, RETURN_MS, async (stage, node) => {
+      // The server cannot count the silence of a Node that is deleted before it was found to be silent.
+      const { cutOffTogether } = stage.view;
+      const isKnownSilent = find(stage.view, "nodes", node.name)?.spec.taints?.some(({ key }) => key === UNREACHABLE);
+      if (!isKnownSilent && cutOffTogether.delete(node.name) && cutOffTogether.size < 2) cutOffTogether.clear();
       await stage.client.delete(Node, { name: node.name }).catch(() => {});
       await wait(stage, ms);
       await crash(stage, node, 1, 50);

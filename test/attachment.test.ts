@@ -259,3 +259,10 @@ test("pods that cannot be killed are cut off from their volume only if it hangs,
   const again = await cutOff(neighbour).finally(() => unmount(path));
   expect([again, calls, volumesInUse().length]).toEqual([[], ["stage a", "unstage a"], 1]);
 });
+
+test("the API refuses a second attachment, whatever a controller has yet to see", async () => {
+  const { client } = await setUp();
+  const [{ spec }] = (await client.list(VolumeAttachment)).items;
+  const second = client.create(VolumeAttachment, { metadata: { name: "second" }, spec: { ...spec, nodeName: "b" } });
+  await expect(second).rejects.toThrow("is for one node at a time, and node a has it");
+});

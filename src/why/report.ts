@@ -59,9 +59,13 @@ export function answerFrom(snapshot: Snapshot, question: Question): Report {
   const { capture } = snapshot;
   const failures = new Map<string, Skipped>();
   const inquiry = inquire(snapshot, EXPLAINERS, (failure) => failures.set(failure.source, failure));
-  const { examined, findings } = question.object
+  const { examined, findings: found } = question.object
     ? aboutOne(question.object, inquiry)
     : aboutAll(question.namespace, inquiry);
+  // What lacks a deleted object is stuck.
+  const isStuck = ({ verdict, chain: [first] }: Finding): boolean =>
+    verdict === "deleted" && first !== undefined && snapshot.follow(first.about) !== undefined;
+  const findings = found.map((finding): Finding => (isStuck(finding) ? { ...finding, verdict: "stuck" } : finding));
   return {
     version: 1,
     capturedAt: timestamp(capture.capturedAtMs),

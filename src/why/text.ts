@@ -88,7 +88,9 @@ export function tally(objects: readonly Reference[]): string {
   if (objects.length <= 3) return someOf(objects.map(labelOf).toSorted());
   const amounts = new Map<string, number>();
   for (const { kind } of objects) amounts.set(kind, (amounts.get(kind) ?? 0) + 1);
-  const kinds = [...amounts].toSorted((a, b) => b[1] - a[1]).map(([kind, amount]) => count(amount, kind));
+  const kinds = [...amounts]
+    .toSorted((a, b) => b[1] - a[1] || a[0].localeCompare(b[0]))
+    .map(([kind, amount]) => count(amount, kind));
   return someOf(kinds, 5);
 }
 

@@ -52,6 +52,12 @@ export function topOwnerOf(object: KubeObject, snapshot: Snapshot): Reference {
   return top;
 }
 
+/** How to change a workload's pods. Those of a bare Pod and of a Job cannot be edited. */
+export function editCommand(workload: Reference): string {
+  const isFixed = workload.kind === "Pod" || workload.kind === "Job";
+  return isFixed ? "kubectl replace --force -f EDITED_MANIFEST" : shell`kubectl edit ${target(workload)}`;
+}
+
 /** An object on its ordinary way to being healthy. */
 export function settling(object: KubeObject, reason: string, says: string): Cause {
   return { about: referenceTo(object), reason, says, evidence: [], verdict: "settling", waiting: { helps: "yes" } };

@@ -32,7 +32,7 @@ export function trimDump(dir, own, others) {
     text.endsWith('"items":[]}\n') &&
     path.startsWith("namespaces/") &&
     !path.startsWith(`namespaces/${own}/`) &&
-    !/\/(pods|deployments)\.yaml$/.test(path);
+    !/\/(pods|deployments|imagestreams)\.yaml$/.test(path);
   const files = readdirSync(dir, { recursive: true })
     .filter((path) => statSync(join(dir, path)).isFile() && !path.endsWith(".html") && !isForeign(path))
     .filter((path) => !path.startsWith("namespaces/openshift/image.openshift.io/"))

@@ -1,7 +1,16 @@
 import type { Explainer } from "../trouble.ts";
+import { autoscalerExplainer, customResourceExplainer } from "./conditions.ts";
 import { deletionExplainer } from "./deleting/index.ts";
 import { nodeExplainer, strandedPodExplainer } from "./nodes/index.ts";
 import { nodeRequestExplainer } from "./nodes/requests.ts";
+import { buildConfigExplainer, buildExplainer } from "./openshift/builds.ts";
+import { deploymentConfigExplainer } from "./openshift/deployment-configs.ts";
+import {
+  clusterOperatorExplainer,
+  clusterVersionExplainer,
+  machineConfigPoolExplainer,
+} from "./openshift/operators.ts";
+import { imageStreamExplainer, triggerExplainer } from "./openshift/tags.ts";
 import { publishedWaitExplainer } from "./published.ts";
 import { claimExplainer } from "./storage/claims.ts";
 import { podVolumesExplainer } from "./storage/mounts.ts";
@@ -11,6 +20,9 @@ import { failedPodExplainer } from "./pods/failed.ts";
 import { podInputsExplainer } from "./pods/inputs.ts";
 import { sandboxExplainer } from "./pods/sandbox.ts";
 import { unscheduledPodExplainer } from "./pods/unscheduled.ts";
+import { apiServiceExplainer, conversionExplainer } from "./traffic/extensions.ts";
+import { ingressExplainer, routeExplainer } from "./traffic/routes.ts";
+import { serviceExplainer } from "./traffic/services.ts";
 import { daemonSetExplainer, statefulSetExplainer } from "./workloads/sets.ts";
 import { cronJobExplainer, jobExplainer } from "./workloads/jobs.ts";
 import { deploymentExplainer, replicaSetExplainer, replicationControllerExplainer } from "./workloads/replicas.ts";
@@ -31,6 +43,7 @@ export const EXPLAINERS: readonly Explainer[] = [
   sandboxExplainer,
   containersExplainer,
 
+  triggerExplainer,
   deploymentExplainer,
   replicaSetExplainer,
   replicationControllerExplainer,
@@ -38,11 +51,28 @@ export const EXPLAINERS: readonly Explainer[] = [
   daemonSetExplainer,
   jobExplainer,
   cronJobExplainer,
+  deploymentConfigExplainer,
+  autoscalerExplainer,
+
+  buildExplainer,
+  buildConfigExplainer,
+  imageStreamExplainer,
+
+  serviceExplainer,
+  routeExplainer,
+  ingressExplainer,
+  apiServiceExplainer,
+  conversionExplainer,
 
   nodeExplainer,
   nodeRequestExplainer,
   claimExplainer,
   volumeExplainer,
+
+  clusterVersionExplainer,
+  clusterOperatorExplainer,
+  machineConfigPoolExplainer,
+  customResourceExplainer,
 
   // Last, so that no wait goes untold.
   publishedWaitExplainer,

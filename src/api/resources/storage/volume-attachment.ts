@@ -1,7 +1,11 @@
 import type { Field } from "../../../model/field.ts";
+import { PersistentVolume } from "../../../model/generated/core-v1.ts";
 import { VolumeAttachment, type VolumeAttachmentSource } from "../../../model/generated/storage-v1.ts";
 import { dnsSubdomain } from "../../../model/names.ts";
+import { conflict } from "../../../model/status.ts";
 import { isOwnDriver } from "../../../model/storage.ts";
+import type { Index } from "../../../model/table.ts";
+import { type ApiContext, perServer } from "../../context.ts";
 import { ALL_METADATA, type Kind } from "../../kind.ts";
 import { ageColumn } from "../columns.ts";
 import { validateAccessModes } from "../core/claim-spec.ts";
@@ -29,11 +33,35 @@ function validateAttached(
     if (inline[member]) field.child(member).forbidden("may not be specified in the context of inline volumes");
 }
 
+const byVolume: Index<VolumeAttachment> = ({ spec }) => [spec.source.persistentVolumeName ?? ""];
+
+/** The volumes for which an attachment is being stored. */
+const beingAttached = perServer(() => new Set<string>());
+
+/** A controller whose view is stale may not know of the first attachment, so it is the API that refuses a second. */
+function reserveSoleRight({ metadata, spec }: VolumeAttachment, context: ApiContext): (() => void) | undefined {
+  const name = spec.source.persistentVolumeName ?? "";
+  const modes = context.table(PersistentVolume).get(name)?.spec.accessModes;
+  if (!isOwnDriver(spec.attacher) || !modes || modes.some((mode) => mode.endsWith("Many"))) return undefined;
+  const other = context
+    .table(VolumeAttachment)
+    .lookup(byVolume, name)
+    .find((each) => each.metadata.name !== metadata.name);
+  const pending = beingAttached(context);
+  if (other || pending.has(name)) {
+    const holder = other ? `node ${other.spec.nodeName}` : "a node";
+    throw conflict(VolumeAttachment, metadata.name, `volume ${name} is for one node at a time, and ${holder} has it`);
+  }
+  pending.add(name);
+  return () => pending.delete(name);
+}
+
 export const volumeAttachmentKind: Kind<VolumeAttachment> = {
   resource: VolumeAttachment,
   warnings: ({ spec }, old) =>
     old || isOwnDriver(spec.attacher) ? [] : ["spec.attacher: Underway attaches only its own drivers' volumes"],
   needsResourceVersion: true,
+  reserve: (attachment, old, { context }) => (old ? undefined : reserveSoleRight(attachment, context)),
   validate({ spec }, root, old) {
     const at = root.child("spec");
     if (old) at.immutable(spec, old.spec);

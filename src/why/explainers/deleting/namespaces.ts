@@ -9,6 +9,7 @@ import { citeCondition, citeField } from "../../evidence.ts";
 import type { Inquiry, Trouble } from "../../trouble.ts";
 import { ageMs, msOf, notCaptured, settling, someOf, WILL_NOT_HELP } from "../../wording.ts";
 import { explainPublishedWait } from "../published.ts";
+import { removeApi } from "../traffic/extensions.ts";
 import { explainFinalizers } from "./finalizers.ts";
 
 const EMPTYING_MS = 60_000;
@@ -87,12 +88,7 @@ function explainDiscovery({ message = "" }: AnyCondition, { snapshot, troubleOf 
             command: shell`kubectl get apiservice ${name}`,
             risk: "none",
           },
-          {
-            summary: "If that API is gone for good, remove it",
-            command: shell`kubectl delete apiservice ${name}`,
-            risk: "high",
-            caution: "what it stores for deleted namespaces is left behind",
-          },
+          removeApi(name),
         ],
       }
     );

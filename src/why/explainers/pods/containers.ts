@@ -7,7 +7,7 @@ import { isPodFinished, isPodReady } from "../../../model/pod.ts";
 import { shell } from "../../../model/shell.ts";
 import { citeField } from "../../evidence.ts";
 import type { Explainer, Inquiry, Trouble } from "../../trouble.ts";
-import { ageMs, msOf, settling, someOf, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
+import { ageMs, editCommand, msOf, settling, someOf, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
 import { explainPublishedWait } from "../published.ts";
 import { explainExit } from "./exits.ts";
 import { explainImage, IMAGE_FAILURES } from "./images.ts";
@@ -62,7 +62,7 @@ function explainRefusal({ pod, status, statusPath, title }: Member, { snapshot }
     says: `cannot have its ${title} created${isRoot ? ": it must not run as root, and its image names no other user id" : ""}`,
     evidence: [citeField(pod, `${statusPath}.state.waiting`, `${reason}: ${message}`)],
     waiting: WILL_NOT_HELP,
-    fixes: [{ summary, command: shell`kubectl edit ${target(owner)}`, risk: "low", caution: "its pods are replaced" }],
+    fixes: [{ summary, command: editCommand(owner), risk: "low", caution: "its pods are replaced" }],
     shared: owner.uid,
   };
 }

@@ -10,7 +10,7 @@ import { hostPortsOf, portsClash, requiredNodeTerms } from "../../../model/place
 import { shell } from "../../../model/shell.ts";
 import { citeField } from "../../evidence.ts";
 import type { Cause, Evidence, Fix, Inquiry, Trouble } from "../../trouble.ts";
-import { count, someOf, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
+import { count, editCommand, someOf, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
 import { explainSharedHostname } from "../hostnames.ts";
 
 export interface Misfit {
@@ -34,7 +34,7 @@ function cause({ pod, inquiry }: Misfit, reason: string, says: string, evidence:
 }
 
 function edit({ pod, inquiry }: Misfit, summary: string, caution: string): Fix {
-  return { summary, command: shell`kubectl edit ${target(topOwnerOf(pod, inquiry.snapshot))}`, risk: "low", caution };
+  return { summary, command: editCommand(topOwnerOf(pod, inquiry.snapshot)), risk: "low", caution };
 }
 
 function withContainers(spec: PodSpec, change: Partial<Container>): PodSpec {

@@ -6,7 +6,7 @@ import { addQuantities } from "../../../model/quantity.ts";
 import { shell } from "../../../model/shell.ts";
 import { citeField } from "../../evidence.ts";
 import type { Cause, Fix, Inquiry, Trouble } from "../../trouble.ts";
-import { count, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
+import { count, editCommand, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
 import { blameRevision } from "../workloads/revisions.ts";
 import { citeLog, type Member } from "./members.ts";
 import { explainProbeKill } from "./probes.ts";
@@ -37,7 +37,7 @@ function read(
   { snapshot }: Inquiry,
 ): Reading {
   const owner = topOwnerOf(pod, snapshot);
-  const change = (summary: string, command: string = shell`kubectl edit ${target(owner)}`): Fix[] => [
+  const change = (summary: string, command: string = editCommand(owner)): Fix[] => [
     { summary, command, risk: "low", caution: "its pods are replaced" },
   ];
   if (exit.reason === "OOMKilled") {

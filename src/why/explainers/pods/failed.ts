@@ -2,10 +2,9 @@
 import { findCondition } from "../../../model/conditions.ts";
 import { Node, Pod } from "../../../model/generated/core-v1.ts";
 import { controllerOf, referenceTo } from "../../../model/object.ts";
-import { shell } from "../../../model/shell.ts";
 import { citeCondition, citeField } from "../../evidence.ts";
 import type { Explainer, Inquiry, Trouble } from "../../trouble.ts";
-import { ageMs, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
+import { ageMs, editCommand, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
 import { explainExit } from "./exits.ts";
 import { membersOf } from "./members.ts";
 
@@ -43,7 +42,7 @@ function endedByNode(pod: Pod, reason: string, message: string, { snapshot, trou
   const { nodeName = "", activeDeadlineSeconds } = pod.spec;
   const evidence = [citeField(pod, "status.reason", reason), citeField(pod, "status.message", message)];
   const link = { about: referenceTo(pod), reason, evidence, waiting: WILL_NOT_HELP, shared: owner.uid };
-  const edit = shell`kubectl edit ${target(owner)}`;
+  const edit = editCommand(owner);
   if (reason === "DeadlineExceeded") return { ...link, says: `ran past its deadline of ${activeDeadlineSeconds} s` };
   if (/^OutOf|^Node(Affinity|Ports)$/.test(reason)) {
     const isPlaced = findCondition(pod.status?.conditions, "PodScheduled") !== undefined;

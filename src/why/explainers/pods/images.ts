@@ -4,7 +4,7 @@ import { referenceTo } from "../../../model/object.ts";
 import { shell } from "../../../model/shell.ts";
 import { citeEvent, citeField } from "../../evidence.ts";
 import type { Cause, Fix, Inquiry, Trouble } from "../../trouble.ts";
-import { inNamespace, msOf, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
+import { editCommand, inNamespace, msOf, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
 import { blameRevision } from "../workloads/revisions.ts";
 import { eventsOf, type Member } from "./members.ts";
 
@@ -71,6 +71,17 @@ const FAILURES: readonly Failure[] = [
 
 const OTHER: Failure = { pattern: /./, reason: "ImagePullFails", says: "the pull fails" };
 
+/** The kinds that `kubectl set image` can change. */
+const HAS_IMAGES = new Set([
+  "Pod",
+  "ReplicationController",
+  "ReplicaSet",
+  "Deployment",
+  "StatefulSet",
+  "DaemonSet",
+  "CronJob",
+]);
+
 function registryOf(image: string): string {
   return /^([^/]*[.:][^/]*|localhost)\//.exec(image)?.[1] ?? "docker.io";
 }
@@ -108,7 +119,9 @@ export function explainImage(member: Member, { snapshot }: Inquiry): Trouble {
 function fixesFor(failure: Failure, { pod, spec }: Member, lacking: string | undefined, owner: Cause["about"]): Fix[] {
   const rename: Fix = {
     summary: "Name an image that the nodes can get",
-    command: shell`kubectl set image ${target(owner)} ${spec.name}=IMAGE`,
+    command: HAS_IMAGES.has(owner.kind)
+      ? shell`kubectl set image ${target(owner)} ${spec.name}=IMAGE`
+      : editCommand(owner),
     risk: "low",
     caution: "its pods are replaced",
   };

@@ -100,7 +100,7 @@ function explainNeed(pod: Pod, need: Need, inquiry: Inquiry): Trouble | undefine
   const cited = complaint ? [citeEvent(complaint)] : [];
   if (!object) {
     const isAbsent = snapshot.presenceOf(KINDS[input.kind], input) === "absent";
-    if (isAbsent || complaint?.message?.includes("not found")) return absent(input, cited, inquiry);
+    if (isAbsent || complaint?.message?.includes("not found")) return explainAbsentInput(input, cited, inquiry);
     const key = /(?:find|non-existent \w+) key:? (\S+)/.exec(complaint?.message ?? "")?.[1];
     if (key) return lacksKey(input, key, cited);
     return complaint && explainMissing(input, inquiry);
@@ -118,7 +118,7 @@ function explainNeed(pod: Pod, need: Need, inquiry: Inquiry): Trouble | undefine
   return unreadable(pod, object, cited, inquiry);
 }
 
-function absent(input: Need["input"], cited: Evidence[], inquiry: Inquiry): Trouble {
+export function explainAbsentInput(input: Need["input"], cited: Evidence[], inquiry: Inquiry): Trouble {
   const kind = input.kind === "Secret" ? ["secret", "generic"] : ["configmap"];
   const command = shell`kubectl create ${kind} ${inNamespace(input)} ${input.name} --from-file=FILE`;
   const fixes = [{ summary: "Create it", command, risk: "none" } as const];
@@ -128,7 +128,7 @@ function absent(input: Need["input"], cited: Evidence[], inquiry: Inquiry): Trou
   return {
     about: input,
     reason: `${input.kind}Missing`,
-    says: "does not exist",
+    says: `does not exist${makerOf(input)}`,
     evidence,
     waiting: WILL_NOT_HELP,
     fixes,
@@ -172,4 +172,12 @@ function unreadable(pod: Pod, input: ConfigMap | Secret, cited: Evidence[], { sn
     evidence: [citeField(input, "metadata.creationTimestamp", input.metadata.creationTimestamp), ...cited],
     because: [fault],
   };
+}
+
+/** Who makes an input that no user does. */
+function makerOf({ kind, name }: Need["input"]): string {
+  if (kind === "Secret")
+    return name.includes("-dockercfg-") ? ": the controller of pull secrets should have made it" : "";
+  if (/-\d+-(ca|global-ca|sys-config)$/.test(name)) return ": the build controller should have made it with the pod";
+  return /^(kube-root-ca|openshift-service-ca)\.crt$/.test(name) ? ": a controller puts it into every namespace" : "";
 }

@@ -1,10 +1,9 @@
 import type { ContainerStateTerminated, Probe } from "../../../model/generated/core-v1.ts";
 import { referenceTo } from "../../../model/object.ts";
-import { shell } from "../../../model/shell.ts";
 import { citeEvent, citeField } from "../../evidence.ts";
 import { lastSeenMs, type Snapshot } from "../../snapshot.ts";
 import type { Cause, Inquiry, Trouble } from "../../trouble.ts";
-import { msOf, settling, target, topOwnerOf } from "../../wording.ts";
+import { editCommand, msOf, settling, topOwnerOf } from "../../wording.ts";
 import { blameRevision } from "../workloads/revisions.ts";
 import { citeLog, eventsOf, type Member } from "./members.ts";
 
@@ -30,7 +29,7 @@ function reading(member: Member, name: ProbeName, consequence: string, snapshot:
   const { pod, spec, specPath, title } = member;
   const check = checkOf(spec[FIELDS[name]]);
   const failure = eventsOf(member, snapshot, new RegExp(`^${name} probe (failed|errored)`)).slice(-1);
-  const command = shell`kubectl edit ${target(topOwnerOf(pod, snapshot))}`;
+  const command = editCommand(topOwnerOf(pod, snapshot));
   const summary = "Make the probe match what the program serves, or give it more time";
   return {
     reason: `${name}ProbeFails`,

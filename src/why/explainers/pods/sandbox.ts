@@ -1,5 +1,4 @@
 // A pod that is on its node, with no container yet: the step that it is in, and the first failure of that step.
-import { shortDuration } from "../../../model/duration.ts";
 import { type Event, Node, Pod } from "../../../model/generated/core-v1.ts";
 import { isBeingDeleted, keyOf, referenceTo } from "../../../model/object.ts";
 import { isPodFinished } from "../../../model/pod.ts";
@@ -8,7 +7,7 @@ import type { Index } from "../../../model/table.ts";
 import { citeEvent, citeField } from "../../evidence.ts";
 import { lastSeenMs, type Snapshot } from "../../snapshot.ts";
 import type { Cause, Explainer, Trouble } from "../../trouble.ts";
-import { count, msOf, settling, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
+import { count, editCommand, msOf, settling, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
 import { hasStarted, membersOf } from "./members.ts";
 
 const SLOW_PULL_MS = 30_000;
@@ -71,7 +70,7 @@ function explainPull(pod: Pod, pull: Event, snapshot: Snapshot): Trouble {
   return {
     ...link,
     reason: "PullSlow",
-    says: `has been pulling ${image} for ${shortDuration(snapshot.nowMs - sinceMs)}, with no error`,
+    says: `has been pulling ${image}, with no error and no end`,
     waiting: { helps: "perhaps", note: "A large image takes minutes, and a stalled registry for ever." },
     fixes: [
       { summary: "Use a smaller image or a nearer registry", command, risk: "low", caution: "its pods are replaced" },
@@ -112,7 +111,7 @@ function sandboxCause(name: string, message: string, snapshot: Snapshot): Cause 
     return {
       ...cause,
       reason: "PodAddressesLeaked",
-      says: `has leased all of its ${size} pod addresses, while ${count(live, "pod")} there hold one: the other leases are stale`,
+      says: `has leased all of its ${size} pod addresses, and runs ${count(live, "pod")}: the other leases are stale`,
       evidence,
       fixes: [{ summary: "List the leases, and remove those that no pod has", command, risk: "none" }, cordon],
     };
@@ -132,7 +131,7 @@ function sandboxCause(name: string, message: string, snapshot: Snapshot): Cause 
 
 function explainHostPath(pod: Pod, failure: Event, snapshot: Snapshot): Cause {
   const volume = pod.spec.volumes?.find(({ name }) => failure.message?.includes(`"${name}"`));
-  const command = shell`kubectl edit ${target(topOwnerOf(pod, snapshot))}`;
+  const command = editCommand(topOwnerOf(pod, snapshot));
   return {
     about: referenceTo(pod),
     reason: "HostPathMissing",

@@ -3,14 +3,14 @@ import {
   MutatingWebhookConfiguration,
   ValidatingWebhookConfiguration,
 } from "../../../model/generated/admissionregistration-v1.ts";
-import { ResourceQuota, Service } from "../../../model/generated/core-v1.ts";
+import { ResourceQuota } from "../../../model/generated/core-v1.ts";
 import { type KubeObject, type Reference, referenceTo } from "../../../model/object.ts";
 import { addQuantities } from "../../../model/quantity.ts";
 import { shell } from "../../../model/shell.ts";
 import { citeField } from "../../evidence.ts";
 import type { Cause, Fix, Inquiry, Trouble } from "../../trouble.ts";
-import { inNamespace, notCaptured, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
-import { explainMissing } from "../missing.ts";
+import { editCommand, inNamespace, notCaptured, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
+import { explainBackend } from "../traffic/services.ts";
 
 export interface Refusal {
   readonly workload: KubeObject;
@@ -27,7 +27,7 @@ function cause(about: Reference, reason: string, says: string, ...fixes: Fix[]):
 }
 
 function edit({ workload, inquiry }: Refusal, summary: string): Fix {
-  const command = shell`kubectl edit ${target(topOwnerOf(workload, inquiry.snapshot))}`;
+  const command = editCommand(topOwnerOf(workload, inquiry.snapshot));
   return { summary, command, risk: "low", caution: "its pods are replaced" };
 }
 
@@ -64,7 +64,7 @@ const quotaExceeded: Reader = (refusal, name = "", requested = "") => {
 
 const constrained: Reader = (refusal) => {
   const { workload, message, account } = refusal;
-  const fields = [...message.matchAll(/\.?([\w.[\]]+): Invalid value: ([^:]+): ([^,\]]*(?:\[[^\]]*\])?)/g)];
+  const fields = [...message.matchAll(/\.?([\w.[\]]+): Invalid value: ([^:]+): ([^,[\]]*(?:\[[^\]]*\])?)/g)];
   const isRoot = fields.some(([, path, value]) => path?.endsWith("runAsUser") && value === "0");
   const isAboutIds =
     fields.length > 0 && fields.every(([, path]) => /(runAsUser|fsGroup|supplementalGroups)$/.test(path ?? ""));
@@ -89,7 +89,7 @@ const constrained: Reader = (refusal) => {
 };
 
 const webhookDown: Reader = ({ inquiry }, name = "") => {
-  const { snapshot, troubleOf } = inquiry;
+  const { snapshot } = inquiry;
   const configuration = [
     ...snapshot.list(ValidatingWebhookConfiguration),
     ...snapshot.list(MutatingWebhookConfiguration),
@@ -118,15 +118,7 @@ const webhookDown: Reader = ({ inquiry }, name = "") => {
       citeField(configuration, `webhooks[${name}].clientConfig`, url ?? `Service ${key?.namespace}/${key?.name}`),
     ],
   };
-  const service = key && snapshot.get(Service, key);
-  const history =
-    key && !service
-      ? explainMissing({ apiVersion: "v1", kind: "Service", namespace: key.namespace, name: key.name }, inquiry)
-      : undefined;
-  const next =
-    history?.reason === "NoTrace"
-      ? cause(history.about, "ServiceMissing", "does not exist")
-      : (history ?? (service && troubleOf(service)));
+  const next = key && explainBackend(key, inquiry);
   return next ? { ...link, because: [next] } : { ...link, waiting };
 };
 

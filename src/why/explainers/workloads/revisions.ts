@@ -7,7 +7,7 @@ import { isPodReady } from "../../../model/pod.ts";
 import { shell } from "../../../model/shell.ts";
 import { citeField } from "../../evidence.ts";
 import type { Snapshot } from "../../snapshot.ts";
-import type { Cause, Trouble } from "../../trouble.ts";
+import type { Cause, Fix, Trouble } from "../../trouble.ts";
 import { someOf, target, WILL_NOT_HELP } from "../../wording.ts";
 
 interface Revision {
@@ -91,36 +91,36 @@ function describe({ path, from, to }: Change): string {
   return `${JSON.stringify(to) ?? "not set"}, and was ${JSON.stringify(from) ?? "not set"}`;
 }
 
-/** Leads a pod's fault on to its revision, if an earlier revision is running well and this one never has. */
+/**
+ * Leads a pod's fault on to its revision, if an earlier one is running well and this one is not. A pod that is Ready for
+ * a moment lets the rollout stop the earlier one: what changed is then shown as a suspect.
+ */
 export function blameRevision(pod: Pod, fault: Cause, snapshot: Snapshot): Trouble {
   const { workload, all = [], own } = historyOf(pod, snapshot) ?? {};
-  const [healthy] = all
-    .filter((each) => each.isHealthy && each.number < (own?.number ?? 0))
-    .toSorted((a, b) => b.number - a.number);
-  if (!workload || !own?.spec || !healthy?.spec || own.isHealthy) return fault;
-  const changes = changesBetween(healthy.spec, own.spec, "spec.template.spec");
+  const earlier = all.filter(({ number }) => number < (own?.number ?? 0)).toSorted((a, b) => b.number - a.number);
+  const before = earlier.find(({ isHealthy }) => isHealthy) ?? earlier[0];
+  if (!workload || !own?.spec || !before?.spec || own.isHealthy) return fault;
+  const changes = changesBetween(before.spec, own.spec, "spec.template.spec");
   if (changes.length === 0) return fault;
+  const cited = changes.slice(0, MOST_CHANGES).map((change) => citeField(own.object, change.path, describe(change)));
   const client = workload.kind === "DeploymentConfig" ? "oc" : "kubectl";
-  const command = shell`${client} rollout undo ${target(referenceTo(workload))} --to-revision=${healthy.number}`;
-  const fields = someOf([
-    ...new Set(changes.map(({ path }) => /(\w+)(\[[^\]]*\](\.value\w*)?)?$/.exec(path)?.[1] ?? path)),
-  ]);
+  const undo: Fix = {
+    summary: `Go back to revision ${before.number}${before.isHealthy ? "" : ", if that one worked"}`,
+    command: shell`${client} rollout undo ${target(referenceTo(workload))} --to-revision=${before.number}`,
+    risk: "low",
+    caution: "it undoes all of the change",
+  };
+  const { about, reason, says, evidence, sinceMs, fixes = [] } = fault;
+  if (!before.isHealthy) return { ...fault, evidence: [...evidence, ...cited], fixes: [...fixes, undo] };
+  const fields = new Set(changes.map(({ path }) => /(\w+)(\[[^\]]*\](\.value\w*)?)?$/.exec(path)?.[1] ?? path));
   const revision: Cause = {
     about: referenceTo(own.object),
     reason: "BadRevision",
-    says: `is revision ${own.number}, which changed ${fields} since revision ${healthy.number}, and that one still runs well`,
-    evidence: changes.slice(0, MOST_CHANGES).map((change) => citeField(own.object, change.path, describe(change))),
+    says: `is revision ${own.number}, which changed ${someOf([...fields])} since revision ${before.number}, and that one still runs well`,
+    evidence: cited,
     waiting: WILL_NOT_HELP,
-    fixes: [
-      {
-        summary: `Go back to revision ${healthy.number}`,
-        command,
-        risk: "low",
-        caution: "it undoes all of the change",
-      },
-    ],
+    fixes: [undo],
   };
-  const { about, reason, says, evidence, sinceMs, fixes = [] } = fault;
   return {
     about,
     reason,

@@ -10,6 +10,7 @@ export async function server(dir: ClusterDir, wishes: ServerWishes): Promise<voi
   print(
     `The server is ready at ${publishedUrl(settings)}. "underway token create" lets machines join. To use it:`,
     `  export KUBECONFIG=${shellQuote(dir.kubeconfig)}`,
-    ...loginLines(dir, settings),
+    // Under systemd the output goes to the journal.
+    ...(process.stdout.isTTY ? loginLines(dir, settings) : [`"underway status -o json" has the users' passwords.`]),
   );
 }

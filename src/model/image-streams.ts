@@ -74,6 +74,12 @@ function resolveEvent(stream: ImageStream, tag: string, { image, dockerImageRefe
   return { image: isLocal ? `${repositoryOf(stream)}@${image}` : dockerImageReference, digest: image };
 }
 
+/** The entries of the images that were pushed to the integrated registry, or tagged from there. */
+export function pushedEventsIn(stream: ImageStream | undefined): TagEvent[] {
+  const events = (stream?.status?.tags ?? []).flatMap(({ items = [] }) => items);
+  return events.filter(({ dockerImageReference }) => dockerImageReference.startsWith(`${REGISTRY_HOST}/`));
+}
+
 /** An image in the history of any tag, by its digest, or by a start of it that only one image has. */
 export function resolveDigest(stream: ImageStream, digest: string): ResolvedImage | undefined {
   const found = (stream.status?.tags ?? []).flatMap(({ tag, items = [] }) =>

@@ -4,6 +4,7 @@ import { claimResize } from "./claim-resize.ts";
 import { defaultIngressClass, defaultStorageClass } from "./default-classes.ts";
 import { defaultTolerationSeconds } from "./default-tolerations.ts";
 import { imageLookup } from "./image-lookup.ts";
+import { imageTriggerAccess } from "./image-triggers.ts";
 import { limitRanger } from "./limit-ranger.ts";
 import { namespaceLifecycle } from "./namespace-lifecycle.ts";
 import { nodeRestriction } from "./node-restriction.ts";
@@ -36,6 +37,7 @@ export const admissionPlugins: readonly AdmissionPlugin[] = [
   certificateSigners,
   defaultIngressClass,
   imageLookup,
+  imageTriggerAccess,
   mutatingWebhooks,
   validatingPolicies,
   validatingWebhooks,

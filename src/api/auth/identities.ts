@@ -48,3 +48,7 @@ export function withStandingGroup(user: User): User {
   if (user.groups.includes(group) || user.groups.includes(UNAUTHENTICATED)) return user;
   return { ...user, groups: [...user.groups, group] };
 }
+
+export function serviceAccountUser(account: ObjectKey): User {
+  return { name: serviceAccountUserName(account), groups: [...serviceAccountGroups(account), AUTHENTICATED] };
+}

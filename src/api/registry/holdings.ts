@@ -2,6 +2,7 @@
 // objects: a user can write one of those that names any layer.
 import { ImageStream } from "../../model/generated/openshift-image-v1.ts";
 import { isDigest } from "../../model/image-reference.ts";
+import { pushedEventsIn } from "../../model/image-streams.ts";
 import { keyOf } from "../../model/object.ts";
 import type { Area, Disk } from "./disk.ts";
 import { type Contents, contentsOf } from "./contents.ts";
@@ -24,10 +25,14 @@ export function imagesIn(stream: ImageStream | undefined): string[] {
   return (stream?.status?.tags ?? []).flatMap(({ items = [] }) => items.map(({ image }) => image));
 }
 
-/** The files that these streams keep, and give access to. */
-export async function filesHeldBy(streams: readonly ImageStream[], disk: Disk): Promise<Set<string>> {
+/** The files that these streams keep. */
+export function filesHeldBy(streams: readonly ImageStream[], disk: Disk): Promise<Set<string>> {
+  return filesOf(streams.flatMap(imagesIn), disk);
+}
+
+async function filesOf(images: readonly string[], disk: Disk): Promise<Set<string>> {
   const files = new Set<string>();
-  const manifests = new Set(streams.flatMap(imagesIn));
+  const manifests = new Set(images);
   for (const digest of manifests) {
     const contents = await storedContents(disk, digest);
     files.add(`manifests/${digest}`);
@@ -45,8 +50,8 @@ export async function heldSize(
   digest: string,
 ): Promise<number | undefined> {
   const file = `${area}/${digest}`;
-  const stream = context.table(ImageStream).get(keyOf(repository));
-  const isHeld =
-    (await disk.isLinked(repository, area, digest)) || (stream && (await filesHeldBy([stream], disk)).has(file));
+  // An import proves only that some registry had the manifest, so it opens nothing that another project has pushed.
+  const pushed = pushedEventsIn(context.table(ImageStream).get(keyOf(repository))).map(({ image }) => image);
+  const isHeld = (await disk.isLinked(repository, area, digest)) || (await filesOf(pushed, disk)).has(file);
   return isHeld ? disk.sizeOf(file) : undefined;
 }

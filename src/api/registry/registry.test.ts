@@ -11,7 +11,9 @@ import { startRegistry } from "../../../test/support/registry.ts";
 import { until } from "../../../test/support/until.ts";
 import { digestOf } from "../../client/registry/manifest.ts";
 import { ManualClock } from "../../model/clock.ts";
+import { Deployment } from "../../model/generated/apps-v1.ts";
 import { Namespace, Pod, Secret, ServiceAccount } from "../../model/generated/core-v1.ts";
+import { DeploymentConfig } from "../../model/generated/openshift-apps-v1.ts";
 import { ImageDigestMirrorSet, ImageTagMirrorSet } from "../../model/generated/openshift-config-v1.ts";
 import { Image, ImageStream, ImageStreamImport, ImageStreamMapping } from "../../model/generated/openshift-image-v1.ts";
 import { ClusterRoleBinding, RoleBinding } from "../../model/generated/rbac-v1.ts";
@@ -147,8 +149,41 @@ test("one project's account cannot pull from or push to another, nor reach its l
   const dockerImageReference = `${REGISTRY_HOST}/bob/app@${digest}`;
   await expect(map({ metadata: { name: digest }, dockerImageReference })).rejects.toThrow("that you may pull from");
   const dockerImageLayers = [{ name: layer, size: 9, mediaType: "" }];
-  await map({ metadata: { name: digestOf(Buffer.from("made up")) }, dockerImageReference, dockerImageLayers });
-  expect((await ask(bob, "GET", `/v2/bob/app/blobs/${layer}`)).error).toBe("BLOB_UNKNOWN");
+  const madeUp = { metadata: { name: digestOf(Buffer.from("made up")) }, dockerImageLayers };
+  await expect(map({ ...madeUp, dockerImageReference })).rejects.toThrow("that you may pull from");
+});
+
+test("a stream that names an image as another registry's gets none of the layers that were pushed for it here", async () => {
+  const { layer, digest } = await pushImage(ann, "ann/private", "1", "ann's alone");
+  const [metadata, copy] = ["named", "copy"].map((name) => ({ namespace: "bob", name }));
+  const tags = [{ name: "1", referencePolicy: { type: "Local" } }];
+  await client.create(ImageStream, { metadata, spec: { tags } });
+  const image = { metadata: { name: digest }, dockerImageReference: `127.0.0.1:1/any@${digest}` };
+  await client.create(ImageStreamMapping, { metadata, tag: "1", image });
+  const images = [{ from: { kind: "DockerImage", name: `${REGISTRY_HOST}/bob/named:1` } }];
+  const { status } = await client.create(ImageStreamImport, { metadata: copy, spec: { import: true, images } });
+  expect(status.images[0].status.status).toBe("Success");
+  for (const name of ["named", "copy"])
+    expect((await ask(bob, "GET", `/v2/bob/${name}/blobs/${layer}`)).error).toMatch(/BLOB_UNKNOWN|UNAVAILABLE/);
+  for (const key of [metadata, copy]) await client.delete(ImageStream, key);
+});
+
+test("a trigger follows another project's stream only with the right to pull from it", async () => {
+  const from = { kind: "ImageStreamTag", namespace: "ann", name: "secret:1" };
+  const template = { metadata: { labels: { app: "a" } }, spec: { containers: [{ name: "a", image: " " }] } };
+  const triggers = JSON.stringify([{ from, fieldPath: "spec.template.spec.containers[0].image" }]);
+  const metadata = { namespace: "bob", name: "a", annotations: { "image.openshift.io/triggers": triggers } };
+  const user = server.api.clientFor({ name: "bob", groups: [] });
+  const deployment = { metadata, spec: { selector: { matchLabels: { app: "a" } }, template } };
+  const imageChange = { type: "ImageChange", imageChangeParams: { from, containerNames: ["a"] } };
+  const config = { metadata, spec: { template, triggers: [imageChange] } };
+  await expect(user.create(Deployment, deployment)).rejects.toThrow("may not follow ann/secret");
+  await expect(user.create(DeploymentConfig, config)).rejects.toThrow("may not follow ann/secret");
+  const subjects = [{ kind: "Group", name: "system:serviceaccounts:bob" }];
+  const grant = { namespace: "ann", name: "bob" };
+  await client.create(RoleBinding, { metadata: grant, roleRef: roleRef("system:image-puller"), subjects });
+  await user.create(Deployment, deployment);
+  await client.delete(RoleBinding, grant);
 });
 
 test("an imported image is served from its origin's mirror, with the project's credentials", async () => {

@@ -3,7 +3,7 @@ import type { ObjectReference } from "../../../model/generated/core-v1.ts";
 import { BuildConfig } from "../../../model/generated/openshift-build-v1.ts";
 import { ImageStream } from "../../../model/generated/openshift-image-v1.ts";
 import { awaitsFirstUse, importFailure, parseStreamTag, resolveTag, specTag } from "../../../model/image-streams.ts";
-import { isJsonObject } from "../../../model/json.ts";
+import { TRIGGERS, triggersOf } from "../../../model/image-triggers.ts";
 import { referenceTo } from "../../../model/object.ts";
 import { shell } from "../../../model/shell.ts";
 import { citeField } from "../../evidence.ts";
@@ -11,8 +11,6 @@ import type { Cause, Explainer, Inquiry, Trouble } from "../../trouble.ts";
 import { inNamespace, settling, WILL_NOT_HELP } from "../../wording.ts";
 import { explainAbsence } from "../missing.ts";
 import type { Workload } from "../workloads/shortfall.ts";
-
-const TRIGGERS = "image.openshift.io/triggers";
 
 /** Why the stream of a reference is not there, if it is not. */
 export function explainStream(
@@ -93,25 +91,15 @@ export const imageStreamExplainer: Explainer<ImageStream> = {
   },
 };
 
-function triggersOf({ metadata }: Workload): ObjectReference[] {
-  try {
-    const list: unknown = JSON.parse(metadata.annotations?.[TRIGGERS] ?? "[]");
-    const sources = (Array.isArray(list) ? list : []).map((each: unknown) => isJsonObject(each) && each["from"]);
-    return sources
-      .filter(isJsonObject)
-      .filter((from) => Object.values(from).every((value) => typeof value === "string"));
-  } catch {
-    return [];
-  }
-}
-
 /** A workload whose image is blank until a trigger fills it in. */
 export const triggerExplainer: Explainer = {
   explain(object, inquiry) {
     if (!object.metadata.annotations?.[TRIGGERS] || !object.apiVersion.startsWith("apps/")) return undefined;
     const workload = object as Workload;
     if (!workload.spec.template?.spec?.containers.some(({ image }) => !image?.trim())) return undefined;
-    const because = triggersOf(workload).flatMap((from) => explainTag(from, object.metadata.namespace, inquiry) ?? []);
+    const because = triggersOf(workload, ["spec", "template"]).triggers.flatMap(
+      ({ from }) => explainTag(from, object.metadata.namespace, inquiry) ?? [],
+    );
     const evidence = [citeField(object, `metadata.annotations[${TRIGGERS}]`, object.metadata.annotations[TRIGGERS])];
     const link = {
       about: referenceTo(object),

@@ -3,8 +3,9 @@ import type { CommonSpec } from "../../../../model/build-configs.ts";
 import type { ObjectReference } from "../../../../model/generated/core-v1.ts";
 import { Build } from "../../../../model/generated/openshift-build-v1.ts";
 import { forbidden } from "../../../../model/status.ts";
-import { AUTHENTICATED, serviceAccountGroups, serviceAccountUserName } from "../../../auth/identities.ts";
+import { serviceAccountUser } from "../../../auth/identities.ts";
 import type { Call } from "../../../kind.ts";
+import { layerAccess } from "../../../registry/access.ts";
 
 export const BUILDER_ACCOUNT = "builder";
 
@@ -29,18 +30,9 @@ export function requireAccount({ serviceAccount = BUILDER_ACCOUNT }: CommonSpec,
 /** A stream in another namespace is looked into only for an account that may pull from it. */
 export function requirePull(from: ObjectReference, { serviceAccount = BUILDER_ACCOUNT }: CommonSpec, call: Call): void {
   if (from.kind === "DockerImage" || !from.namespace || from.namespace === call.namespace) return;
-  const account = { namespace: call.namespace, name: serviceAccount };
-  const user = { name: serviceAccountUserName(account), groups: [...serviceAccountGroups(account), AUTHENTICATED] };
-  const { allowed } = call.context.auth.authorize(user, {
-    verb: "get",
-    group: "image.openshift.io",
-    version: "v1",
-    resource: "imagestreams",
-    subresource: "layers",
-    namespace: from.namespace,
-    name: from.name?.split(/[:@]/)[0],
-  });
-  if (allowed) return;
+  const user = serviceAccountUser({ namespace: call.namespace, name: serviceAccount });
+  const stream = { namespace: from.namespace, name: from.name?.split(/[:@]/)[0] ?? "" };
+  if (call.context.auth.authorize(user, layerAccess("get", stream)).allowed) return;
   const remedy = `oc policy add-role-to-user system:image-puller ${user.name} -n ${from.namespace}`;
   throw forbidden(
     Build,

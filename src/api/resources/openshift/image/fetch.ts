@@ -16,12 +16,14 @@ import { atFirstSource, scoped, sourcesOf } from "../../../../client/registry/so
 import { Secret } from "../../../../model/generated/core-v1.ts";
 import { Image, ImageStream, type TagImportPolicy } from "../../../../model/generated/openshift-image-v1.ts";
 import { type ImageReference, parseReference } from "../../../../model/image-reference.ts";
-import { pinned, REGISTRY_HOST, resolveDigest, resolveTag } from "../../../../model/image-streams.ts";
+import { pinned, pushedEventsIn, REGISTRY_HOST, resolveDigest, resolveTag } from "../../../../model/image-streams.ts";
 import { messageOf } from "../../../../model/log.ts";
 import { CLUSTER_PULL_SECRET } from "../../../../model/mirrors.ts";
 import { type Draft, keyOf } from "../../../../model/object.ts";
 import { statusError, StatusError } from "../../../../model/status.ts";
+import { serviceAccountUser } from "../../../auth/identities.ts";
 import type { ApiContext } from "../../../context.ts";
+import { layerAccess } from "../../../registry/access.ts";
 import { describeImage } from "./describe.ts";
 import { pullSecretsIn, registryPolicyOf } from "./registry-access.ts";
 
@@ -93,7 +95,8 @@ export async function atOrigin<V>(
   work: (repository: Repository) => Promise<V>,
 ): Promise<V> {
   const { dial, clock, settings } = context;
-  const shared = context.table(Secret).get(keyOf(CLUSTER_PULL_SECRET));
+  // A user's choice to skip verification must not expose the cluster's credentials.
+  const shared = importPolicy?.insecure ? undefined : context.table(Secret).get(keyOf(CLUSTER_PULL_SECRET));
   const secrets = [...(namespace ? pullSecretsIn(context, namespace) : []), ...(shared ? [shared] : [])];
   const cluster = registryPolicyOf(context);
   const policy = importPolicy?.insecure ? { ...cluster, insecure: [...cluster.insecure, reference.registry] } : cluster;
@@ -140,13 +143,8 @@ function findOwnImage(
   { context, namespace }: Importer,
 ): Fetched | StatusError {
   const [owner = "", name = ""] = repository.split("/");
-  const account = {
-    name: `system:serviceaccount:${namespace}:default`,
-    groups: ["system:serviceaccounts", `system:serviceaccounts:${namespace}`, "system:authenticated"],
-  };
-  const { group, version, plural: resource } = ImageStream;
-  const pulling = { verb: "get", group, version, resource, subresource: "layers", namespace: owner, name };
-  if (owner !== namespace && !context.auth.authorize(account, pulling).allowed) {
+  const account = serviceAccountUser({ namespace, name: "default" });
+  if (owner !== namespace && !context.auth.authorize(account, layerAccess("get", { namespace: owner, name })).allowed) {
     const remedy = `oc policy add-role-to-group system:image-puller system:serviceaccounts:${namespace} -n ${owner}`;
     return statusError(
       "Unauthorized",
@@ -157,5 +155,8 @@ function findOwnImage(
   const found = stream && (digest ? resolveDigest(stream, digest) : resolveTag(stream, tag));
   const image = found && context.table(Image).get(found.digest);
   if (!image) return statusError("NotFound", `the image stream ${repository} has no image ${digest ?? tag}`);
-  return { image: { ...image, dockerImageReference: found.image } };
+  // An image that the stream only imported keeps its origin, or it would pass for a pushed one.
+  const events = [...pushedEventsIn(stream), ...(stream.status?.tags ?? []).flatMap(({ items = [] }) => items)];
+  const { dockerImageReference } = events.find((event) => event.image === found.digest) ?? image;
+  return { image: { ...image, dockerImageReference } };
 }

@@ -1,6 +1,6 @@
 import { Field, invalid } from "../../../../model/field.ts";
 import { Image, ImageStream, ImageStreamMapping } from "../../../../model/generated/openshift-image-v1.ts";
-import { REGISTRY_HOST, resolveDigest } from "../../../../model/image-streams.ts";
+import { pushedEventsIn, REGISTRY_HOST } from "../../../../model/image-streams.ts";
 import { keyOf, type ObjectKey } from "../../../../model/object.ts";
 import { forbidden, notFound } from "../../../../model/status.ts";
 import type { Call, Kind } from "../../../kind.ts";
@@ -11,13 +11,14 @@ import { digestName, storeImage, validateImage } from "./image.ts";
 import { tagName } from "./spec-tags.ts";
 
 /** A stream gives access to the layers of its pushed images, so knowing the digest of one must not be enough to add it. */
-function requireMayPull(digest: string, { context, request }: Call): void {
-  const [origin = ""] = context.table(Image).get(digest)?.dockerImageReference?.split("@") ?? [];
-  if (!origin.startsWith(`${REGISTRY_HOST}/`)) return;
-  const [namespace, name = ""] = origin.split("/").slice(1);
+function requireMayPull({ metadata: { name: digest }, dockerImageReference }: Image, { context, request }: Call): void {
+  const references = [dockerImageReference, context.table(Image).get(digest)?.dockerImageReference];
+  if (!references.some((reference) => reference?.startsWith(`${REGISTRY_HOST}/`))) return;
   const mayPull = (key: ObjectKey): boolean => context.auth.authorize(request.user, layerAccess("get", key)).allowed;
-  const isPullable = (stream: ImageStream): boolean => !!resolveDigest(stream, digest) && mayPull(stream.metadata);
-  if (!mayPull({ namespace, name }) && !context.table(ImageStream).all().some(isPullable))
+  const isPullable = (stream: ImageStream): boolean =>
+    pushedEventsIn(stream).some(({ image }) => image === digest) && mayPull(stream.metadata);
+  // The registry itself maps what has just been pushed, and may pull from everywhere.
+  if (!mayPull({ name: "" }) && !context.table(ImageStream).all().some(isPullable))
     throw forbidden(Image, digest, "it is in no image stream that you may pull from");
 }
 
@@ -34,7 +35,7 @@ export const imageStreamMappingKind: Kind<ImageStreamMapping> = {
       validateImage(image, at.child("image"));
       if (at.errors.length > 0) throw invalid(ImageStreamMapping, metadata.name ?? "", at.errors);
       if (!context.table(ImageStream).get(keyOf(metadata))) throw notFound(ImageStream, metadata.name);
-      requireMayPull(image.metadata.name, call);
+      requireMayPull(image, call);
 
       if (!dryRun) await storeImage(context, image);
       const tagged = { image: image.metadata.name, dockerImageReference: image.dockerImageReference ?? "" };

@@ -12,7 +12,7 @@ export default defineConfig({
         extends: true,
         test: {
           name: "parts",
-          include: ["src/**/*.test.ts", "test/*.test.ts", "test/{promises,simulation}/**/*.test.ts"],
+          include: ["src/**/*.test.ts", "test/*.test.ts", "test/{chaos,promises,simulation}/**/*.test.ts"],
         },
       },
       { extends: true, test: { name: "e2e", include: ["test/e2e/**/*.test.ts"] } },

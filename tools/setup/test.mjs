@@ -1,4 +1,4 @@
-// `sudo npm test`, `npm run behaviour`, `incidents`, `soak` and `bench`: all set-up, then the work, in namespaces with
+// `sudo npm test`, `npm run behaviour`, `incidents`, `chaos`, `soak` and `bench`: all set-up, then the work, in namespaces with
 // no route out. See test/README.md.
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -12,6 +12,7 @@ import { installSystemPackages, TEST_PACKAGES } from "./system.mjs";
 const PROGRAMS = {
   behaviour: "test/support/run-behaviour.ts",
   scenarios: "test/why/run.ts",
+  chaos: "test/chaos/main.ts",
   soak: "tools/soak/main.mjs",
   bench: "tools/bench/main.ts",
 };

@@ -12,7 +12,7 @@ import { buildImage, type ImageSource } from "../../src/node/images/archive.ts";
 import { ARCHITECTURE, digestOf } from "../../src/client/registry/manifest.ts";
 
 const OCI = "application/vnd.oci.image";
-const COMPRESSORS = {
+export const COMPRESSORS = {
   gzip: (input) => gzipSync(input, { level: 1 }),
   zstd: (input) => execFileSync("zstd", ["-c"], { input, maxBuffer: Infinity }),
 };

@@ -5,10 +5,9 @@ import { createServer, request } from "node:http";
 import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { gzipSync } from "node:zlib";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { busyboxImage } from "../../../test/support/images.ts";
-import { startRegistry } from "../../../test/support/registry.ts";
+import { COMPRESSORS, startRegistry } from "../../../test/support/registry.ts";
 import { ManualClock } from "../../model/clock.ts";
 import { silentLog } from "../../model/log.ts";
 import { packTar } from "./archive.ts";
@@ -94,7 +93,7 @@ test("an index gives this machine's image, and zstd layers unpack", async () => 
 test("a damaged layer is refused, and leaves nothing", async () => {
   const source = imageOf("damaged:1", "genuine");
   const { name } = await open.push(source);
-  const blob = gzipSync(await packTar(source.layers[0]));
+  const blob = COMPRESSORS.gzip(await packTar(source.layers[0]));
   // The byte names the system that compressed it, so only the digest can tell.
   writeFileSync(open.blobFile(digestOf(blob)), Buffer.from(blob).fill(11, 9, 10));
   const { pull, images, dir } = node();
@@ -207,7 +206,7 @@ test("pulls share their layers' downloads", async () => {
 test("a stalled pull holds up no other, can be cancelled, and ends by itself", async () => {
   const source = imageOf("slow:1", "never");
   await open.push(source);
-  const layer = gzipSync(await packTar(source.layers[0]));
+  const layer = COMPRESSORS.gzip(await packTar(source.layers[0]));
   const front = await serve((incoming, response) => {
     if (!incoming.url.endsWith(digestOf(layer))) return forward(incoming, response);
     response.write(layer.subarray(0, 20), () => front.server.emit("stalled"));

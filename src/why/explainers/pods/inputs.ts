@@ -115,7 +115,10 @@ function explainNeed(pod: Pod, need: Need, inquiry: Inquiry): Trouble | undefine
   if (key) return held ? undefined : lacksKey(input, key, cited);
   if (lastSeenMs(complaint) <= (msOf(object.metadata.creationTimestamp) ?? 0) + 1000)
     return settling(object, "InputLate", "exists now, and the node tries again within about 2 minutes");
-  return unreadable(pod, object, cited, inquiry);
+  // A read that failed once, while the node has since complained only of other things, has succeeded.
+  const latest = snapshot.eventsAbout(referenceTo(pod)).at(-1) ?? complaint;
+  const isOver = (complaint.count ?? 1) === 1 && lastSeenMs(latest) > lastSeenMs(complaint) + LATE_MS;
+  return isOver ? undefined : unreadable(pod, object, cited, inquiry);
 }
 
 export function explainAbsentInput(input: Need["input"], cited: Evidence[], inquiry: Inquiry): Trouble {

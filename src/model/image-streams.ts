@@ -74,10 +74,14 @@ function resolveEvent(stream: ImageStream, tag: string, { image, dockerImageRefe
   return { image: isLocal ? `${repositoryOf(stream)}@${image}` : dockerImageReference, digest: image };
 }
 
+/** The history of all of a stream's tags. */
+export function eventsIn(stream: ImageStream | undefined): TagEvent[] {
+  return (stream?.status?.tags ?? []).flatMap(({ items = [] }) => items);
+}
+
 /** The entries of the images that were pushed to the integrated registry, or tagged from there. */
 export function pushedEventsIn(stream: ImageStream | undefined): TagEvent[] {
-  const events = (stream?.status?.tags ?? []).flatMap(({ items = [] }) => items);
-  return events.filter(({ dockerImageReference }) => dockerImageReference.startsWith(`${REGISTRY_HOST}/`));
+  return eventsIn(stream).filter(({ dockerImageReference }) => dockerImageReference.startsWith(`${REGISTRY_HOST}/`));
 }
 
 /** An image in the history of any tag, by its digest, or by a start of it that only one image has. */

@@ -5,7 +5,7 @@ import { keyOf, type KubeObject, type Resource } from "../../model/object.ts";
 import { type ApiContext, perServer } from "../context.ts";
 import type { User } from "../user.ts";
 import { accessTokenHolder, TOKEN_PREFIX } from "./access-tokens.ts";
-import { AUTHENTICATED, serviceAccountGroups, serviceAccountUserName } from "./identities.ts";
+import { serviceAccountUser, serviceAccountUserName } from "./identities.ts";
 import { bootstrapUser } from "./joining.ts";
 import { JwtKey } from "./jwt.ts";
 
@@ -161,5 +161,5 @@ function goneProblem(
 
 function userOf(namespace: string, { name, uid }: Named): User {
   const key = { namespace, name };
-  return { name: serviceAccountUserName(key), uid, groups: [...serviceAccountGroups(key), AUTHENTICATED] };
+  return { ...serviceAccountUser(key), uid };
 }

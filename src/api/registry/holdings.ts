@@ -2,7 +2,7 @@
 // objects: a user can write one of those that names any layer.
 import { ImageStream } from "../../model/generated/openshift-image-v1.ts";
 import { isDigest } from "../../model/image-reference.ts";
-import { pushedEventsIn } from "../../model/image-streams.ts";
+import { eventsIn, pushedEventsIn } from "../../model/image-streams.ts";
 import { keyOf } from "../../model/object.ts";
 import type { Area, Disk } from "./disk.ts";
 import { type Contents, contentsOf } from "./contents.ts";
@@ -22,7 +22,7 @@ async function storedContents(disk: Disk, digest: string): Promise<Contents | un
 }
 
 export function imagesIn(stream: ImageStream | undefined): string[] {
-  return (stream?.status?.tags ?? []).flatMap(({ items = [] }) => items.map(({ image }) => image));
+  return eventsIn(stream).map(({ image }) => image);
 }
 
 /** The files that these streams keep. */

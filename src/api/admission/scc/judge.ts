@@ -5,7 +5,7 @@ import { SecurityContextConstraints as Constraints } from "../../../model/genera
 import { clone } from "../../../model/json.ts";
 import { allContainers } from "../../../model/pod.ts";
 import { BUILD_CONSTRAINTS, REQUIRED_CONSTRAINTS } from "../../../model/projects.ts";
-import { AUTHENTICATED, serviceAccountGroups, serviceAccountUserName } from "../../auth/identities.ts";
+import { serviceAccountUser } from "../../auth/identities.ts";
 import type { ApiContext } from "../../context.ts";
 import type { User } from "../../user.ts";
 import { assignToContainer, assignToPod } from "./assign.ts";
@@ -39,7 +39,7 @@ export function accountNameOf({ serviceAccountName, serviceAccount }: PodSpec): 
 
 export function accountUser({ metadata }: Namespace, name: string): User {
   const key = { namespace: metadata.name, name };
-  return { name: serviceAccountUserName(key), groups: [...serviceAccountGroups(key), AUTHENTICATED] };
+  return serviceAccountUser(key);
 }
 
 /** A user may use the constraints that name them or one of their groups, and those that RBAC lets them `use`. */

@@ -16,7 +16,14 @@ import { atFirstSource, scoped, sourcesOf } from "../../../../client/registry/so
 import { Secret } from "../../../../model/generated/core-v1.ts";
 import { Image, ImageStream, type TagImportPolicy } from "../../../../model/generated/openshift-image-v1.ts";
 import { type ImageReference, parseReference } from "../../../../model/image-reference.ts";
-import { pinned, pushedEventsIn, REGISTRY_HOST, resolveDigest, resolveTag } from "../../../../model/image-streams.ts";
+import {
+  eventsIn,
+  pinned,
+  pushedEventsIn,
+  REGISTRY_HOST,
+  resolveDigest,
+  resolveTag,
+} from "../../../../model/image-streams.ts";
 import { messageOf } from "../../../../model/log.ts";
 import { CLUSTER_PULL_SECRET } from "../../../../model/mirrors.ts";
 import { type Draft, keyOf } from "../../../../model/object.ts";
@@ -156,7 +163,7 @@ function findOwnImage(
   const image = found && context.table(Image).get(found.digest);
   if (!image) return statusError("NotFound", `the image stream ${repository} has no image ${digest ?? tag}`);
   // An image that the stream only imported keeps its origin, or it would pass for a pushed one.
-  const events = [...pushedEventsIn(stream), ...(stream.status?.tags ?? []).flatMap(({ items = [] }) => items)];
+  const events = [...pushedEventsIn(stream), ...eventsIn(stream)];
   const { dockerImageReference } = events.find((event) => event.image === found.digest) ?? image;
   return { image: { ...image, dockerImageReference } };
 }

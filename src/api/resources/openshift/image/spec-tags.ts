@@ -3,6 +3,7 @@ import type { Field } from "../../../../model/field.ts";
 import { ImageStream, type TagReference } from "../../../../model/generated/openshift-image-v1.ts";
 import { parseReference } from "../../../../model/image-reference.ts";
 import {
+  eventsIn,
   historyOf,
   isImported,
   ON_FIRST_USE,
@@ -80,7 +81,7 @@ function knownImage(stream: ImageStream, tag: TagReference, context: ApiContext)
   const tracked = trackedBy(stream, tag);
   if (tracked) return historyOf(source, tracked.tag)[0];
   const digest = source && resolveDigest(source, imageSourceOf(stream, tag)?.digest ?? "")?.digest;
-  return source?.status?.tags?.flatMap(({ items = [] }) => items).find(({ image }) => image === digest);
+  return eventsIn(source).find(({ image }) => image === digest);
 }
 
 /** An image of the integrated registry is pulled from the stream that took it, whose users may have no right to its source. */

@@ -15,6 +15,8 @@ const livePods = (view: View) => view.list("pods").filter((pod) => !isFinished(p
 const uses = (pod, { namespace, name }) => pod.metadata.namespace === namespace && claimsOf(pod).includes(name);
 const usersOf = (view: View, claim) => livePods(view).filter((pod) => uses(pod, claim));
 
+const alwaysFails = ({ command }) => command?.at(-1).endsWith("; exit 1");
+
 /** The names of all that truly keeps a pod from running. */
 function blockersOf(pod, view: RestView): string[] {
   const { namespace } = pod.metadata;
@@ -34,6 +36,7 @@ function blockersOf(pod, view: RestView): string[] {
   const claims = claimsOf(pod).filter(isUnavailable);
   return [
     ...containers.map(({ image }) => image).filter((image) => !view.hasImage(image)),
+    ...containers.filter(alwaysFails).map(({ name }) => `Container ${name} exited with code 1`),
     ...configMaps.filter((name) => !find(view, "configmaps", name, namespace)),
     ...hostPaths.filter((path) => nodeName && !view.hasHostPath(nodeName, path)),
     ...claims,

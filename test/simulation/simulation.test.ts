@@ -17,7 +17,7 @@ const simulate = (...args) =>
   );
 
 test("the quick seeds keep every promise, and come to rest", async () => {
-  expect(await simulate("--seeds", "1-8,92,1549,2007,2079")).toEqual({ code: 0, lines: [], stderr: "" });
+  expect(await simulate("--seeds", "1-8,92,911,1549,1579,2007,2079")).toEqual({ code: 0, lines: [], stderr: "" });
 });
 
 test("a seed gives the same trace alone as after another, and another seed a different one", async () => {

@@ -10,6 +10,7 @@ import { localDriver } from "../../storage/drivers.ts";
 import { scheduler } from "../scheduler/controller.ts";
 import { claimController } from "./claims.ts";
 import { classController } from "./classes.ts";
+import { mountRecorder } from "./mounts.ts";
 import { podAttachController } from "./pods.ts";
 import { erasureCollector, volumeController } from "./reclaim.ts";
 
@@ -96,6 +97,23 @@ describe("reclaiming", () => {
     });
     const spec = { taints: [{ key: "node.kubernetes.io/out-of-service" }] };
     expect(decide(volumes, volume, [storedNode("a", { status, spec })]).of("step")).toHaveLength(1);
+  });
+
+  test("nor after that Node has been deleted, until it comes back without the mount", () => {
+    const volume = released(shared, { accessModes: ["ReadWriteMany"] });
+    const status = { volumesInUse: [uniqueNameOf(volume)] };
+    const [{ patch }] = decide(mountRecorder, volume, [storedNode("a", { status })]).actions;
+    const noted = { ...volume, metadata: { ...volume.metadata, ...patch.metadata } };
+    expect(decide(mountRecorder, noted).actions).toEqual([]);
+    expect(decide(volumes, noted)).toMatchObject({
+      actions: [],
+      wait: { on: [{ name: "a" }], message: expect.stringContaining("annotate pv data underway.dev/mounted-on-") },
+    });
+    expect(decide(volumes, noted, [], { profile: "upstream" }).of("step")).toHaveLength(1);
+    expect(decide(volumes, noted, [storedNode("a")]).of("step")).toHaveLength(1);
+    expect(decide(mountRecorder, noted, [storedNode("a")]).actions).toMatchObject([
+      { patch: { metadata: { annotations: { "underway.dev/mounted-on": null } } } },
+    ]);
   });
 
   test("a local volume waits for its node, whose order is withdrawn if the volume is to be kept after all", () => {

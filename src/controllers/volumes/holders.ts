@@ -23,15 +23,17 @@ export function attachmentsOf({ metadata }: PersistentVolume, world: Reader): re
   return world.lookup(VolumeAttachment, byVolume, metadata.name);
 }
 
+/** Of other volumes the attachments decide: a node that has been fenced off goes on reporting its mount. */
+export function nodesSharing(volume: PersistentVolume, world: Reader): readonly Node[] {
+  if (!volume.spec.accessModes?.some((mode) => mode.endsWith("Many"))) return [];
+  return world.lookup(Node, byVolumeInUse, uniqueNameOf(volume), (node) => !isKnownDown(node));
+}
+
 /** What has yet to unmount or detach the volume. */
 export function holdersOf(volume: PersistentVolume, world: Reader): Awaited[] {
   if (!volume.spec.csi) return [];
-  const nodes = world.lookup(Node, byVolumeInUse, uniqueNameOf(volume), (node) => !isKnownDown(node));
-  const attachments = attachmentsOf(volume, world);
-  // Where there are attachments they decide: a node that has been fenced off goes on reporting its mount.
-  const isShared = volume.spec.accessModes?.some((mode) => mode.endsWith("Many"));
   return [
-    ...attachments.map(({ metadata }) => awaiting(VolumeAttachment, metadata)),
-    ...(isShared ? nodes : []).map(({ metadata }) => awaiting(Node, metadata)),
+    ...attachmentsOf(volume, world).map(({ metadata }) => awaiting(VolumeAttachment, metadata)),
+    ...nodesSharing(volume, world).map(({ metadata }) => awaiting(Node, metadata)),
   ];
 }

@@ -5,6 +5,7 @@ import { attachmentController } from "./attachments.ts";
 import { Caller } from "./calls.ts";
 import { claimController } from "./claims.ts";
 import { classController } from "./classes.ts";
+import { mountRecorder } from "./mounts.ts";
 import { ephemeralController, podAttachController } from "./pods.ts";
 import { confirmGone, erasureCollector, volumeController } from "./reclaim.ts";
 
@@ -26,6 +27,7 @@ export function startVolumeControllers(environment: LoopEnvironment, drivers = N
     },
     environment,
   );
+  runController(mountRecorder, environment);
   runController(erasureCollector, environment);
   runController(ephemeralController, environment);
   runController(podAttachController(caller), environment);

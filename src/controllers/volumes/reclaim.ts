@@ -18,6 +18,7 @@ import type { Driver } from "../../storage/driver.ts";
 import { driverVolumeOf } from "../../storage/volume.ts";
 import { attempt, type Call, callInProgress, type Storage } from "./calls.ts";
 import { holdersOf } from "./holders.ts";
+import { deletedMounterWait } from "./mounts.ts";
 import { HOME_NODE, RECLAIM_FINALIZER } from "./provisioning.ts";
 
 /** Asks the API itself whether the claim has gone: data is never deleted on the word of a cache that may be behind. */
@@ -118,6 +119,8 @@ function reclaim(volume: PersistentVolume, world: World, storage: Storage): Volu
     const holders = on.map(({ resource, name }) => `${resource.kind} ${name}`).join(", ");
     return { wait: { reason: "StillMounted", message: `It is deleted once it is released by ${holders}.`, on } };
   }
+  const wait = deletedMounterWait(volume, world);
+  if (wait) return { wait };
   const onNode = driver.capabilities.boundToNode && eraseOnNode(volume, driver, world);
   if (onNode) return onNode;
 

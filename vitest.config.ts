@@ -1,4 +1,14 @@
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
+import { FailureNotes } from "./test/support/failures.ts";
+
+/** CronJobs' tests wait for real minutes, so they start first and the rest run meanwhile. */
+class Sequencer extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ moduleId }: TestSpecification): number => (moduleId.endsWith("/cron-jobs.test.ts") ? 0 : 1);
+    return (await super.sort(files)).toSorted((a, b) => rank(a) - rank(b));
+  }
+}
 
 export default defineConfig({
   test: {
@@ -7,6 +17,8 @@ export default defineConfig({
     hookTimeout: 180_000,
     // Most tests spend most of their time waiting for a cluster, so there are more workers than a small machine has cores.
     maxWorkers: 4,
+    sequence: { sequencer: Sequencer },
+    reporters: ["default", new FailureNotes()],
     projects: [
       {
         extends: true,

@@ -1,6 +1,6 @@
 // `sudo npm test`, `npm run behaviour`, `incidents`, `chaos`, `soak` and `bench`: all set-up, then the work, in namespaces with
 // no route out. See test/README.md.
-import { mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { installClients, SOAK_CLIENTS, TEST_CLIENTS } from "./clients.mjs";
@@ -31,10 +31,15 @@ process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 // Ctrl-C reaches the tests too. This process stays until they have cleaned up.
 process.on("SIGINT", () => {});
 
-const env = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !/^((https?|all)_proxy|KUBECONFIG|UNDERWAY_DIR|SUDO_.*)$/i.test(name)),
-);
-Object.assign(env, { PATH: [toolsBin, env.PATH].join(delimiter), K8S_BIN: toolsBin, UNDERWAY_TEST_INSTALLS: scratch });
+const OF_THE_HOST = /^((https?|all)_proxy|NODE_EXTRA_CA_CERTS|KUBECONFIG|UNDERWAY_DIR|SUDO_.*)$/i;
+const failures = join(scratch, "failures.txt");
+const env = {
+  ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !OF_THE_HOST.test(name))),
+  PATH: [toolsBin, process.env.PATH].join(delimiter),
+  K8S_BIN: toolsBin,
+  UNDERWAY_TEST_INSTALLS: scratch,
+  UNDERWAY_TEST_FAILURES: failures,
+};
 
 function isolated(args) {
   const shell = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"];
@@ -60,11 +65,14 @@ if (only === "incidents") {
 } else if (only) {
   results[only] = program(only, ...rest);
 } else {
+  // Upstream's programs spend less of the tests' time on collecting garbage. The benchmark leaves them as they are.
+  env.GOGC = "400";
   const filters = vitestArgs.filter((arg) => !arg.startsWith("-"));
   if (filters.length === 0 || filters.some((filter) => /install|e2e\/?$/.test(filter))) installPackage(scratch);
   results["parts and end-to-end"] = vitest(...vitestArgs);
   if (vitestArgs.length === 0) results.behaviour = program("behaviour");
 }
 giveBack();
+if (existsSync(failures)) process.stdout.write(readFileSync(failures));
 for (const [name, passed] of Object.entries(results)) say(`The ${name} run ${passed ? "passed" : "FAILED"}`);
 process.exitCode = Object.values(results).every(Boolean) ? 0 : 1;

@@ -165,6 +165,13 @@ withEtcdOptions(
   ),
 );
 
+onCluster(
+  program,
+  "rotate-key",
+  "encrypt all Secrets with a new key",
+  async () => (await import("./rotate-key.ts")).rotateKey,
+);
+
 const token = program.command("token").description("let machines join a server");
 onCluster(token, "create", "print a new token", async () => (await import("./token.ts")).create).addOption(
   new Option("--ttl <duration>", "how long it lasts; 0: for ever").argParser(durationMs).default(86_400_000, "24h"),

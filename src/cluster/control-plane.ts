@@ -66,7 +66,7 @@ async function openStore(daemon: Daemon): Promise<Store> {
   const { dir, settings, clock, log } = daemon;
   if (settings.etcd) return (await import("./shared-store.ts")).openSharedStore(settings.etcd, daemon);
   mkdirSync(dirname(dir.store), { recursive: true, mode: 0o700 });
-  return openSqliteStore(dir.store, { clock, log });
+  return openSqliteStore(dir.store, { clock, log, keys: daemon.credentials.storeKeys });
 }
 
 /** The controllers' environment for one term as leader. Their client refuses every request once the term is over. */

@@ -11,6 +11,7 @@ import {
   type Usage,
   type Validity,
 } from "../model/x509.ts";
+import { generateStoreKey } from "../store/keyring.ts";
 import type { ClusterDir } from "./directory.ts";
 import { readRecord } from "./files.ts";
 import { type ClusterSettings, serverAddress } from "./settings.ts";
@@ -26,10 +27,12 @@ export interface Credentials {
   readonly ca: Credential;
   readonly frontProxyCa: Credential;
   readonly serviceAccountKey: string;
+  /** Those that encrypt Secrets in SQLite, newest first. An older cluster gets one at its next `up`. */
+  readonly storeKeys?: readonly string[];
   readonly issued: Readonly<Record<string, Credential>>;
 }
 
-/** Keeps the authorities, the token key and every certificate that has long to live, and issues the rest. */
+/** Keeps the authorities, the keys and every certificate that has long to live, and issues the rest. */
 export function renewed(old: Credentials | undefined, settings: ClusterSettings, nowMs: number): Credentials {
   const validity = (days: number): Validity => ({ notBeforeMs: nowMs - DAY_MS, notAfterMs: nowMs + days * DAY_MS });
   const ca = old?.ca ?? createAuthority("underway-ca", validity(AUTHORITY_DAYS));
@@ -49,7 +52,8 @@ export function renewed(old: Credentials | undefined, settings: ClusterSettings,
     const user = { commonName: `system:node:${name}`, organizations: ["system:nodes"] };
     ensure(name, { ...user, dnsNames: [name], ipAddresses: [address] }, ["client auth", "server auth"]);
   }
-  return { ca, frontProxyCa, serviceAccountKey: old?.serviceAccountKey ?? generateKey(), issued };
+  const { serviceAccountKey = generateKey(), storeKeys = [generateStoreKey()] } = old ?? {};
+  return { ca, frontProxyCa, serviceAccountKey, storeKeys, issued };
 }
 
 function names(certificate: X509Certificate, { ipAddresses = [], dnsNames = [] }: Identity): boolean {

@@ -37,6 +37,13 @@ export function writePrivately(file: string, text: string): void {
     closeSync(fd);
   }
   renameSync(draft, file);
+  // What is stored next may depend on this file, as the store does on its key.
+  const folder = openSync(dirname(file), "r");
+  try {
+    fsyncSync(folder);
+  } finally {
+    closeSync(folder);
+  }
 }
 
 const FORMAT_VERSION = 1;

@@ -28,12 +28,13 @@ export function migrateToEtcd(dir: ClusterDir, etcd: EtcdAccess, say: (line: str
     if (!existsSync(dir.store)) throw new Error(`${dir.path} has no store to move; name a server's with --dir.`);
     if (supervisorOf(dir, SERVER)) throw new Error('The server is running; stop it first, as with "underway down".');
 
-    const store = openSqliteStore(dir.store, { clock: systemClock, log: silentLog });
+    const credentials = readCredentials(dir);
+    const store = openSqliteStore(dir.store, { clock: systemClock, log: silentLog, keys: credentials.storeKeys });
     const keptAt = `${dir.store}.migrated`;
     try {
       const snapshot = await store.follow(() => {});
       const [objects, records] = [[...snapshot.objects], store.allRecords()];
-      const shared = JSON.stringify(sharedOf(settings, readCredentials(dir)));
+      const shared = JSON.stringify(sharedOf(settings, credentials));
       await importIntoEtcd(etcdSettings(etcd), { revision: snapshot.revision, objects, records, shared }).catch(
         (error: unknown) => {
           throw new Error(`The cluster stays on SQLite: ${messageOf(error)}.`, { cause: error });

@@ -15,7 +15,7 @@ const STARTING = { patienceMs: 20_000 };
 
 /** Its form is part of the format of what etcd holds. */
 export interface Shared {
-  readonly keys: Omit<Credentials, "issued">;
+  readonly keys: Pick<Credentials, "ca" | "frontProxyCa" | "serviceAccountKey">;
   readonly ranges: Pick<ClusterSettings, "clusterCidr" | "serviceCidr" | "clusterDomain">;
 }
 
@@ -64,7 +64,10 @@ export function foundOrJoin(access: EtcdAccess, settings: ClusterSettings, nowMs
 }
 
 /** Refuses an etcd that does not hold this server's cluster: its nodes would take an empty one at its word. */
-export async function openSharedStore(access: EtcdAccess, { dir, credentials, clock, log }: Daemon): Promise<Store> {
+export async function requireOwnCluster(
+  access: EtcdAccess,
+  { dir, credentials }: Pick<Daemon, "dir" | "credentials">,
+): Promise<void> {
   const stored = (await withClient(access, (client) => client.get(SHARED)))?.value;
   const shared: Shared | undefined = stored && JSON.parse(stored);
   if (shared?.keys.ca.cert !== credentials.ca.cert) {
@@ -73,7 +76,12 @@ export async function openSharedStore(access: EtcdAccess, { dir, credentials, cl
         "correct --etcd, or restore etcd from a snapshot.",
     );
   }
-  return openEtcdStore(etcdSettings(access), {
+}
+
+export async function openSharedStore(access: EtcdAccess, daemon: Daemon): Promise<Store> {
+  const { clock, log } = daemon;
+  await requireOwnCluster(access, daemon);
+  const store = await openEtcdStore(etcdSettings(access), {
     clock,
     log,
     onLost(reason) {
@@ -81,4 +89,8 @@ export async function openSharedStore(access: EtcdAccess, { dir, credentials, cl
       process.exit(1);
     },
   });
+  store.reencrypt().catch((error: unknown) => {
+    log.warn('some Secrets may be unencrypted; run "underway rotate-key"', { error: messageOf(error) });
+  });
+  return store;
 }

@@ -1,5 +1,5 @@
 // A cluster moves from SQLite to etcd.
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { createAuthority, generateKey } from "../../src/model/x509.ts";
@@ -8,7 +8,7 @@ import { under } from "../../src/store/etcd/messages.ts";
 import { newCluster } from "../support/cluster.ts";
 import { startEtcd } from "../support/etcd.ts";
 
-test("a stopped cluster moves to etcd with its objects and deletion records", async () => {
+test("a stopped cluster moves to etcd with its objects and deletion records, and its key is rotated in both stores", async () => {
   const etcd = await startEtcd();
   const cluster = newCluster();
   onTestFinished(() => cluster.dispose().finally(() => etcd.stop()));
@@ -18,10 +18,17 @@ test("a stopped cluster moves to etcd with its objects and deletion records", as
     ...["kept", "gone"].map((name) => ({ apiVersion: "v1", kind: "ConfigMap", metadata: { name }, data: { a: "ü" } })),
   );
   await cluster.kubectl("delete", "configmap", "gone");
+  await cluster.kubectl("create", "secret", "generic", "kept", "--from-literal=a=confidential");
   const before = await cluster.get("configmap", "kept");
 
   expect((await migrate()).stderr).toContain("The server is running");
+  expect((await cluster.tryUnderway("rotate-key")).stderr).toContain("The server is running");
   await cluster.underway("down");
+  const storeKeys = () => JSON.parse(readFileSync(join(cluster.dir, "credentials.json"), "utf8")).storeKeys;
+  const [oldKey] = storeKeys();
+  await cluster.underway("rotate-key");
+  expect(storeKeys()).toEqual([expect.not.stringContaining(oldKey)]);
+  expect(readFileSync(join(cluster.dir, "store", "cluster.db"), "latin1")).not.toContain(btoa("confidential"));
   expect((await migrate("--etcd", "nowhere")).stderr).toContain("It must be URLs");
   expect((await migrate("--etcd-cert", cluster.kubeconfig)).stderr).toContain("go together");
   const [cert, key] = ["cert", "key"].map((name) => join(cluster.scratch, name));
@@ -35,6 +42,8 @@ test("a stopped cluster moves to etcd with its objects and deletion records", as
   expect(records.map(({ object }) => object.name)).toContain("gone");
 
   await cluster.underway("up");
+  await cluster.underway("rotate-key");
+  expect((await cluster.get("secret", "kept")).data).toEqual({ a: btoa("confidential") });
   const after = await cluster.get("configmap", "kept");
   const { resourceVersion } = before.metadata;
   expect({ ...after, metadata: { ...after.metadata, resourceVersion } }).toEqual(before);

@@ -12,6 +12,7 @@ import { Informers } from "../../src/client/informers.ts";
 import { systemClock } from "../../src/model/clock.ts";
 import { generatedPasswords } from "../../src/model/passwords.ts";
 import { createAuthority, generateKey, issueCertificate } from "../../src/model/x509.ts";
+import { generateStoreKey } from "../../src/store/keyring.ts";
 import { openSqliteStore } from "../../src/store/sqlite/store.ts";
 import { logins } from "./logins.ts";
 
@@ -58,7 +59,7 @@ export async function startTestApi({
 
   const server = createServer({ noDelay: true }).listen(0, "127.0.0.1");
   await once(server, "listening");
-  const store = await openStore(join(dir, "store.db"), { clock, log });
+  const store = await openStore(join(dir, "store.db"), { clock, log, keys: [generateStoreKey()] });
   const settings = {
     profile,
     serviceCidr,

@@ -1,6 +1,7 @@
 // Moves another store's contents into an etcd that holds no cluster.
 import type { DatedRecord } from "../deletions.ts";
-import { serialized, type Snapshot } from "../store.ts";
+import { generateStoreKey, Keyring } from "../keyring.ts";
+import type { Snapshot } from "../store.ts";
 import { EtcdClient, type EtcdSettings } from "./client.ts";
 import { establish, FORMAT, objectKey, openFormat, ROOT, SHARED } from "./layout.ts";
 import { under } from "./messages.ts";
@@ -21,8 +22,10 @@ export interface Contents extends Snapshot {
  * interrupted, and the next import replaces it. Every object gets a version above any that the source gave out.
  */
 export async function importIntoEtcd(settings: EtcdSettings, contents: Contents): Promise<void> {
+  const storeKey = generateStoreKey();
+  const keyring = new Keyring([storeKey]);
   const wanted = new Map<string, string>([[SHARED, contents.shared]]);
-  for (const stored of contents.objects) wanted.set(objectKey(stored), serialized(stored.object));
+  for (const stored of contents.objects) wanted.set(objectKey(stored), keyring.encode(stored, stored.object));
   for (const dated of contents.records) wanted.set(recordKey(dated.record), JSON.stringify(dated));
 
   const client = new EtcdClient(settings);
@@ -37,7 +40,7 @@ export async function importIntoEtcd(settings: EtcdSettings, contents: Contents)
     for await (const { key } of client.scan({ ...under(ROOT), keysOnly: true })) changes.set(key, wanted.get(key));
     for (const batch of batches(changes)) await store(client, batch);
     await verify(client, wanted);
-    await establish(client, contents.revision);
+    await establish(client, contents.revision, storeKey);
   } finally {
     client.close();
   }

@@ -1,10 +1,11 @@
 // What is kept in etcd, and under which keys.
+import { generateStoreKey } from "../keyring.ts";
 import type { Location } from "../store.ts";
 import type { EtcdClient } from "./client.ts";
 import { under } from "./messages.ts";
 
 export const ROOT = "/underway/";
-/** `<collection>/<key>`: an object as JSON, without its resource version. */
+/** `<collection>/<key>`: an object as a Keyring writes it, without its resource version. */
 export const OBJECTS = `${ROOT}objects/`;
 /** `<namespace>/<uid>`: a DatedRecord. */
 export const RECORDS = `${ROOT}deletions/`;
@@ -18,8 +19,10 @@ export const EPOCH = `${ROOT}epoch`;
 export const FORMAT = `${ROOT}format`;
 /** What all servers of the cluster must agree on. The store does not look into it. */
 export const SHARED = `${ROOT}shared`;
+/** The Keyring's keys, as a JSON list. Format 1 had none. */
+export const KEYS = `${ROOT}keys`;
 
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 export interface Format {
   readonly version: number;
@@ -36,23 +39,24 @@ export function locationOf(etcdKey: string): Location {
   return { collection: etcdKey.slice(OBJECTS.length, slash), key: etcdKey.slice(slash + 1) };
 }
 
-/** Makes what is under the root a cluster, unless it is one already. */
-export async function establish(client: EtcdClient, revisionOffset: number): Promise<void> {
+/** Makes what is under the root a cluster of this format, unless the format's key is no longer at `expected`. */
+export async function establish(client: EtcdClient, revisionOffset: number, key: string, expected = 0): Promise<void> {
   const format: Format = { version: FORMAT_VERSION, revisionOffset };
   const changes = new Map([
     [FORMAT, JSON.stringify(format)],
-    [HEAD, ""],
+    [KEYS, JSON.stringify([key])],
   ]);
-  await client.persist(() => client.transact({ expect: new Map([[FORMAT, 0]]), changes }));
+  if (expected === 0) changes.set(HEAD, "");
+  await client.persist(() => client.transact({ expect: new Map([[FORMAT, expected]]), changes }));
 }
 
 export async function isEmpty(client: EtcdClient): Promise<boolean> {
   return (await client.range({ ...under(ROOT), limit: 1, keysOnly: true })).entries.length === 0;
 }
 
-/** Reads the format, after starting a cluster if there is nothing. What this version cannot read is left untouched. */
+/** Reads the format, after starting a cluster or updating an older one. What this version cannot read is left untouched. */
 export async function openFormat(client: EtcdClient): Promise<Format> {
-  if (await isEmpty(client)) await establish(client, 0);
+  if (await isEmpty(client)) await establish(client, 0, generateStoreKey());
   const stored = await client.get(FORMAT);
   if (!stored?.value) throw new Error(`etcd holds an unfinished migration under ${ROOT}; run "underway migrate" again`);
   const format: Format = JSON.parse(stored.value);
@@ -61,7 +65,9 @@ export async function openFormat(client: EtcdClient): Promise<Format> {
       `etcd holds format ${format.version}, and this version reads up to format ${FORMAT_VERSION}; use a newer Underway`,
     );
   }
-  return format;
+  if (format.version === FORMAT_VERSION) return format;
+  await establish(client, format.revisionOffset, generateStoreKey(), stored.revision);
+  return openFormat(client);
 }
 
 /** Stores what the servers share, unless another server already has. Resolves to what is stored. */

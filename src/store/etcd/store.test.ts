@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { startEtcd, startProxy } from "../../../test/support/etcd.ts";
 import { ManualClock, systemClock } from "../../model/clock.ts";
@@ -6,8 +7,9 @@ import { RECORD_BOUNDS } from "../deletions.ts";
 import { contents, drop, put, storeSuite, thing } from "../store.suite.ts";
 import { ObjectTooLarge, Overtaken, RevisionConflict, StoreUnavailable } from "../store.ts";
 import { importIntoEtcd } from "./import.ts";
-import { agreeOn, EPOCH, FORMAT, HEAD, OBJECTS, RECORDS } from "./layout.ts";
+import { agreeOn, EPOCH, FORMAT, FORMAT_VERSION, HEAD, KEYS, OBJECTS, RECORDS } from "./layout.ts";
 import { under } from "./messages.ts";
+import { rotateEtcdKey } from "./rotate.ts";
 import { COMPACT_EVERY_MS, openEtcdStore } from "./store.ts";
 
 vi.setConfig({ testTimeout: 120_000, hookTimeout: 120_000 });
@@ -160,7 +162,7 @@ test("an object that etcd finds too large, and a later format, are refused by na
     const large = thing("a", { filler: "x".repeat(megabytes * 2 ** 20) });
     await expect(put(store, large)).rejects.toBeInstanceOf(ObjectTooLarge);
   }
-  await setKey(FORMAT, '{"version":2}');
+  await setKey(FORMAT, JSON.stringify({ version: FORMAT_VERSION + 1 }));
   await expect(open()).rejects.toThrow("use a newer Underway");
 });
 
@@ -188,4 +190,30 @@ test("an import replaces an unfinished one, keeps records, and goes on above the
   await expect(importIntoEtcd(etcd.settings, { ...source, revision: 2_000_000 })).rejects.toThrow(
     "already holds a cluster",
   );
+});
+
+test("Secrets of format 1 get encrypted, and a rotation reaches a server that is running", async () => {
+  const secret = thing("a", { data: { a: "confidential" } });
+  const stored = async (name) => (await etcd.client.get(`${OBJECTS}secrets/${name}`)).value;
+  await setKey(`${OBJECTS}secrets/a`, JSON.stringify(secret));
+  await setKey(HEAD, "");
+  await setKey(FORMAT, '{"version":1,"revisionOffset":7}');
+  const [store] = await Promise.all([open(), open()]);
+  await store.reencrypt();
+  const first = await stored("a");
+  expect(first).toMatch(/^aes-256-gcm:/);
+  expect(atob(first.split(":")[3])).not.toContain("confidential");
+
+  for (let round = 0; round < 2; round++) await rotateEtcdKey(etcd.settings, { clock: systemClock, log: silentLog });
+  const keyId = (await stored("a")).split(":")[1];
+  expect(first).not.toContain(keyId);
+  expect(JSON.parse((await etcd.client.get(KEYS)).value)).toHaveLength(2);
+  await store.catchUp();
+  const largest = thing("b", { data: { b: randomBytes(2 ** 20).toString("base64") } });
+  await store.write({ collection: "secrets", key: "b", expectedRevision: 0, object: largest });
+  expect((await stored("b")).split(":")[1]).toBe(keyId);
+  expect(await contents(store)).toMatchObject({ a: secret, b: largest });
+
+  await setKey(KEYS, undefined);
+  await expect(open()).rejects.toThrow("etcd lacks /underway/keys");
 });

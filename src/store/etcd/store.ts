@@ -1,9 +1,10 @@
 import { sleep, systemClock, type Clock } from "../../model/clock.ts";
 import type { DeletionRecord } from "../../model/deletion.ts";
 import { messageOf, type Log } from "../../model/log.ts";
+import { ENCRYPTED_COLLECTIONS, Keyring } from "../keyring.ts";
 import {
   atRevision,
-  serialized,
+  RevisionConflict,
   StoreUnavailable,
   type Change,
   type RecordQuery,
@@ -14,7 +15,7 @@ import {
 } from "../store.ts";
 import { EtcdClient, type EtcdSettings } from "./client.ts";
 import { Follower } from "./follower.ts";
-import { EPOCH, GUARDS, HEAD, locationOf, objectKey, OBJECTS, openFormat } from "./layout.ts";
+import { EPOCH, GUARDS, HEAD, KEYS, locationOf, objectKey, OBJECTS, openFormat } from "./layout.ts";
 import { under, type Entry } from "./messages.ts";
 import { recordKey, Records } from "./records.ts";
 import { Writer } from "./writer.ts";
@@ -38,7 +39,9 @@ export async function openEtcdStore(settings: EtcdSettings, environment: EtcdEnv
   try {
     const { revisionOffset } = await openFormat(client);
     const { revision, entries } = await client.range({ key: HEAD });
-    const marks = [...entries, ...(await client.range({ key: EPOCH, revision })).entries];
+    const [keys] = (await client.range({ key: KEYS, revision })).entries;
+    if (!keys) throw new Error(`etcd lacks ${KEYS}, the key of its Secrets; restore etcd from a snapshot`);
+    const marks = [...entries, keys, ...(await client.range({ key: EPOCH, revision })).entries];
     for await (const guard of client.scan({ ...under(GUARDS), revision })) marks.push(guard);
     return new EtcdStore(client, { revisionOffset, revision, marks }, environment);
   } catch (error) {
@@ -66,6 +69,7 @@ export class EtcdStore implements Store, Sharing {
   #head = 0;
   /** While it is set, everything fails at once. */
   #outage: StoreUnavailable | undefined;
+  #keyring = new Keyring([]);
   #isClosed = false;
 
   constructor(
@@ -122,6 +126,20 @@ export class EtcdStore implements Store, Sharing {
     return this.#records.namespaces();
   }
 
+  /** Writes again whatever is plain or under an older key. Watchers see each as changed. */
+  async reencrypt(): Promise<void> {
+    for (const collection of ENCRYPTED_COLLECTIONS) {
+      for await (const entry of this.#client.scan(under(`${OBJECTS}${collection}/`))) {
+        if (entry.value?.startsWith(this.#keyring.prefix)) continue;
+        await this.catchUp(); // Its key may be newer than any that the watch has brought.
+        const { key, revision, object } = this.#changeOf(entry);
+        await this.write({ collection, key, expectedRevision: revision, object }).catch((error: unknown) => {
+          if (!(error instanceof RevisionConflict)) throw error;
+        });
+      }
+    }
+  }
+
   catchUp(): Promise<void> {
     return this.#outage ? Promise.reject(this.#outage) : this.#follower.catchUp();
   }
@@ -142,7 +160,7 @@ export class EtcdStore implements Store, Sharing {
     const { object, record } = write;
     const deadline = this.#client.deadline();
     const key = objectKey(write);
-    const changes = new Map([[key, object && serialized(object)]]);
+    const changes = new Map([[key, object && this.#keyring.encode(write, object)]]);
     const recorded = record ? await this.#records.valueFor(record, deadline) : "";
     if (record) changes.set(recordKey(record), recorded);
     const isCreation = write.expectedRevision === 0 && object !== undefined;
@@ -154,9 +172,12 @@ export class EtcdStore implements Store, Sharing {
   }
 
   #deliver(entries: readonly Entry[]): void {
-    let changes: Change[];
+    const changes: Change[] = [];
     try {
-      changes = entries.filter(({ key }) => key.startsWith(OBJECTS)).map((entry) => this.#changeOf(entry));
+      for (const entry of entries) {
+        if (entry.key.startsWith(OBJECTS)) changes.push(this.#changeOf(entry));
+        else if (entry.key === KEYS && entry.value) this.#keyring = new Keyring(JSON.parse(entry.value));
+      }
     } catch (error) {
       this.#lose(messageOf(error));
       throw error;
@@ -174,8 +195,9 @@ export class EtcdStore implements Store, Sharing {
     if (value === undefined) this.#sizes.delete(key);
     else this.#sizes.set(key, sizeBytes);
     try {
-      const object = value === undefined ? undefined : atRevision(JSON.parse(value), revision);
-      return { ...locationOf(key), revision, sizeBytes, object };
+      const location = locationOf(key);
+      const object = value === undefined ? undefined : atRevision(this.#keyring.decode(location, value), revision);
+      return { ...location, revision, sizeBytes, object };
     } catch (error) {
       throw new Error(`etcd's key ${key} does not hold an object: ${messageOf(error)}`, { cause: error });
     }

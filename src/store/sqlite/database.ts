@@ -67,6 +67,7 @@ const MIGRATIONS = [
      name TEXT NOT NULL, written_ms INTEGER NOT NULL, bytes INTEGER NOT NULL, json TEXT NOT NULL);
    CREATE INDEX deletions_by_namespace ON deletions (namespace, revision, bytes);
    CREATE INDEX deletions_by_age ON deletions (written_ms);`,
+  "-- From format 2 on, an object's `json` may be encrypted: see Keyring.",
 ];
 
 export const FORMAT_VERSION = MIGRATIONS.length;

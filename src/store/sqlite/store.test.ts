@@ -8,6 +8,7 @@ import { DatabaseSync } from "@photostructure/sqlite";
 import { expect, onTestFinished, test } from "vitest";
 import { systemClock } from "../../model/clock.ts";
 import { silentLog } from "../../model/log.ts";
+import { generateStoreKey } from "../keyring.ts";
 import { contents, drop, put, storeSuite, thing } from "../store.suite.ts";
 import { FORMAT_VERSION, LOG_LIMIT_BYTES } from "./database.ts";
 import { openSqliteStore } from "./store.ts";
@@ -103,4 +104,52 @@ test("one server at a time has the store, and only its owner can read it", async
   expect(() => open(path)).toThrow("another server has it open");
   expect(statSync(path).mode & 0o777).toBe(0o600);
   await store.close();
+});
+
+const SECRET = thing("a", { data: { a: "confidential".repeat(1000) } });
+const openWith = (path, ...keys) => openSqliteStore(path, { clock: systemClock, log: silentLog, keys });
+const putSecret = (store, key) => store.write({ collection: "secrets", key, expectedRevision: 0, object: SECRET });
+const onDisk = (path) => readFileSync(path, "latin1") + readFileSync(`${path}-wal`, "latin1");
+
+function tamper(path, sql) {
+  const database = new DatabaseSync(path);
+  database.exec(sql);
+  database.close();
+}
+
+test("the Secrets of a store of format 1 get encrypted, and no trace of them or of deleted ones stays", async () => {
+  const path = newPath();
+  const old = open(path);
+  const [, expectedRevision] = [await putSecret(old, "a"), await putSecret(old, "gone")];
+  await old.write({ collection: "secrets", key: "gone", expectedRevision, object: undefined });
+  const before = await contents(old);
+  expect(onDisk(path)).toContain("confidential");
+  await old.close();
+  tamper(path, "PRAGMA user_version = 1");
+
+  const store = openWith(path, generateStoreKey());
+  onTestFinished(() => store.close());
+  expect(await contents(store)).toEqual(before);
+  await putSecret(store, "b");
+  expect(onDisk(path)).not.toContain("confidential");
+});
+
+test("a new key replaces the old, and a missing key or a Secret that was moved is refused by name", async () => {
+  const [path, oldKey, newKey] = [newPath(), generateStoreKey(), generateStoreKey()];
+  const first = openWith(path, oldKey);
+  await putSecret(first, "a");
+  await first.close();
+  await openWith(path, newKey, oldKey).close();
+  for (const keys of [[oldKey], []])
+    expect(() => openWith(path, ...keys)).toThrow(
+      /secrets\/a is encrypted with the key \w+, which is missing; restore/,
+    );
+  const second = openWith(path, newKey);
+  expect(await contents(second)).toMatchObject({ a: SECRET });
+  await second.close();
+
+  tamper(path, "UPDATE objects SET key = 'b'");
+  const third = openWith(path, newKey);
+  onTestFinished(() => third.close());
+  await expect(contents(third)).rejects.toThrow("secrets/b cannot be decrypted");
 });

@@ -2,10 +2,10 @@ import type { Clock } from "../../model/clock.ts";
 import type { DeletionRecord } from "../../model/deletion.ts";
 import { messageOf, type Log } from "../../model/log.ts";
 import type { DatedRecord } from "../deletions.ts";
+import { Keyring, MissingKey } from "../keyring.ts";
 import {
   atRevision,
   RevisionConflict,
-  serialized,
   type Change,
   type RecordQuery,
   type Snapshot,
@@ -14,6 +14,7 @@ import {
 } from "../store.ts";
 import { openDatabase, type Database, type Statement } from "./database.ts";
 import { RecordTable } from "./records.ts";
+import { reencrypt } from "./reencrypt.ts";
 
 /** Bounds how long one commit keeps the event loop, and how far the log can grow past its limit. */
 const LARGEST_BATCH = 256;
@@ -27,8 +28,25 @@ interface Pending {
   reject(error: unknown): void;
 }
 
-export function openSqliteStore(path: string, environment: { clock: Clock; log: Log }): SqliteStore {
-  return new SqliteStore(openDatabase(path), environment.clock, environment.log);
+export interface SqliteEnvironment {
+  readonly clock: Clock;
+  readonly log: Log;
+  /** See Keyring. Without any, nothing is encrypted. */
+  readonly keys: readonly string[] | undefined;
+}
+
+export function openSqliteStore(path: string, { clock, log, keys = [] }: SqliteEnvironment): SqliteStore {
+  const database = openDatabase(path);
+  try {
+    const keyring = new Keyring(keys);
+    reencrypt(database, keyring, log);
+    return new SqliteStore(database, keyring, clock, log);
+  } catch (error) {
+    database.release();
+    database.close();
+    const remedy = error instanceof MissingKey ? "; restore the credentials.json that belongs to this store" : "";
+    throw new Error(`The store ${path} cannot be opened: ${messageOf(error)}${remedy}.`, { cause: error });
+  }
 }
 
 /**
@@ -37,6 +55,7 @@ export function openSqliteStore(path: string, environment: { clock: Clock; log: 
  */
 export class SqliteStore implements Store {
   readonly #database: Database;
+  readonly #keyring: Keyring;
   readonly #clock: Clock;
   readonly #log: Log;
   readonly #records: RecordTable;
@@ -47,8 +66,9 @@ export class SqliteStore implements Store {
   #bytesSinceCompaction = 0;
   #isClosed = false;
 
-  constructor(database: Database, clock: Clock, log: Log) {
+  constructor(database: Database, keyring: Keyring, clock: Clock, log: Log) {
     this.#database = database;
+    this.#keyring = keyring;
     this.#clock = clock;
     this.#log = log;
     this.#records = new RecordTable(database);
@@ -68,7 +88,7 @@ export class SqliteStore implements Store {
   async follow(listener: (changes: readonly Change[]) => void): Promise<Snapshot> {
     const objects = [];
     for (const { collection, key, revision, json } of this.#database.prepare("SELECT * FROM objects").iterate()) {
-      objects.push({ collection, key, object: atRevision(JSON.parse(json), revision) });
+      objects.push({ collection, key, object: atRevision(this.#keyring.decode({ collection, key }, json), revision) });
     }
     this.#listeners.push(listener);
     return { revision: this.#revision, objects };
@@ -153,7 +173,7 @@ export class SqliteStore implements Store {
   /** Compares and swaps one row. Returns the size written or removed, or undefined if the comparison fails. */
   #swap({ collection, key, expectedRevision, object }: Write, revision: number): number | undefined {
     if (!object) return this.#sql.remove.all(collection, key, expectedRevision)[0]?.bytes;
-    const json = serialized(object);
+    const json = this.#keyring.encode({ collection, key }, object);
     const { changes } =
       expectedRevision === 0
         ? this.#sql.insert.run(collection, key, revision, json)

@@ -34,6 +34,7 @@ import { serviceAccountController } from "./service-account/controller.ts";
 import { statefulSetController } from "./stateful-set/controller.ts";
 import { attributesClassProtection, claimProtection, volumeProtection } from "./volume-protection/controller.ts";
 import { startVolumeControllers } from "./volumes/index.ts";
+import { waitReportCollector } from "./wait-reports/controller.ts";
 
 /** What other programs can take over: the work of kube-scheduler, and that of kube-controller-manager. */
 export type ReplaceablePart = "scheduler" | "controllers";
@@ -64,6 +65,7 @@ export function startControllers(environment: LoopEnvironment, settings: Control
   // kube-controller-manager does not do the work of these, so they always run.
   runController(nodeRoleController(settings.controlPlaneNode), environment);
   runController(definitionCleaner, environment);
+  runController(waitReportCollector, environment);
   if (settings.joinCidr) {
     runController(joinController(settings.joinCidr), environment);
     runController(tokenCleaner, environment);

@@ -2,8 +2,8 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { startTestApi } from "../../test/support/api.ts";
 import { KINDS } from "../client/informers.ts";
+import { qualifiedName } from "../model/object.ts";
 import { runController } from "../reconcile/loop.ts";
-import { hasConditions } from "../reconcile/publish.ts";
 import { WAITING } from "../reconcile/wait.ts";
 import { startControllers } from "./index.ts";
 import { groupBy } from "./lists.ts";
@@ -18,15 +18,15 @@ test("controllers of one kind share a wait condition only if no object is select
 
   const controllers = runController.mock.calls.map(([controller]) => controller);
   const byCondition = groupBy(
-    controllers.filter(({ resource }) => hasConditions(resource)),
-    ({ resource, waitCondition = WAITING }) => `${resource.kind} ${waitCondition}`,
+    controllers,
+    ({ resource, waitCondition = WAITING }) => `${qualifiedName(resource)} ${waitCondition}`,
   );
   const shared = [...byCondition].filter(([, users]) => users.length > 1).map(([condition]) => condition);
-  expect(shared).toEqual(["PersistentVolumeClaim Waiting"]);
+  expect(shared).toEqual(["persistentvolumeclaims Waiting"]);
   const claim = { finalizers: ["kubernetes.io/pvc-protection"] };
   for (const metadata of [claim, { ...claim, deletionTimestamp: "2026-01-01T00:00:00Z" }]) {
     expect(byCondition.get(shared[0]).filter(({ selects }) => selects({ metadata }))).toHaveLength(1);
   }
   // Once a pod has a node, this condition is that node's.
-  expect(byCondition.get("Pod Waiting").map(({ name }) => name)).toEqual(["default-scheduler"]);
+  expect(byCondition.get("pods Waiting").map(({ name }) => name)).toEqual(["default-scheduler"]);
 });

@@ -6,6 +6,7 @@ import type { KubeObject, Resource } from "../model/object.ts";
 import type { Profile } from "../model/profile.ts";
 import { isStatus } from "../model/status.ts";
 import type { ReadonlyTable } from "../model/table.ts";
+import { WaitReport } from "../model/waits.ts";
 import type { Controller, Decision } from "./controller.ts";
 import { Dependencies, type Read } from "./dependencies.ts";
 import { EventRecorder } from "./events.ts";
@@ -13,6 +14,7 @@ import { ActionFailed, Executor } from "./executor.ts";
 import { LiveWorld, NOT_LOADED } from "./live-world.ts";
 import { hasConditions, isCurrent, shownWait, statusOf, withWait, type Status } from "./publish.ts";
 import { WorkQueue } from "./queue.ts";
+import { WaitReports } from "./reports.ts";
 import { PUBLISH_WAIT_AFTER_MS, WAITING, type Wait } from "./wait.ts";
 import type { Failure } from "./world.ts";
 
@@ -74,6 +76,8 @@ class Loop<T extends KubeObject, Step> {
   readonly #dependencies: Dependencies;
   readonly #events: EventRecorder;
   readonly #executor: Executor<T, Step>;
+  /** Only for a kind that has no conditions. */
+  readonly #reports: WaitReports | undefined;
 
   constructor(controller: Controller<T, Step>, environment: LoopEnvironment) {
     const { client, clock, informers, host } = environment;
@@ -83,6 +87,9 @@ class Loop<T extends KubeObject, Step> {
     this.#events = new EventRecorder(client, clock, { component: controller.name, host });
     const actor = environment.actors?.get(controller.resource) ?? client;
     this.#executor = new Executor(controller, { ...environment, client: actor, events: this.#events });
+    const { resource, waitCondition = WAITING } = controller;
+    if (!hasConditions(resource) && resource.kind !== WaitReport.kind)
+      this.#reports = new WaitReports(resource, waitCondition, environment);
     this.#queue = new WorkQueue({
       clock,
       concurrency: controller.concurrency ?? 32,
@@ -104,9 +111,11 @@ class Loop<T extends KubeObject, Step> {
       if (this.#subject(key) || this.#memories.has(key)) this.#queue.add(key);
     };
     const unsubscribe = this.#subjects.subscribe(consider);
+    const unfollow = this.#reports?.follow(consider);
     for (const key of this.#subjects.keys()) consider(key);
     this.#environment.signal.addEventListener("abort", () => {
       unsubscribe();
+      unfollow?.();
       this.#queue.stop();
       this.#dependencies.clear();
     });
@@ -124,6 +133,7 @@ class Loop<T extends KubeObject, Step> {
   /** An object that is no longer selected stays a subject until its wait is withdrawn. */
   #showsOwnWait(key: string, subject: T): boolean {
     const { resource, waitCondition = WAITING } = this.#controller;
+    if (this.#reports) return this.#reports.of(subject) !== undefined;
     const shown = shownWait(subject, resource, waitCondition);
     return !!shown && (waitCondition !== WAITING || shown.message === this.#memories.get(key)?.publishedWait);
   }
@@ -210,7 +220,7 @@ class Loop<T extends KubeObject, Step> {
     // Several controllers may decide about one kind. One that shares the condition withdraws only a wait of its own.
     const ownsCondition =
       waitCondition !== undefined || decision.status !== undefined || memory.publishedWait !== undefined;
-    const isShown = ownsCondition && shownWait(subject, resource, type) !== undefined;
+    const isShown = !!this.#reports?.of(subject) || (ownsCondition && shownWait(subject, resource, type) !== undefined);
 
     memory.waitingSinceMs = decision.wait && (memory.waitingSinceMs ?? nowMs);
     const publishAtMs =
@@ -222,6 +232,7 @@ class Loop<T extends KubeObject, Step> {
       if (wait && wait.message !== memory.publishedWait)
         this.#events.record(subject, { type: "Warning", reason: wait.reason, message: wait.message });
       memory.publishedWait = wait?.message;
+      await this.#reports?.keep(subject, wait).catch((error: unknown) => this.#retryLater(key, memory, error));
     } else if (wait || ownsCondition) {
       status = withWait(status, subject, type, wait, nowMs);
       if (wait || !isShown) memory.publishedWait = wait?.message;
@@ -235,8 +246,8 @@ class Loop<T extends KubeObject, Step> {
   }
 
   async #writeStatus(key: string, subject: T, status: Status | undefined, memory: Memory): Promise<void> {
-    const { client, clock, log, signal } = this.#environment;
-    const { name, resource } = this.#controller;
+    const { client } = this.#environment;
+    const { resource } = this.#controller;
     const { resourceVersion } = subject.metadata;
     const previous = memory.statusWrite;
     if (previous && previous.to === undefined) return void (previous.wasOutrun = true);
@@ -252,13 +263,21 @@ class Loop<T extends KubeObject, Step> {
       if (write.wasOutrun) this.#queue.add(key);
     } catch (error) {
       memory.statusWrite = undefined;
-      if (isStatus(error, "NotFound") || signal.aborted) return;
+      if (isStatus(error, "NotFound")) return;
       if (isStatus(error, "Conflict")) return void (write.wasOutrun && this.#queue.add(key));
-      log.warn("a status could not be written", { controller: name, subject: key, error: messageOf(error) });
-      const delayMs = isStatus(error, "Invalid", "Forbidden") ? LONGEST_RETRY_MS : 1000;
-      memory.cancelStatusRetry?.();
-      memory.cancelStatusRetry = clock.after(delayMs, () => this.#queue.add(key));
+      this.#retryLater(key, memory, error);
     }
+  }
+
+  /** After a status or a report could not be written. */
+  #retryLater(key: string, memory: Memory, error: unknown): void {
+    const { clock, log, signal } = this.#environment;
+    if (signal.aborted) return;
+    const fields = { controller: this.#controller.name, subject: key, error: messageOf(error) };
+    if (!isStatus(error, "NotFound", "AlreadyExists", "Conflict")) log.warn("a status could not be written", fields);
+    const delayMs = isStatus(error, "Invalid", "Forbidden") ? LONGEST_RETRY_MS : 1000;
+    memory.cancelStatusRetry?.();
+    memory.cancelStatusRetry = clock.after(delayMs, () => this.#queue.add(key));
   }
 
   #memoryOf(key: string, { metadata: { uid } }: T): Memory {

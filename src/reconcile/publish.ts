@@ -5,7 +5,7 @@ import { equal } from "../model/json.ts";
 import { normalize } from "../model/normalize.ts";
 import type { KubeObject, Resource } from "../model/object.ts";
 import type { Schema } from "../model/schema.ts";
-import type { Wait } from "./wait.ts";
+import { type Wait, WAITING } from "./wait.ts";
 
 export interface Status {
   conditions?: AnyCondition[];
@@ -31,6 +31,11 @@ export function conditionIn(object: KubeObject, type: string): AnyCondition | un
   const conditions: unknown = statusOf(object)?.conditions;
   if (!Array.isArray(conditions)) return undefined;
   return (conditions as (AnyCondition | null)[]).find((condition) => condition?.type === type) ?? undefined;
+}
+
+/** The waits that an object of a built-in kind shows. */
+export function waitConditionsOf(object: KubeObject): AnyCondition[] {
+  return statusOf(object)?.conditions?.filter(({ type, status }) => status === "True" && type.endsWith(WAITING)) ?? [];
 }
 
 /** The condition in which the loop has shown a wait. */

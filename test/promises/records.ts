@@ -1,7 +1,7 @@
 // Promise 3: the write that marks or removes an object leaves a record of who asked and why, with no secret in it.
 import { type Checker, isLeaving, nameOf } from "./view.ts";
 
-const UNRECORDED = /^(events|leases|waits|oauth\w+tokens)\b/;
+const UNRECORDED = /^(events|leases|waitreports|oauth\w+tokens)\b/;
 
 /** `secret` is a text that the workloads hold in Secrets and in literal environment values, and nowhere else. */
 export const nothingVanishes = (secret: string): Checker => ({

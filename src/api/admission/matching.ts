@@ -6,6 +6,7 @@ import { clone, getOwn } from "../../model/json.ts";
 import { apiVersionOf, type KubeObject, type Resource } from "../../model/object.ts";
 import { matchesSelector } from "../../model/selectors.ts";
 import { notFound } from "../../model/status.ts";
+import { WaitReport } from "../../model/waits.ts";
 import type { ApiContext } from "../context.ts";
 import { kindKey, type Kind } from "../kind.ts";
 import { collectionOf } from "../pipeline/storage.ts";
@@ -21,6 +22,8 @@ export function matchRequest(
   request: AdmissionRequest,
   context: ApiContext,
 ): Resource | undefined {
+  // A wait for a broken webhook has to be seen.
+  if (isAbout(request, WaitReport)) return undefined;
   const { resourceRules, excludeResourceRules, matchPolicy, namespaceSelector, objectSelector } = criteria;
   const matchIn = (rules: readonly NamedRuleWithOperations[]): Resource | undefined => {
     const applicable = rules.filter((rule) => coversRequest(rule, request));

@@ -38,6 +38,7 @@ import { storageClassKind, volumeAttributesClassKind } from "./storage/classes.t
 import { csiDriverKind, csiNodeKind, csiStorageCapacityKind } from "./storage/csi.ts";
 import { volumeAttachmentKind } from "./storage/volume-attachment.ts";
 import { warningIfUnreconciled } from "./unreconciled.ts";
+import { waitKinds } from "./waits/index.ts";
 
 export const builtInKinds: Kind[] = [
   ...coreKinds,
@@ -71,6 +72,7 @@ export const builtInKinds: Kind[] = [
   networkPolicyKind,
   podAddressKind,
   ...deletionRecordKinds,
+  ...waitKinds,
   alertKind,
   ipAddressKind,
   serviceCidrKind,

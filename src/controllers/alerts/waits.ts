@@ -4,8 +4,7 @@ import { DaemonSet, Deployment, StatefulSet } from "../../model/generated/apps-v
 import { Namespace, Pod } from "../../model/generated/core-v1.ts";
 import { keyOf, type KubeObject, type Resource } from "../../model/object.ts";
 import type { Index } from "../../model/table.ts";
-import { statusOf } from "../../reconcile/publish.ts";
-import { WAITING } from "../../reconcile/wait.ts";
+import { waitConditionsOf } from "../../reconcile/publish.ts";
 import { by, earliest, first } from "../lists.ts";
 import type { Rule } from "./controller.ts";
 
@@ -17,7 +16,7 @@ const DELETION_PATIENCE_MS = 120_000;
 const KINDS: readonly Resource[] = [Pod, Namespace, Deployment, StatefulSet, DaemonSet];
 
 function waitOf(object: KubeObject): AnyCondition | undefined {
-  return statusOf(object)?.conditions?.find(({ type, status }) => type.endsWith(WAITING) && status === "True");
+  return waitConditionsOf(object)[0];
 }
 
 const byWaiting: Index<KubeObject> = (object) => (waitOf(object) && !isPaused(object) ? [""] : []);

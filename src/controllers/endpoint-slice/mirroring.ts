@@ -13,6 +13,7 @@ const LEADER_RECORD = "control-plane.alpha.kubernetes.io/leader";
 export const mirroringController: Controller<Endpoints> = {
   name: "endpoint-slice-mirroring-controller",
   resource: Endpoints,
+  waitCondition: "MirroringWaiting",
   selects: (endpoints) => !isBeingDeleted(endpoints),
 
   decide(endpoints, world) {

@@ -21,7 +21,8 @@ function protection<T extends KubeObject>(
   return {
     name: `${resource.kind.toLowerCase()}-protection`,
     resource,
-    waitCondition: WAITING,
+    // A volume is reclaimed meanwhile, and that has waits of its own.
+    waitCondition: resource.kind === PersistentVolume.kind ? "ProtectionWaiting" : WAITING,
     selects: (subject) => isBeingDeleted(subject) && (subject.metadata.finalizers?.includes(finalizer) ?? false),
     decide(subject, world) {
       const users = usersOf(subject, world);

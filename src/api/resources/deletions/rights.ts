@@ -3,7 +3,7 @@
 import type { DeletionRecord } from "../../../model/deletion.ts";
 import { Namespace } from "../../../model/generated/core-v1.ts";
 import { type PolicyRule, Role, RoleBinding } from "../../../model/generated/rbac-v1.ts";
-import { qualifiedName, type KubeObject, type Resource } from "../../../model/object.ts";
+import { qualifiedName, type KubeObject, type Reference, type Resource } from "../../../model/object.ts";
 import type { Access } from "../../auth/auth.ts";
 import { concerns, roleOf } from "../../auth/rbac.ts";
 import { ruleAllows } from "../../auth/rules.ts";
@@ -48,7 +48,10 @@ function isSameNamespace(present: Namespace | undefined, { uid }: Home, { reques
   return uid ? present.metadata.uid === uid : present.metadata.creationTimestamp < requestedAt;
 }
 
-function waysToRead({ resource: qualified, object }: DeletionRecord, namespace: string | undefined): Access[] {
+export function waysToRead(
+  { resource: qualified, object }: { readonly resource: string; readonly object: Reference },
+  namespace: string | undefined,
+): Access[] {
   const [resource = "", ...group] = qualified.split(".");
   const what = { group: group.join("."), version: "*", resource, namespace };
   return [

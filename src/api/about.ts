@@ -1,25 +1,10 @@
 // What the server says about itself.
-import { KUBERNETES_VERSION } from "../model/version.ts";
+import { versionInfo } from "../model/version.ts";
 import type { Endpoint } from "./context.ts";
 import { json, text, type ApiRequest } from "./exchange.ts";
 
-export const version: Endpoint = ({ path }) => {
-  if (path !== "/version" && path !== "/version/") return undefined;
-  const [, major, minor] = /^v(\d+)\.(\d+)/.exec(KUBERNETES_VERSION) ?? [];
-  return json({
-    major,
-    minor,
-    emulationMajor: major,
-    emulationMinor: minor,
-    gitVersion: KUBERNETES_VERSION,
-    gitCommit: "",
-    gitTreeState: "",
-    buildDate: "",
-    goVersion: "",
-    compiler: `node${process.versions.node}`,
-    platform: `${process.platform}/${process.arch === "x64" ? "amd64" : process.arch}`,
-  });
-};
+export const version: Endpoint = ({ path }) =>
+  path === "/version" || path === "/version/" ? json(versionInfo()) : undefined;
 
 /** The one request that a server answers while it cannot reach its store, since restarting it would not help. */
 export function isLivenessCheck({ path }: ApiRequest): boolean {

@@ -1,8 +1,9 @@
 // `/metrics`, in Prometheus' format. Nothing is worked out until it is asked for.
 import { qualifiedName, type Resource } from "../model/object.ts";
+import { gauge, Registry, summed } from "../model/prometheus.ts";
 import { nodeNameOf } from "./auth/identities.ts";
 import { type ApiContext, type Endpoint, perServer } from "./context.ts";
-import { text } from "./exchange.ts";
+import { type ApiResponse, text } from "./exchange.ts";
 import type { User } from "./user.ts";
 
 interface Watch {
@@ -18,21 +19,18 @@ export function countWatch(context: ApiContext, watch: Watch): () => void {
   return () => void watches.delete(watch);
 }
 
-export const metrics: Endpoint = ({ path }, context) => {
-  if (path !== "/metrics") return undefined;
-  const counts = new Map<string, number>();
-  for (const { user, resource } of watchesOf(context)) {
-    const labels = `node=${quoted(nodeNameOf(user) ?? "")},resource=${quoted(qualifiedName(resource))}`;
-    counts.set(labels, (counts.get(labels) ?? 0) + 1);
-  }
-  const lines = [
-    "# HELP underway_open_watches The watches that are open on this server. The node is empty for other clients.",
-    "# TYPE underway_open_watches gauge",
-    ...Array.from(counts, ([labels, count]) => `underway_open_watches{${labels}} ${count}`).toSorted(),
-  ];
-  return text(`${lines.join("\n")}\n`);
-};
+/** Where the other parts of the server's process add what they have to show. */
+export const registryOf = perServer(() => new Registry());
 
-function quoted(value: string): string {
-  return `"${value.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+export const metrics: Endpoint = ({ path }, context) => (path === "/metrics" ? answer(context) : undefined);
+
+async function answer(context: ApiContext): Promise<ApiResponse> {
+  const { scrape } = await import("./monitoring/scrape.ts");
+  const others = await registryOf(context).collect();
+  const watches = Array.from(watchesOf(context), ({ user, resource }) => ({
+    labels: { node: nodeNameOf(user) ?? "", resource: qualifiedName(resource) },
+    value: 1,
+  }));
+  const help = "The watches that are open on this server. The node is empty for other clients.";
+  return text(scrape(context, [...others, gauge("underway_open_watches", help, summed(watches))]));
 }

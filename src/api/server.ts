@@ -17,6 +17,7 @@ import { endpoints } from "./endpoints.ts";
 import type { ApiRequest, ApiResponse } from "./exchange.ts";
 import { inProcessTransport, type Handler } from "./in-process.ts";
 import { kindKey, type Kind } from "./kind.ts";
+import { isPermittedScrape } from "./monitoring/nodes.ts";
 import { isOAuthPath, serveOAuth } from "./oauth/index.ts";
 import { tidy } from "./pipeline/body.ts";
 import { statedCause } from "./pipeline/delete-options.ts";
@@ -102,7 +103,7 @@ export async function startApi({ store, ...parts }: ApiParts): Promise<Api> {
       const kind = route && kinds.get(kindKey({ ...route, plural: route.resource }));
       const isDeferred = kind?.authorizesItself && request.user.groups.includes(AUTHENTICATED);
       if (isDeferred && route) return dispatch(kind, route, request, context, storage);
-      auth.require(request.user, access);
+      if (!isPermittedScrape(request, route, context)) auth.require(request.user, access);
       return serve(request, route);
     });
   }

@@ -22,6 +22,9 @@ const API = { group: "metrics.k8s.io", version: "v1beta1" };
 export const NodeMetrics: Resource<NodeMetrics> = { ...API, kind: "NodeMetrics", plural: "nodes", namespaced: false };
 export const PodMetrics: Resource<PodMetrics> = { ...API, kind: "PodMetrics", plural: "pods", namespaced: true };
 
+/** Where an agent serves Prometheus' format. Reading these takes the right to get `nodes/metrics`. */
+export const NODE_METRICS_PATHS: readonly string[] = ["/metrics", "/metrics/cadvisor", "/metrics/resource"];
+
 /** The answer of `/stats/summary`: the commonly read part of the kubelet's. */
 export interface Summary {
   node: Stats & { nodeName: string; fs?: FileSystemStats; runtime?: { imageFs: FileSystemStats } };

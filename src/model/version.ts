@@ -6,3 +6,21 @@ export const OPENSHIFT_VERSION = "4.20.0";
 
 /** The one ClusterVersion. */
 export const CLUSTER_VERSION = { name: "version" };
+
+/** The answer to `/version`. What only a build of upstream has is empty. */
+export function versionInfo(): Record<string, string> {
+  const [, major = "", minor = ""] = /^v(\d+)\.(\d+)/.exec(KUBERNETES_VERSION) ?? [];
+  return {
+    major,
+    minor,
+    emulationMajor: major,
+    emulationMinor: minor,
+    gitVersion: KUBERNETES_VERSION,
+    gitCommit: "",
+    gitTreeState: "",
+    buildDate: "",
+    goVersion: "",
+    compiler: `node${process.versions.node}`,
+    platform: `${process.platform}/${process.arch === "x64" ? "amd64" : process.arch}`,
+  };
+}

@@ -9,6 +9,7 @@ import { auditFailure } from "../audit.ts";
 import type { Credentials } from "../auth/auth.ts";
 import type { ApiContext, KeyPair } from "../context.ts";
 import type { ApiRequest, Connection } from "../exchange.ts";
+import { measureRequest } from "../monitoring/requests.ts";
 import { isRegistryPath } from "../registry/index.ts";
 import { accessOf, routeOf } from "../route.ts";
 import type { Api } from "../server.ts";
@@ -59,6 +60,7 @@ async function serve({ context, handle }: Api, connection: Connection): Promise<
   const { request } = connection;
   const warnings = new Set<string>();
   const [path = "/", query = ""] = (request.url ?? "/").split(/\?(.*)/s);
+  let measured: ((code: number) => void) | undefined;
   try {
     if (!connection.upgrade && isRegistryPath(path))
       return await (await import("../registry/serve.ts")).serveRegistry(connection, context);
@@ -69,6 +71,7 @@ async function serve({ context, handle }: Api, connection: Connection): Promise<
       headers: request.headers,
       sourceIp: request.socket.remoteAddress ?? "",
     };
+    measured = measureRequest(asked, context);
     const user = await authenticate(request, asked, context);
     let signal: AbortSignal | undefined;
     const apiRequest: ApiRequest = {
@@ -81,7 +84,9 @@ async function serve({ context, handle }: Api, connection: Connection): Promise<
       warn: (message) => void warnings.add(message),
     };
     await respond(connection, await handle(apiRequest), warnings);
+    measured(connection.upgrade ? 101 : connection.response.statusCode);
   } catch (error) {
+    measured?.(error instanceof StatusError ? error.status.code : 500);
     if (!(error instanceof StatusError))
       context.log.error("a request failed", {
         method: request.method,

@@ -9,6 +9,7 @@ import { lastStateOf } from "../../store/last-state.ts";
 import { atRevision } from "../../store/store.ts";
 import { json, type ApiResponse } from "../exchange.ts";
 import type { Kind } from "../kind.ts";
+import { countDeletion } from "../monitoring/deletions.ts";
 import { Admission } from "./admit.ts";
 import { causeOf, causeOfCollection, readDeleteOptions } from "./delete-options.ts";
 import { target, type Operation } from "./operation.ts";
@@ -78,6 +79,7 @@ export async function tryDelete(
   const object = isGone
     ? await finishDeletion(operation, last, old, cause)
     : await storage.put(kind, marked, old, recordOf(operation, marked, cause, false));
+  if (object && !isBeingDeleted(old) && !kind.deletion?.unrecorded) countDeletion(kind, operation, cause);
   return object && { object, isGone };
 }
 

@@ -99,6 +99,11 @@ function publicRoles(): Record<string, PolicyRule[]> {
       allowPaths("get", `${health} /healthz/* /livez/* /readyz/* /metrics /metrics/slis`),
       allow("get", "core", "nodes/metrics"),
     ],
+    "underway:scraper": [
+      allowPaths("get", "/metrics /metrics/nodes"),
+      allow(READ, "core", "nodes"),
+      allow("get", "core", "nodes/metrics"),
+    ],
     "system:service-account-issuer-discovery": [
       allowPaths(
         "get",

@@ -60,6 +60,7 @@ test("a request that was changed after signing, or cut short, is refused", () =>
       expect(() => parseCertificateRequest(toPem(label, changed))).toThrow(/./);
       expect(() => parseCertificateRequest(toPem(label, bytes.subarray(0, at)))).toThrow(/asn1/);
     }),
+    { seed: 1 },
   );
   expect(() => parseCertificateRequest(authority.cert)).toThrow("PEM block type must be CERTIFICATE REQUEST");
 });

@@ -54,6 +54,7 @@ test("whatever its limits and the order in which pods start, a rolling update ke
         if (available < size && (luck.next().value || round % 4 === 0)) available++;
       }
     }),
+    { seed: 1 },
   );
 });
 

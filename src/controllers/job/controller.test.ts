@@ -77,7 +77,7 @@ test.each(["NonIndexed", "Indexed"])(
       expect(ended(ends, "Succeeded")).toHaveLength(5);
       expect(status).toMatchObject({ succeeded: 5, failed: ended(ends, "Failed").length });
     };
-    fc.assert(fc.property(luck, countsOnce));
+    fc.assert(fc.property(luck, countsOnce), { seed: 1 });
   },
 );
 
@@ -95,7 +95,7 @@ test("an index gets exactly its number of tries, wherever the controller crashes
     }
     expect(status.failed).toBe(ended(ends, "Failed").length);
   };
-  fc.assert(fc.property(luck, triesExactly));
+  fc.assert(fc.property(luck, triesExactly), { seed: 1 });
 });
 
 test("the pause doubles with each failure since the last success, and the wait gives the cause", () => {

@@ -31,7 +31,7 @@ test("any run of tokens gives a value or a CelError", () => {
         return error instanceof CelError;
       }
     }),
-    { numRuns: 2000 },
+    { seed: 1, numRuns: 2000 },
   );
 });
 

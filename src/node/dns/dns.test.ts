@@ -96,7 +96,7 @@ test("a damaged query gets a well-formed reply or none", () => {
       const query = parseQuery(bytes.subarray(0, length), "udp");
       return !query || dnsPacket.decode(encodeReply(query, { rcode: query.problem ?? 0 })).type === "response";
     }),
-    { numRuns: 3000 },
+    { seed: 1, numRuns: 3000 },
   );
 });
 

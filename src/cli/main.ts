@@ -172,6 +172,16 @@ onCluster(
   async () => (await import("./rotate-key.ts")).rotateKey,
 );
 
+onCluster(program, "backup <file>", "save the cluster to a file", async () => (await import("./backup.ts")).backup)
+  .option("--passphrase-file <file>", "encrypt the backup with the passphrase on this file's first line")
+  .option("--pause <duration>", "the longest pause for copying volumes (default: 10m; an agent's: 15s)", durationMs)
+  .option("--no-pause", "copy volumes while pods write to them, which can tear their data")
+  .option("--without-store", "for a server on etcd: save all but the objects");
+
+onCluster(program, "restore <file>", "make a cluster of a backup", async () => (await import("./backup.ts")).restore)
+  .option("--passphrase-file <file>", "the passphrase that it was encrypted with")
+  .option("--check", "only read the file, and say whether it is whole");
+
 const token = program.command("token").description("let machines join a server");
 onCluster(token, "create", "print a new token", async () => (await import("./token.ts")).create).addOption(
   new Option("--ttl <duration>", "how long it lasts; 0: for ever").argParser(durationMs).default(86_400_000, "24h"),

@@ -2,6 +2,7 @@ import type { ClusterDir } from "../cluster/directory.ts";
 import * as lifecycle from "../cluster/lifecycle.ts";
 import { routeUrls } from "../cluster/router.ts";
 import { componentNames, publishedUrl } from "../cluster/settings.ts";
+import { interruption } from "./interruption.ts";
 import { loginLines } from "./logins.ts";
 import { shellQuote } from "../model/shell.ts";
 import { print, say } from "./output.ts";
@@ -12,13 +13,10 @@ interface Options extends Omit<lifecycle.Wishes, "apiPort"> {
 }
 
 export async function up(dir: ClusterDir, { port, foreground, ...options }: Options): Promise<void> {
-  const interrupted = new AbortController();
-  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) {
-    process.on(name, () => interrupted.abort(new Error(`Interrupted by ${name}.`)));
-  }
+  const interrupted = interruption();
   const beganAt = new Date().toISOString();
   const wishes = { ...options, apiPort: port };
-  const settings = await lifecycle.up(dir, wishes, say, interrupted.signal);
+  const settings = await lifecycle.up(dir, wishes, say, interrupted);
   print(
     `Underway is ready at ${publishedUrl(settings)} (${(performance.now() / 1000).toFixed(1)} s). To use it:`,
     `  export KUBECONFIG=${shellQuote(dir.kubeconfig)}`,
@@ -33,7 +31,7 @@ export async function up(dir: ClusterDir, { port, foreground, ...options }: Opti
   await printLogs(dir, componentNames(settings), {
     output: "text",
     since: beganAt,
-    until: () => interrupted.signal.aborted || isStopped(),
+    until: () => interrupted.aborted || isStopped(),
   });
   if (!isStopped()) await lifecycle.down(dir, say);
 }

@@ -14,6 +14,7 @@ import { firewallWarning, hasDefaultRoute, hasEgress, openEgress } from "./egres
 import { attachNode, buildFabric, routeServices, setNodeLink } from "./fabric.ts";
 import { hasFault, soundNodes } from "./faults.ts";
 import { writeRecord } from "./files.ts";
+import { endPause } from "./pause.ts";
 import { openRouterSockets, type RouterSockets } from "./router.ts";
 import {
   type ClusterSettings,
@@ -46,6 +47,7 @@ export async function launch(plan: Launch): Promise<string[]> {
   const survivor = runningFabric(dir, settings);
   if (!survivor && existsSync(dir.run)) await stopCluster(dir, CONTAINER_GRACE_MS, say);
   const cgroup = openCgroup(dir.cgroupName(), dir.run).create();
+  if (survivor) endPause(cgroup);
   const isOutgrown = (name: string): boolean => name === FAKE_NODES && readSettings(dir).fakeNodes < settings.fakeNodes;
   const stopped = componentNames(settings).filter(
     (name) => isOutgrown(name) || (!supervisorOf(dir, name) && !hasFault(dir, name, "killed")),

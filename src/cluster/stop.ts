@@ -7,6 +7,7 @@ import { mountsUnder } from "../linux/mount.ts";
 import { type ClusterDir, SETTINGS_FILE } from "./directory.ts";
 import { closeEgress } from "./egress.ts";
 import { releaseHost, unmountNode } from "./machine/footprint.ts";
+import { endPause } from "./pause.ts";
 import { ended, inspect, isAlive, isDeafToTerm, type ProcessFacts, send } from "./processes.ts";
 import { AGENT, componentNames, readSettings, SERVER } from "./settings.ts";
 import { stateOf, supervisorOf } from "./supervisor.ts";
@@ -19,6 +20,7 @@ const EXIT_MS = 2000;
 export async function stopCluster(dir: ClusterDir, graceMs: number, say: (line: string) => void): Promise<void> {
   const cgroup = findCgroup(dir.cgroupName(), dir.run);
   if (cgroup) {
+    endPause(cgroup);
     // With no grace nothing is read but the cgroup's place, so a cluster with damaged records can be deleted.
     if (graceMs > 0) {
       const agents = componentNames(readSettings(dir)).filter((name) => name !== SERVER);

@@ -66,7 +66,8 @@ export function findCgroup(name: string, recordDir: string): Cgroup | undefined 
 
 function readRecord(file: string): { directories: Directories } | undefined {
   const text = readOrEmpty(file);
-  return text ? (JSON.parse(text) as { directories: Directories }) : undefined;
+  // It is not synced, so a power cut can leave it empty or full of zeros. Its cgroups are gone then too.
+  return text.endsWith("}") ? (JSON.parse(text) as { directories: Directories }) : undefined;
 }
 
 function resolveUnderSelf(name: string): Directories {
@@ -159,6 +160,24 @@ export class Cgroup {
   processes(): number[] {
     const lists = treeOf(this.#file("pids", ".")).map((dir) => readOrEmpty(join(dir, "cgroup.procs")));
     return lists.flatMap((list) => list.split("\n").map(Number)).filter((pid) => pid > 0);
+  }
+
+  /** The file that pauses its processes and its descendants', and what to write there. */
+  freezer(): { readonly file: string; readonly freeze: string; readonly thaw: string } {
+    if (this.#v2) return { file: this.#file("", "cgroup.freeze"), freeze: "1", thaw: "0" };
+    return { file: this.#file("freezer", "freezer.state"), freeze: "FROZEN", thaw: "THAWED" };
+  }
+
+  /** False as long as any process that was told to pause is still in a system call. */
+  isFrozen(): boolean {
+    return /^(frozen 1|FROZEN)$/m.test(readOrEmpty(this.#v2 ? this.#file("", "cgroup.events") : this.freezer().file));
+  }
+
+  /** Does nothing where there is no freezer, or no such cgroup. */
+  thaw(): void {
+    if (!this.#v2 && !Object.keys(this.#directories).some((names) => names.split(",").includes("freezer"))) return;
+    const { file, thaw } = this.freezer();
+    if (existsSync(file)) writeFileSync(file, thaw);
   }
 
   /** Sends SIGKILL to every process in it and its descendants, but never to the caller. */

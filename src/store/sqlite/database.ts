@@ -108,3 +108,11 @@ function formatOf(database: Database): number {
   }
   return version;
 }
+
+/** For a store that no server has open. Its objects keep their versions, and the next write's is this much higher. */
+export function skipRevisions(path: string, count: number): void {
+  const database = openDatabase(path);
+  database.prepare("UPDATE revision SET latest = latest + ?").run(BigInt(count));
+  database.release();
+  database.close();
+}

@@ -1,0 +1,156 @@
+// One cluster with volumes and a registry, taken through what its administrator must be able to recover from.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { copyFileSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
+import { adminClient } from "../../src/cluster/admin.ts";
+import { readCredentials } from "../../src/cluster/credentials.ts";
+import { ClusterDir } from "../../src/cluster/directory.ts";
+import { readSettings } from "../../src/cluster/settings.ts";
+import { findCgroup } from "../../src/linux/cgroups.ts";
+import { systemClock } from "../../src/model/clock.ts";
+import { ConfigMap, Pod } from "../../src/model/generated/core-v1.ts";
+import { silentLog } from "../../src/model/log.ts";
+import { openSqliteStore } from "../../src/store/sqlite/store.ts";
+import { newCluster, run, UNDERWAY } from "../support/cluster.ts";
+import { eventually } from "../support/host.ts";
+import { BUSYBOX } from "../support/images.ts";
+
+const cluster = newCluster();
+const dir = new ClusterDir(cluster.dir);
+const file = join(cluster.scratch, "backup");
+const KEEPER = { namespace: "default", name: "keeper" };
+
+const inKeeper = (script) => cluster.kubectl("exec", "keeper", "--", "sh", "-ec", script);
+const skopeo = (...args) => run(["skopeo", "--insecure-policy", "copy", "--quiet", ...args], { cwd: cluster.scratch });
+const cgroup = () => findCgroup(dir.cgroupName(), dir.run);
+
+async function withClient(work) {
+  const client = adminClient(dir, readSettings(dir));
+  return work(client).finally(() => client.close());
+}
+
+const keeperStatus = () => withClient(async (client) => (await client.get(Pod, KEEPER)).status.containerStatuses?.[0]);
+
+/** Until the pod runs in another container than this. */
+const untilKeeperRuns = (containerID = "") =>
+  eventually(keeperStatus).toMatchObject({ ready: true, containerID: expect.not.stringMatching(`^${containerID}$`) });
+
+async function registryAccess() {
+  const token = (await cluster.kubectl("create", "token", "default")).trim();
+  return { creds: `any:${token}`, image: `docker://127.0.0.1:${readSettings(dir).apiPort}/default/app:1` };
+}
+
+async function pulled(folder) {
+  const { creds, image } = await registryAccess();
+  await skopeo("--src-cert-dir=certs", `--src-creds=${creds}`, image, `dir:${folder}`);
+  return run(["sh", "-c", "sha256sum *"], { cwd: join(cluster.scratch, folder) });
+}
+
+/** Every object and deletion record of a stopped cluster. */
+async function stored(stopped) {
+  const keys = readCredentials(stopped).storeKeys;
+  const store = openSqliteStore(stopped.store, { clock: systemClock, log: silentLog, keys });
+  const { objects } = await store.follow(() => {});
+  const records = store.allRecords();
+  await store.close();
+  return {
+    objects: new Map([...objects].map(({ collection, key, object }) => [`${collection}/${key}`, object])),
+    records,
+  };
+}
+
+beforeAll(async () => {
+  await cluster.start();
+  const classes = ["local", "block"];
+  const subjects = [{ kind: "ServiceAccount", name: "default" }];
+  const container = {
+    name: "main",
+    image: BUSYBOX,
+    command: ["sh", "-c", "trap exit TERM; sleep 3600 & wait"],
+    volumeMounts: classes.map((name) => ({ name, mountPath: `/${name}` })),
+  };
+  const volumes = classes.map((name) => ({ name, persistentVolumeClaim: { claimName: name } }));
+  const object = (kind, name, fields) => ({ apiVersion: "v1", kind, metadata: { name }, ...fields });
+  await cluster.apply(
+    ...classes.map((name) =>
+      object("PersistentVolumeClaim", name, {
+        spec: { storageClassName: name, accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } },
+      }),
+    ),
+    object("Pod", "keeper", { spec: { containers: [container], volumes } }),
+    object("Secret", "password", { stringData: { value: "confidential" } }),
+    object("ConfigMap", "doomed"),
+    object("RoleBinding", "pusher", {
+      apiVersion: "rbac.authorization.k8s.io/v1",
+      roleRef: { kind: "ClusterRole", name: "edit" },
+      subjects,
+    }),
+  );
+  await withClient((client) => client.delete(ConfigMap, { namespace: "default", name: "doomed" }));
+  mkdirSync(join(cluster.scratch, "certs"));
+  copyFileSync(dir.caCert, join(cluster.scratch, "certs/ca.crt"));
+  const { creds, image } = await registryAccess();
+  await skopeo("--dest-cert-dir=certs", `--dest-creds=${creds}`, "docker-archive:busybox.tar", image);
+  await untilKeeperRuns();
+});
+beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(cluster.complaints())));
+afterAll(() => cluster.dispose());
+
+test("a backup that runs out of time, or is killed, lets the cluster go on", async () => {
+  const before = await keeperStatus();
+  // This tar never gets through the volumes.
+  const bin = join(cluster.scratch, "stalling");
+  mkdirSync(bin);
+  const script = '#!/bin/sh\n[ "$1" != --version ] || exec echo GNU tar\nwhile echo; do sleep 0.1 >&- 2>&-; done\n';
+  writeFileSync(join(bin, "tar"), script, { mode: 0o755 });
+  const env = { PATH: `${bin}:${process.env.PATH}` };
+  expect(await cluster.tryUnderway("backup", file, "--pause=1s", { env })).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("took more than 1 s, so the cluster goes on and no backup was made"),
+  });
+  expect(readdirSync(cluster.scratch).filter((name) => name.startsWith("backup"))).toEqual([]);
+
+  const child = spawn(process.execPath, [UNDERWAY, "backup", file, "--dir", cluster.dir], { env });
+  await eventually(() => readFileSync(cgroup().freezer().file, "utf8")).toMatch(/^(1|FR)/);
+  child.kill("SIGKILL");
+  await once(child, "exit");
+  expect(await keeperStatus()).toEqual(before);
+});
+
+test("a running cluster comes back from its backup with every object, volume and image", async () => {
+  const SUMS = "cd /; sha256sum local/data block/data; stat -c '%a %u' local/data block/data";
+  // The data is never synced, and the counters go on changing: the block volume's first, and then the local one's.
+  const sums = await inKeeper(`for v in local block; do head -c 300000 /dev/urandom >/$v/data; chown 77 /$v/data; done
+    (while :; do echo x | dd of=/block/count oflag=append conv=notrunc,fsync; echo x >>/local/count; done) >&- 2>&- &
+    until [ -s /local/count ]; do sleep 0.01; done; ${SUMS}`);
+  const [image, keeper] = [await pulled("before"), await keeperStatus()];
+  expect(await cluster.underway("backup", file)).toMatch(/^Saved \d+ objects, 2 volume/);
+  expect(await keeperStatus()).toEqual(keeper);
+  expect((await cluster.tryUnderway("restore", file)).stderr).toContain("holds a cluster");
+  expect(await cluster.underway("restore", "--check", file)).toContain("is a whole backup");
+  expect(statSync(file).size).toBeLessThan(2 ** 26);
+
+  await cluster.underway("down");
+  const original = await stored(dir);
+  await cluster.underway("delete");
+  await cluster.underway("restore", file);
+  const restored = await stored(dir);
+  // The original ran on for a moment. What it wrote then has a higher version than anything in the backup.
+  const version = ({ metadata }) => Number(metadata.resourceVersion);
+  const latest = Math.max(...[...restored.objects.values()].map(version));
+  const later = [...original.objects].filter(([, object]) => version(object) > latest).map(([key]) => key);
+  const settled = ({ objects }) => new Map([...objects].filter(([key]) => !later.includes(key)));
+  expect(settled(restored)).toEqual(settled(original));
+  expect([...settled(restored).keys()]).toContain("secrets/default/password");
+  expect(restored.records).toEqual(original.records.slice(0, restored.records.length));
+  expect(restored.records.map(({ record }) => record.object.name)).toContain("doomed");
+
+  await cluster.underway("up");
+  await untilKeeperRuns(keeper.containerID);
+  expect(await inKeeper(SUMS)).toBe(sums);
+  const [block, local] = (await inKeeper("cat /block/count | wc -l; cat /local/count | wc -l")).split("\n");
+  expect(block - local).toBeOneOf([0, 1]);
+  expect(await pulled("after")).toBe(image);
+});

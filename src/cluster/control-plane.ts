@@ -1,7 +1,6 @@
 // The store, the API and the controllers: the server of a local cluster, and that of several machines.
-import { mkdirSync } from "node:fs";
 import type { Http2SecureServer } from "node:http2";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import type { ApiSettings } from "../api/context.ts";
 import { createHttpsServer } from "../api/http/server.ts";
 import { type Api, startApi } from "../api/server.ts";
@@ -13,13 +12,13 @@ import { statusError } from "../model/status.ts";
 import type { Term } from "../reconcile/election.ts";
 import type { LoopEnvironment } from "../reconcile/loop.ts";
 import { controllerDrivers } from "../storage/drivers.ts";
-import { openSqliteStore } from "../store/sqlite/store.ts";
 import type { Store } from "../store/store.ts";
 import { controllerClients } from "./controller-clients.ts";
 import { credentialOf } from "./credentials.ts";
 import type { Daemon } from "./daemon.ts";
 import { hasDefaultRoute } from "./egress.ts";
 import { fencersOf } from "./fencers.ts";
+import { openOwnStore } from "./own-store.ts";
 import { FABRIC_API_PORT, publishedUrl, serverAddress } from "./settings.ts";
 
 /** No node can have this name. */
@@ -65,8 +64,7 @@ function apiSettings(daemon: Daemon): ApiSettings {
 async function openStore(daemon: Daemon): Promise<Store> {
   const { dir, settings, clock, log } = daemon;
   if (settings.etcd) return (await import("./shared-store.ts")).openSharedStore(settings.etcd, daemon);
-  mkdirSync(dirname(dir.store), { recursive: true, mode: 0o700 });
-  return openSqliteStore(dir.store, { clock, log, keys: daemon.credentials.storeKeys });
+  return openOwnStore(dir, { clock, log, keys: daemon.credentials.storeKeys });
 }
 
 /** The controllers' environment for one term as leader. Their client refuses every request once the term is over. */

@@ -1,4 +1,5 @@
 import { X509Certificate } from "node:crypto";
+import { timestamp } from "../model/clock.ts";
 import { addressIn, parseCidr } from "../model/ip.ts";
 import { REGISTRY_NAME } from "../model/registry.ts";
 import {
@@ -8,6 +9,7 @@ import {
   generateKey,
   type Identity,
   issueCertificate,
+  startMs,
   type Usage,
   type Validity,
 } from "../model/x509.ts";
@@ -36,11 +38,19 @@ export interface Credentials {
 export function renewed(old: Credentials | undefined, settings: ClusterSettings, nowMs: number): Credentials {
   const validity = (days: number): Validity => ({ notBeforeMs: nowMs - DAY_MS, notAfterMs: nowMs + days * DAY_MS });
   const ca = old?.ca ?? createAuthority("underway-ca", validity(AUTHORITY_DAYS));
+  if (startMs(ca.cert) > nowMs) {
+    throw new Error(
+      `This machine's clock says ${timestamp(nowMs)}, and the cluster's certificates begin at ` +
+        `${timestamp(startMs(ca.cert))}; set the clock, and try again.`,
+    );
+  }
   const frontProxyCa = old?.frontProxyCa ?? createAuthority("underway-front-proxy-ca", validity(AUTHORITY_DAYS));
   const issued = { ...old?.issued };
   const ensure = (role: string, identity: Identity, usages: Usage[], authority = ca): void => {
     const current = issued[role];
-    const lasts = current && expiryMs(current.cert) - nowMs > RENEW_WITHIN_DAYS * DAY_MS;
+    // One that begins in the future was issued while the clock was ahead.
+    const lasts =
+      current && startMs(current.cert) <= nowMs && expiryMs(current.cert) - nowMs > RENEW_WITHIN_DAYS * DAY_MS;
     if (lasts && names(new X509Certificate(current.cert), identity)) return;
     issued[role] = issueCertificate(authority, identity, usages, validity(CERTIFICATE_DAYS));
   };

@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { type Clock, systemClock } from "../model/clock.ts";
 import { type Log, messageOf } from "../model/log.ts";
 import { EXIT_TO_RESTART } from "../model/restart.ts";
+import { reportClockJumps } from "./clock-jumps.ts";
 import { type Credentials, readCredentials } from "./credentials.ts";
 import { ClusterDir } from "./directory.ts";
 import { fileLog } from "./log.ts";
@@ -35,7 +36,7 @@ export async function runDaemon(start: (daemon: Daemon) => Promise<void>): Promi
   }
 }
 
-/** Logs what nothing caught. The signal aborts when the process is told to stop. */
+/** Logs what nothing caught, and jumps of the clock. The signal aborts when the process is told to stop. */
 export function guardProcess(log: Log): AbortSignal {
   const stopping = new AbortController();
   process.on("uncaughtException", (error) => crash(log, error));
@@ -47,6 +48,7 @@ export function guardProcess(log: Log): AbortSignal {
     stopping.abort();
     process.exit(0);
   });
+  reportClockJumps(systemClock, () => performance.now(), log);
   return stopping.signal;
 }
 

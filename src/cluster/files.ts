@@ -33,6 +33,11 @@ export function writePrivately(file: string, text: string): void {
     writeFileSync(fd, text);
     fchownSync(fd, uid, gid);
     fsyncSync(fd);
+  } catch (error) {
+    rmSync(draft);
+    throw hasCode(error, "ENOSPC", "EDQUOT")
+      ? new Error(`${file} cannot be written: its disk is full.`, { cause: error })
+      : error;
   } finally {
     closeSync(fd);
   }

@@ -45,7 +45,10 @@ export interface Launch {
 export async function launch(plan: Launch): Promise<string[]> {
   const { dir, settings, say } = plan;
   const survivor = runningFabric(dir, settings);
-  if (!survivor && existsSync(dir.run)) await stopCluster(dir, CONTAINER_GRACE_MS, say);
+  if (!survivor && existsSync(dir.run)) {
+    say('The cluster ended without "underway down", as at a reboot; its pods start again');
+    await stopCluster(dir, CONTAINER_GRACE_MS, say);
+  }
   const cgroup = openCgroup(dir.cgroupName(), dir.run).create();
   if (survivor) endPause(cgroup);
   const isOutgrown = (name: string): boolean => name === FAKE_NODES && readSettings(dir).fakeNodes < settings.fakeNodes;

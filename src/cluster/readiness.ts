@@ -79,7 +79,7 @@ export async function untilReady(
     for (;;) {
       signal.throwIfAborted();
       const dead = launched.find((name) => hasExited(dir, name) || stateOf(dir, name).state === "stopped");
-      if (dead) throw new Error(`${dead} failed to start. Its log ends:\n${lastLines(dir.log(dead))}`);
+      if (dead) throw new Error(`${dead} failed to start. ${lastWords(dir.log(dead))}`);
       const waitingOn = await obstacle(dir, expected, client);
       if (!waitingOn) return;
       const waitedMs = performance.now() - beganMs;
@@ -92,6 +92,10 @@ export async function untilReady(
   }
 }
 
-function lastLines(file: string): string {
-  return (readIfPresent(file) ?? "").trimEnd().split("\n").slice(-12).join("\n");
+/** The cause, if the component could name it before it died. */
+function lastWords(file: string): string {
+  const lines = (readIfPresent(file) ?? "").trimEnd().split("\n").slice(-12);
+  const last = lines.findLast((line) => !line.includes('"message":"exited, and will be started again"')) ?? "";
+  const cause = /"message":"crashed","error":("(?:[^"\\]|\\.)*")/.exec(last)?.[1];
+  return cause ? `${JSON.parse(cause)}\nIts log is ${file}.` : `Its log ends:\n${lines.join("\n")}`;
 }

@@ -42,6 +42,12 @@ export class ManualClock implements Clock {
     return () => this.#timers.delete(timer);
   }
 
+  /** Sets the time of day, as an administrator does. Timers do not follow, any more than real ones. */
+  jump(byMs: number): void {
+    this.#nowMs += byMs;
+    for (const timer of this.#timers) timer.dueAtMs += byMs;
+  }
+
   /** Moves time forward, firing each timer at the moment that it is due. */
   advance(byMs: number): void {
     const untilMs = this.#nowMs + byMs;

@@ -154,6 +154,10 @@ export function createRequest(identity: Identity, key: string): string {
   return toPem("CERTIFICATE REQUEST", sequence(signed, sequence(oid(OID.ecdsaWithSha256)), signature));
 }
 
+export function startMs(cert: string): number {
+  return Date.parse(new X509Certificate(cert).validFrom);
+}
+
 export function expiryMs(cert: string): number {
   return Date.parse(new X509Certificate(cert).validTo);
 }

@@ -20,7 +20,8 @@ interface Parts {
 
 interface Entry {
   holders: number;
-  restsUntilMs: number;
+  writtenAtMs: number;
+  restMs: number;
   /** Set while a write is due. */
   read?: () => object;
   cancelWrite?: () => void;
@@ -49,7 +50,7 @@ export class DiskCopies implements Copies {
     if (signal.aborted) return () => {};
     const { clock } = this.#parts;
     const file = `${createHash("sha256").update(name).digest("hex").slice(0, 32)}.json`;
-    const entry = this.#entries.get(file) ?? { holders: 0, restsUntilMs: 0 };
+    const entry = this.#entries.get(file) ?? { holders: 0, writtenAtMs: 0, restMs: 0 };
     this.#entries.set(file, entry);
     entry.holders++;
     const cancelRecall = this.#inherited.has(file)
@@ -65,8 +66,9 @@ export class DiskCopies implements Copies {
     return (read) => {
       if (signal.aborted) return;
       cancelRecall?.();
-      if (!entry.read)
-        entry.cancelWrite = clock.after(entry.restsUntilMs - clock.nowMs(), () => this.#write(file, entry));
+      // A clock that was set back does not make the rest longer.
+      const leftMs = entry.restMs - Math.abs(clock.nowMs() - entry.writtenAtMs);
+      if (!entry.read) entry.cancelWrite = clock.after(leftMs, () => this.#write(file, entry));
       entry.read = read;
     };
   }
@@ -85,7 +87,8 @@ export class DiskCopies implements Copies {
     entry.read = undefined;
     const beganAtMs = clock.nowMs();
     this.#attempt("write", () => writeRecord(join(this.#dir, file), read()));
-    entry.restsUntilMs = clock.nowMs() + Math.max(SHORTEST_REST_MS, REST_PER_WRITE * (clock.nowMs() - beganAtMs));
+    entry.writtenAtMs = clock.nowMs();
+    entry.restMs = Math.max(SHORTEST_REST_MS, REST_PER_WRITE * (entry.writtenAtMs - beganAtMs));
   }
 
   #remove(file: string): void {

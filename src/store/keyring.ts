@@ -47,7 +47,7 @@ export class Keyring {
   }
 
   decode({ collection, key }: Location, text: string): KubeObject {
-    if (!text.startsWith(CIPHER)) return JSON.parse(text);
+    if (!text.startsWith(CIPHER)) return parsed(collection, key, text);
     const place = `${collection}/${key}`;
     const [, id = "", form, base64 = ""] = text.split(":");
     const secret = this.#keys.get(id);
@@ -61,6 +61,15 @@ export class Keyring {
     } catch (error) {
       throw new Error(`${place} cannot be decrypted: it is damaged, or was changed outside the API`, { cause: error });
     }
+  }
+}
+
+/** The parser's own message would quote the text. */
+function parsed(collection: string, key: string, json: string): KubeObject {
+  try {
+    return JSON.parse(json);
+  } catch (error) {
+    throw new Error(`${collection}/${key} is damaged in the store; go back to a backup`, { cause: error });
   }
 }
 

@@ -17,7 +17,7 @@ export const put = (store, object, expectedRevision = 0, record = undefined) =>
 export const drop = (store, name, expectedRevision, record = undefined) =>
   store.write({ collection: "things", key: name, expectedRevision, object: undefined, record });
 
-function recordOf(object, more = {}) {
+export function recordOf(object, more = {}) {
   const { namespace, name, uid } = object.metadata;
   return {
     object: { apiVersion: "v1", kind: "Thing", namespace, name, uid },
@@ -169,6 +169,19 @@ export function storeSuite(implementation, newBacking) {
       expect(await store.deletionRecords({ namespace: "n" })).toHaveLength(1);
       clock.advance(1);
       expect(await store.deletionRecords({ namespace: "n" })).toEqual([]);
+    });
+
+    test("erases no record because of a clock that jumps ahead and is put right", async () => {
+      const { store, clock } = await setUp();
+      const createAndDrop = async (object) =>
+        drop(store, object.metadata.name, await put(store, object), recordOf(object));
+      await createAndDrop(thing("before"));
+      clock.jump(2 * RECORD_BOUNDS.ageMs);
+      // Large enough for any store to prune.
+      await createAndDrop(thing("meanwhile", { filler: "x".repeat(RECORD_BOUNDS.bytesPerNamespace / 15) }));
+      clock.jump(-2 * RECORD_BOUNDS.ageMs);
+      await createAndDrop(thing("after"));
+      expect(await store.deletionRecords({ namespace: "n" })).toHaveLength(3);
     });
 
     test("finishes the writes that were begun when it is closed, and takes no more", async () => {

@@ -1,7 +1,7 @@
 // One cluster with volumes and a registry, taken through what its administrator must be able to recover from.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { adminClient } from "../../src/cluster/admin.ts";
@@ -153,4 +153,48 @@ test("a running cluster comes back from its backup with every object, volume and
   const [block, local] = (await inKeeper("cat /block/count | wc -l; cat /local/count | wc -l")).split("\n");
   expect(block - local).toBeOneOf([0, 1]);
   expect(await pulled("after")).toBe(image);
+});
+
+test("all of the cluster's state is private to its owner", async () => {
+  expect(statSync(cluster.dir).mode & 0o777).toBe(0o700);
+  // The rest would be safe without that: in a copy, or after a careless chmod.
+  const exposed = [
+    "-type",
+    "d",
+    "!",
+    "-perm",
+    "/077",
+    "-prune",
+    "-o",
+    "-type",
+    "f",
+    "-perm",
+    "/077",
+    "-printf",
+    "%P\\n",
+  ];
+  const files = (await run(["find", cluster.dir, "-mindepth", "1", ...exposed])).split("\n");
+  // Logs and process ids are for the owner to read without sudo, and root writes them.
+  expect(files.filter((path) => !/^(|run\/.*|logs\/(server|node-1)\.log|registry\/format)$/.test(path))).toEqual([]);
+});
+
+test("after a power cut, up says so, refuses a store that has gone, and loses nothing once that is back", async () => {
+  const keeper = await keeperStatus();
+  await inKeeper("for v in local block; do echo synced | dd of=/$v/last conv=fsync; done");
+  await withClient((client) => client.create(ConfigMap, { metadata: { namespace: "default", name: "last" } }));
+  await cgroup().remove();
+  // It was never synced.
+  writeFileSync(join(dir.run, "cgroup.json"), Buffer.alloc(100));
+
+  const [folder, elsewhere] = [join(cluster.dir, "store"), join(cluster.scratch, "store")];
+  renameSync(folder, elsewhere);
+  const { code, stderr } = await cluster.tryUnderway("up");
+  expect(code).toBe(1);
+  expect(stderr).toMatch(/as at a reboot[^]*server failed to start. The store \S+ is missing or empty; put it back/);
+
+  renameSync(elsewhere, folder);
+  await cluster.underway("up");
+  await untilKeeperRuns(keeper.containerID);
+  expect(await inKeeper("cat /local/last /block/last")).toBe("synced\nsynced\n");
+  expect((await cluster.get("configmap", "last")).metadata.name).toBe("last");
 });

@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { busyboxImage } from "../../../test/support/images.ts";
 import { COMPRESSORS, startRegistry } from "../../../test/support/registry.ts";
+import { until } from "../../../test/support/until.ts";
 import { ManualClock } from "../../model/clock.ts";
 import { silentLog } from "../../model/log.ts";
 import { packTar } from "./archive.ts";
@@ -223,6 +224,27 @@ test("a stalled pull holds up no other, can be cancelled, and ends by itself", a
   await pull(`${front.host}/team/app:1`);
   clock.advance(STALL_MS);
   expect(await second).toContain("nothing arrived for 60 s");
+});
+
+test("a pull that is cut off half way leaves no image, and the next one gets all of it", async () => {
+  const source = imageOf("halved:1", "whole");
+  await open.push(source);
+  const layer = COMPRESSORS.gzip(await packTar(source.layers[0]));
+  let isBroken = true;
+  const front = await serve((incoming, response) => {
+    if (!isBroken || !incoming.url.endsWith(digestOf(layer))) return forward(incoming, response);
+    response.writeHead(200, { "content-length": layer.length }).write(layer.subarray(0, 40), () => response.destroy());
+  });
+  const { dir, pull, images, openAs } = node();
+  await expect(pull(`${front.host}/halved:1`)).rejects.toThrow(`layer ${digestOf(layer)}: `);
+  expect([images.list(), readdirSync(join(dir, "layers")), readdirSync(join(dir, "staging"))]).toEqual([[], [], []]);
+
+  // What an agent that was killed in mid-pull leaves. No process can have this id.
+  writeFileSync(join(dir, "staging", "99999999-layer"), "half");
+  openAs("again");
+  await until(() => expect(readdirSync(join(dir, "staging"))).toEqual([]));
+  isBroken = false;
+  expect(contentsOf(await pull(`${front.host}/halved:1`))).toEqual(["whole"]);
 });
 
 test("collection spares what is in use, young, or held by another node", async () => {

@@ -63,6 +63,8 @@ async function* verdicts(kind: Kind, spec: Probe, probing: Probing): AsyncGenera
   let streak = { passed: false, length: 0 };
   let complainedAtMs = -Infinity;
   for (;;) {
+    // The clock may have been set back.
+    dueAtMs = Math.min(dueAtMs, clock.nowMs() + Math.max(periodMs, initialDelaySeconds * 1000));
     const ageMs = clock.nowMs() - startedAtMs - initialDelaySeconds * 1000;
     const pauseMs = Math.min(Math.max(ageMs / 4, EARLY_TRIES.soonestMs), EARLY_TRIES.latestMs);
     const isEarly = triesEarly && ageMs >= 0 && ageMs < EARLY_TRIES.untilAgeMs && clock.nowMs() + pauseMs < dueAtMs;

@@ -1,6 +1,6 @@
 import type { Clock } from "../../model/clock.ts";
 import type { DeletionRecord } from "../../model/deletion.ts";
-import { mergeRecords, RECORD_BOUNDS, type DatedRecord } from "../deletions.ts";
+import { Horizon, mergeRecords, RECORD_BOUNDS, type DatedRecord } from "../deletions.ts";
 import type { RecordQuery } from "../store.ts";
 import type { Deadline, EtcdClient } from "./client.ts";
 import { RECORDS } from "./layout.ts";
@@ -21,12 +21,18 @@ export function recordKey({ object: { namespace = "", uid } }: DeletionRecord): 
 export class Records {
   readonly #client: EtcdClient;
   readonly #clock: Clock;
+  readonly #horizon: Horizon;
   /** By namespace, the bytes that this server has added since it last pruned there. */
   readonly #added = new Map<string, number>();
 
   constructor(client: EtcdClient, clock: Clock) {
     this.#client = client;
     this.#clock = clock;
+    this.#horizon = new Horizon(clock);
+  }
+
+  close(): void {
+    this.#horizon.close();
   }
 
   /** A record changes only together with its object, so the object's comparison covers this read too. */
@@ -38,7 +44,7 @@ export class Records {
   }
 
   async query({ namespace, resource, name }: RecordQuery): Promise<DeletionRecord[]> {
-    return (await this.#read(namespace)).kept
+    return (await this.#read(namespace, this.#clock.nowMs() - RECORD_BOUNDS.ageMs)).kept
       .map(({ record }) => record)
       .filter((it) => it.resource === (resource ?? it.resource) && it.object.name === (name ?? it.object.name));
   }
@@ -63,7 +69,7 @@ export class Records {
   }
 
   async #prune(namespace: string): Promise<void> {
-    const { excess } = await this.#read(namespace);
+    const { excess } = await this.#read(namespace, this.#horizon.oldestKeptMs());
     while (excess.length > 0) {
       const batch = excess.splice(0, KEYS_PER_TRANSACTION);
       await this.#client.transact({
@@ -74,12 +80,11 @@ export class Records {
   }
 
   /** A namespace's records, newest first. */
-  async #read(namespace: string): Promise<{ kept: Stored[]; excess: Stored[] }> {
+  async #read(namespace: string, oldestMs: number): Promise<{ kept: Stored[]; excess: Stored[] }> {
     const all: Stored[] = [];
     for await (const { key, revision, value = "" } of this.#client.scan(under(`${RECORDS}${namespace}/`)))
       all.push({ ...JSON.parse(value), key, revision, bytes: Buffer.byteLength(value) });
     all.sort((a, b) => b.revision - a.revision || b.writtenMs - a.writtenMs);
-    const oldestMs = this.#clock.nowMs() - RECORD_BOUNDS.ageMs;
     const kept: Stored[] = [];
     const excess: Stored[] = [];
     let bytes = 0;

@@ -3,7 +3,7 @@ import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test, vi } fro
 import { startEtcd, startProxy } from "../../../test/support/etcd.ts";
 import { ManualClock, systemClock } from "../../model/clock.ts";
 import { silentLog } from "../../model/log.ts";
-import { RECORD_BOUNDS } from "../deletions.ts";
+import { RECORD_BOUNDS, SETTLE_MS } from "../deletions.ts";
 import { contents, drop, put, storeSuite, thing } from "../store.suite.ts";
 import { ObjectTooLarge, Overtaken, RevisionConflict, StoreUnavailable } from "../store.ts";
 import { importIntoEtcd } from "./import.ts";
@@ -151,7 +151,10 @@ test("old history and old records leave etcd", async () => {
   await drop(store, "a", created, record("a"));
   expect((await etcd.client.range(under(RECORDS))).entries).toHaveLength(1);
   clock.advance(RECORD_BOUNDS.ageMs + 1);
-  await eventually(async () => (await etcd.client.range(under(RECORDS))).entries).toEqual([]);
+  await eventually(async () => {
+    clock.advance(SETTLE_MS);
+    return (await etcd.client.range(under(RECORDS))).entries;
+  }).toEqual([]);
   clock.advance(COMPACT_EVERY_MS);
   await eventually(() => etcd.client.range({ key: HEAD, revision: created }).catch(String)).toContain("compacted");
 });

@@ -153,6 +153,7 @@ export class EtcdStore implements Store, Sharing {
     this.#isClosed = true;
     while (this.#unfinished.size > 0) await Promise.allSettled(this.#unfinished);
     this.#stopped.abort();
+    this.#records.close();
     this.#client.close();
   }
 

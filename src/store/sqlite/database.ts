@@ -1,4 +1,4 @@
-import { existsSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, openSync, readSync, writeFileSync } from "node:fs";
 import { DatabaseSync, type DatabaseSyncInstance } from "@photostructure/sqlite";
 import { messageOf } from "../../model/log.ts";
 
@@ -78,35 +78,69 @@ export const LOG_LIMIT_BYTES = 4 * 2 ** 20;
 /** Opens the file for this process alone, creating it or bringing it up to date. One that is not ours is left untouched. */
 export function openDatabase(path: string): Database {
   if (!existsSync(path)) writeFileSync(path, "", { flag: "a", mode: 0o600 });
-  const database = new Database(path);
+  let database: Database | undefined;
   try {
-    database.exec("PRAGMA locking_mode = EXCLUSIVE");
-    const version = formatOf(database);
-    database.exec(`PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-                   PRAGMA journal_size_limit = ${LOG_LIMIT_BYTES}; PRAGMA cache_size = -2000`);
-    database.transaction(() => {
-      if (version === FORMAT_VERSION) return;
-      for (const migration of MIGRATIONS.slice(version)) database.exec(migration);
-      database.exec(`PRAGMA application_id = ${APPLICATION_ID}; PRAGMA user_version = ${FORMAT_VERSION}`);
-    });
+    // Even reading through SQLite would fold a log that a crash has left into the file.
+    requireKnownFormat(formatInHeader(path));
+    database = new Database(path);
+    bringUpToDate(database);
     return database;
   } catch (error) {
-    database.close();
-    const cause = messageOf(error).includes("locked") ? "another server has it open" : messageOf(error);
-    throw new Error(`The store ${path} cannot be opened: ${cause}.`, { cause: error });
+    database?.close();
+    throw cannotOpen(path, error);
   }
+}
+
+function cannotOpen(path: string, error: unknown): Error {
+  const said = messageOf(error);
+  const cause = said.includes("locked")
+    ? "another server has it open"
+    : /malformed|not a database|damaged|no such table/.test(said)
+      ? `${said}; keep a copy of it, and go back to a backup with "underway restore"`
+      : said;
+  return new Error(`The store ${path} cannot be opened: ${cause}.`, { cause: error });
+}
+
+function bringUpToDate(database: Database): void {
+  database.exec("PRAGMA locking_mode = EXCLUSIVE");
+  const version = formatOf(database);
+  const finding: string = database.prepare("PRAGMA quick_check(1)").all()[0].quick_check;
+  if (finding !== "ok") throw new Error(`it is damaged (${finding.split("\n").at(-1)})`);
+  database.exec(`PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+                   PRAGMA journal_size_limit = ${LOG_LIMIT_BYTES}; PRAGMA cache_size = -2000`);
+  database.transaction(() => {
+    if (version === FORMAT_VERSION) return;
+    for (const migration of MIGRATIONS.slice(version)) database.exec(migration);
+    database.exec(`PRAGMA application_id = ${APPLICATION_ID}; PRAGMA user_version = ${FORMAT_VERSION}`);
+  });
+  // This puts the format in the file's own header, where an older release looks for it.
+  if (version < FORMAT_VERSION) database.exec("PRAGMA wal_checkpoint");
+}
+
+/** Zero unless the file is ours. */
+function formatInHeader(path: string): number {
+  const [header, fd] = [Buffer.alloc(72), openSync(path, "r")];
+  try {
+    readSync(fd, header);
+  } finally {
+    closeSync(fd);
+  }
+  return header.readUInt32BE(68) === APPLICATION_ID ? header.readUInt32BE(60) : 0;
 }
 
 function formatOf(database: Database): number {
   const version = database.pragma("user_version");
   const isEmpty = database.pragma("schema_version") === 0;
   if (!isEmpty && database.pragma("application_id") !== APPLICATION_ID) throw new Error("it is not an Underway store");
-  if (version > FORMAT_VERSION) {
-    throw new Error(
-      `it has format ${version}, and this version reads up to format ${FORMAT_VERSION}; use a newer Underway`,
-    );
-  }
+  requireKnownFormat(version);
   return version;
+}
+
+function requireKnownFormat(version: number): void {
+  if (version <= FORMAT_VERSION) return;
+  throw new Error(
+    `it has format ${version}, and this version reads up to format ${FORMAT_VERSION}; use a newer Underway`,
+  );
 }
 
 /** For a store that no server has open. Its objects keep their versions, and the next write's is this much higher. */

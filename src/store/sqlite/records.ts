@@ -35,9 +35,9 @@ export class RecordTable {
   }
 
   /** Brings these namespaces back within their size, with a tenth to spare so that it is seldom needed, and all within their age. */
-  prune(namespaces: ReadonlySet<string>, nowMs: number): void {
-    const { ageMs, bytesPerNamespace } = RECORD_BOUNDS;
-    this.#sql.dropOld.run(nowMs - ageMs);
+  prune(namespaces: ReadonlySet<string>, oldestKeptMs: number): void {
+    const { bytesPerNamespace } = RECORD_BOUNDS;
+    this.#sql.dropOld.run(oldestKeptMs);
     for (const namespace of namespaces) {
       if (this.#sql.size.get(namespace).bytes > bytesPerNamespace)
         this.#sql.dropExcess.run(namespace, bytesPerNamespace * 0.9);

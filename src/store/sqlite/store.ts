@@ -1,7 +1,7 @@
 import type { Clock } from "../../model/clock.ts";
 import type { DeletionRecord } from "../../model/deletion.ts";
 import { messageOf, type Log } from "../../model/log.ts";
-import type { DatedRecord } from "../deletions.ts";
+import { type DatedRecord, Horizon } from "../deletions.ts";
 import { Keyring, MissingKey } from "../keyring.ts";
 import {
   atRevision,
@@ -59,6 +59,7 @@ export class SqliteStore implements Store {
   readonly #clock: Clock;
   readonly #log: Log;
   readonly #records: RecordTable;
+  readonly #horizon: Horizon;
   readonly #sql: Readonly<Record<"insert" | "update" | "remove" | "setRevision", Statement>>;
   readonly #listeners: ((changes: readonly Change[]) => void)[] = [];
   readonly #pending: Pending[] = [];
@@ -72,6 +73,7 @@ export class SqliteStore implements Store {
     this.#clock = clock;
     this.#log = log;
     this.#records = new RecordTable(database);
+    this.#horizon = new Horizon(clock);
     this.#revision = database.prepare("SELECT latest FROM revision").get().latest;
     this.#sql = {
       insert: database.prepare("INSERT INTO objects VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"),
@@ -118,6 +120,7 @@ export class SqliteStore implements Store {
     if (this.#isClosed) return;
     this.#isClosed = true;
     while (this.#pending.length > 0) this.#flush();
+    this.#horizon.close();
     this.#database.release();
     this.#database.close();
   }
@@ -165,7 +168,7 @@ export class SqliteStore implements Store {
       }
       return { collection, key, revision, sizeBytes, object: object && atRevision(object, revision) };
     });
-    if (recordedIn.size > 0) this.#records.prune(recordedIn, nowMs);
+    if (recordedIn.size > 0) this.#records.prune(recordedIn, this.#horizon.oldestKeptMs());
     if (revision > this.#revision) this.#sql.setRevision.run(revision);
     return outcomes;
   }

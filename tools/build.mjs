@@ -2,6 +2,7 @@
 import { readdir, readFile, rm } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { CONTENTS, writeContents } from "./contents.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const manifest = JSON.parse(await readFile(`${root}package.json`, "utf8"));
@@ -60,5 +61,6 @@ for (const [file, { imports }] of Object.entries(metafile.inputs)) {
 
 // Old chunks go last, and unchanged ones keep their names, so building again does not pull them from a running cluster.
 for (const name of await readdir(`${root}dist`)) {
-  if (!(`dist/${name}` in outputs)) await rm(`${root}dist/${name}`, { recursive: true });
+  if (name !== CONTENTS && !(`dist/${name}` in outputs)) await rm(`${root}dist/${name}`, { recursive: true });
 }
+writeContents(`${root}dist`);

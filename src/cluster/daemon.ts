@@ -5,6 +5,7 @@ import { EXIT_TO_RESTART } from "../model/restart.ts";
 import { reportClockJumps } from "./clock-jumps.ts";
 import { type Credentials, readCredentials } from "./credentials.ts";
 import { ClusterDir } from "./directory.ts";
+import { whenReplaced } from "./installation.ts";
 import { fileLog } from "./log.ts";
 import { type ClusterSettings, readSettings } from "./settings.ts";
 import { readyFile } from "./supervisor.ts";
@@ -26,6 +27,7 @@ export async function runDaemon(start: (daemon: Daemon) => Promise<void>): Promi
   const dir = new ClusterDir(path);
   const log = fileLog(dir.log(name), systemClock);
   const signal = guardProcess(log);
+  whenReplaced(log, () => exitToRestart(log, UPGRADE));
   try {
     const state = { settings: readSettings(dir), credentials: readCredentials(dir) };
     await start({ name, dir, ...state, clock: systemClock, log, signal });
@@ -52,8 +54,10 @@ export function guardProcess(log: Log): AbortSignal {
   return stopping.signal;
 }
 
-export function exitToRestart(log: Log): never {
-  log.info("stopping for a rolling restart");
+export const UPGRADE = "the release that is installed now";
+
+export function exitToRestart(log: Log, purpose: string = "a rolling restart"): never {
+  log.info(`stopping for ${purpose}`);
   process.exit(EXIT_TO_RESTART);
 }
 

@@ -1,13 +1,25 @@
 // One cluster with volumes and a registry, taken through what its administrator must be able to recover from.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
+import {
+  copyFileSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { adminClient } from "../../src/cluster/admin.ts";
 import { readCredentials } from "../../src/cluster/credentials.ts";
 import { ClusterDir } from "../../src/cluster/directory.ts";
 import { readSettings } from "../../src/cluster/settings.ts";
+import { stateOf } from "../../src/cluster/supervisor.ts";
 import { findCgroup } from "../../src/linux/cgroups.ts";
 import { systemClock } from "../../src/model/clock.ts";
 import { ConfigMap, Pod } from "../../src/model/generated/core-v1.ts";
@@ -16,8 +28,10 @@ import { openSqliteStore } from "../../src/store/sqlite/store.ts";
 import { newCluster, run, UNDERWAY } from "../support/cluster.ts";
 import { eventually } from "../support/host.ts";
 import { BUSYBOX } from "../support/images.ts";
+import { install, renameChunks } from "../support/releases.ts";
 
-const cluster = newCluster();
+const installation = mkdtempSync(join(tmpdir(), "underway-installed-"));
+const cluster = newCluster({ program: join(installation, "bin/underway") });
 const dir = new ClusterDir(cluster.dir);
 const file = join(cluster.scratch, "backup");
 const KEEPER = { namespace: "default", name: "keeper" };
@@ -62,6 +76,7 @@ async function stored(stopped) {
 }
 
 beforeAll(async () => {
+  install(installation);
   await cluster.start();
   const classes = ["local", "block"];
   const subjects = [{ kind: "ServiceAccount", name: "default" }];
@@ -96,7 +111,7 @@ beforeAll(async () => {
   await untilKeeperRuns();
 });
 beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(cluster.complaints())));
-afterAll(() => cluster.dispose());
+afterAll(() => cluster.dispose().finally(() => rmSync(installation, { recursive: true })));
 
 test("a backup that runs out of time, or is killed, lets the cluster go on", async () => {
   const before = await keeperStatus();
@@ -197,4 +212,24 @@ test("after a power cut, up says so, refuses a store that has gone, and loses no
   await untilKeeperRuns(keeper.containerID);
   expect(await inKeeper("cat /local/last /block/last")).toBe("synced\nsynced\n");
   expect((await cluster.get("configmap", "last")).metadata.name).toBe("last");
+});
+
+test("replacing the installation restarts the server and the agent once it is whole, and no container", async () => {
+  const names = ["server", "node-1"];
+  const pids = () => names.map((name) => stateOf(dir, name).process?.pid);
+  const [keeper, before] = [await keeperStatus(), pids()];
+  rmSync(installation, { recursive: true });
+  try {
+    for (const name of names) await eventually(() => readFileSync(dir.log(name), "utf8")).toContain("is not whole yet");
+    expect([await keeperStatus(), pids()]).toEqual([keeper, before]);
+  } finally {
+    install(`${installation}.next`);
+    renameChunks(`${installation}.next`);
+    renameSync(`${installation}.next`, installation);
+  }
+  await eventually(() => pids().filter((pid) => pid && !before.includes(pid))).toHaveLength(2);
+  await eventually(() => names.map((name) => stateOf(dir, name).state)).toEqual(["running", "running"]);
+  // The code for logs has not been loaded until now.
+  expect(await cluster.kubectl("logs", "keeper")).toBe("");
+  await eventually(keeperStatus).toEqual(keeper);
 });

@@ -18,7 +18,7 @@ import { AGENT, AGENT_PORT, newSettings, type RouterWishes, withRouter } from ".
 import { ownAddress, requireFreePort, requireOutside } from "./addresses.ts";
 import { type Applicant, keepCertificates } from "./certificates.ts";
 import { claimHost, requireUnclaimedHost } from "./footprint.ts";
-import { type Foreground, runInForeground, type Say } from "./foreground.ts";
+import { type Foreground, isUnderSystemd, runInForeground, type Say } from "./foreground.ts";
 import type { GuestWishes } from "./guest.ts";
 import { join, readFacts } from "./join.ts";
 import { rememberingLookup } from "./lookup.ts";
@@ -145,8 +145,7 @@ async function runMember(
   await startAgent({
     settings: { ...nodeSettings(dir, AGENT, membership, { name, address, podCidr: first.podCidr }, serving()), router },
     renewedCredentials: credentials,
-    // systemd sets this for the process of a unit, and its children see another pid.
-    restart: process.env.SYSTEMD_EXEC_PID === String(process.pid) ? () => exitToRestart(log) : undefined,
+    restart: isUnderSystemd() ? () => exitToRestart(log) : undefined,
     annotations: { [NODE_IDENTITY]: keyIdOfKey(key), [MACHINE]: machine },
     client,
     heartbeatClient,

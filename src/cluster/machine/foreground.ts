@@ -3,9 +3,10 @@ import { writeFileSync } from "node:fs";
 import { openCgroup } from "../../linux/cgroups.ts";
 import { systemClock } from "../../model/clock.ts";
 import type { Log, LogFields } from "../../model/log.ts";
-import { type Daemon, guardProcess } from "../daemon.ts";
+import { type Daemon, exitToRestart, guardProcess, UPGRADE } from "../daemon.ts";
 import type { ClusterDir } from "../directory.ts";
 import { writeRecord } from "../files.ts";
+import { whenReplaced } from "../installation.ts";
 import { exclusively } from "../lifecycle.ts";
 import { fileLog } from "../log.ts";
 import { searchPath } from "../programs.ts";
@@ -40,9 +41,18 @@ export async function runInForeground(dir: ClusterDir, part: Part, say: Say): Pr
     return wanted;
   });
   const log = echoed(fileLog(dir.log(name), systemClock), say);
+  whenReplaced(log, () => {
+    if (isUnderSystemd()) exitToRestart(log, UPGRADE);
+    log.error("Underway's installation was replaced; restart this process, which leaves its containers running");
+  });
   await part.start({ name, dir, settings, clock: systemClock, log, signal: guardProcess(log) });
   writeFileSync(readyFile(dir, name), "");
   log.info("started", { pid: process.pid, tookMs: Math.round(performance.now()) });
+}
+
+/** systemd sets this for the process of a unit, and its children see another pid. */
+export function isUnderSystemd(): boolean {
+  return process.env.SYSTEMD_EXEC_PID === String(process.pid);
 }
 
 /** Fields stay quoted, so that nothing a user wrote can pass for a line of its own. */

@@ -6,6 +6,8 @@ import { Writable } from "node:stream";
 import type { Container, HTTPGetAction, Probe } from "../../model/generated/core-v1.ts";
 import { messageOf } from "../../model/log.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+// Not on first use: during an upgrade that could fail, and count against the container.
+import { checkGrpcHealth } from "./grpc.ts";
 
 const LONGEST_OUTPUT_BYTES = 10 << 10;
 const MOST_REDIRECTS = 10;
@@ -28,7 +30,6 @@ export async function check(action: Check, target: Target, userAgent: string, si
   if (httpGet) return checkHttp(httpGet, target, userAgent, signal);
   if (tcpSocket) return checkPort(tcpSocket.host || target.address, portOf(tcpSocket.port, target.container), signal);
   if (!grpc) throw new Error("it has no handler");
-  const { checkGrpcHealth } = await import("./grpc.ts");
   return checkGrpcHealth(`${target.address}:${grpc.port}`, grpc.service ?? "", userAgent, signal);
 }
 

@@ -45,6 +45,8 @@ const [{ metafile }, builder] = await Promise.all([
       server: "src/cluster/server.ts",
       agent: "src/cluster/agent.ts",
       "fake-nodes": "src/cluster/fake-nodes.ts",
+      index: "src/cluster/library/index.ts",
+      keeper: "src/cluster/library/keeper.ts",
     },
   }),
   // One file each, because it is all that their images take from here.

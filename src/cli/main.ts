@@ -43,7 +43,10 @@ function onCluster<Options>(
     .env("UNDERWAY_DIR")
     .default(DEFAULT_DIR);
   const command = parent.command(usage).description(summary).addOption(dir.argParser(notEmpty));
+  command.option("--config <file>", "take options from this file of settings, where no flag gives them");
   return command.action(async () => {
+    const { config } = command.opts<{ config?: string }>();
+    if (config !== undefined) (await import("./settings-file.ts")).applySettingsFile(command, config);
     const options = command.opts<Options & { dir: string }>();
     await (
       await load()
@@ -208,6 +211,16 @@ withAccessOptions(program.command("gather"))
   .argument("[folder]", "a new or empty one (default: must-gather.local.TIME)")
   .option("-n, --namespace <name>", "only this namespace, and what is outside any")
   .action(async (folder, options) => (await import("./gather.ts")).gather(folder, options));
+
+program
+  .command("completion")
+  .description("print the script that completes these commands in a shell")
+  .addArgument(new Argument("<shell>").choices(["bash", "zsh", "fish"]))
+  .action(async (shell) => (await import("./completion.ts")).completion(shell));
+
+program
+  .command("__complete [words...]", { hidden: true })
+  .action(async (words) => (await import("./completion.ts")).complete(program, words));
 
 // A reader that has seen enough, such as `head`, is no failure, and must not cut a start or a stop short.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});

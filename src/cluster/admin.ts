@@ -37,7 +37,7 @@ export function writeKubeconfig(dir: ClusterDir, access: AdminAccess, old: Admin
   if (readIfPresent(dir.caCert) !== access.caCert) writePrivately(dir.caCert, access.caCert);
 }
 
-function kubeconfigText({ server, caCert, cert, key }: AdminAccess): string {
+export function kubeconfigText({ server, caCert, cert, key }: AdminAccess): string {
   return `apiVersion: v1
 kind: Config
 current-context: underway

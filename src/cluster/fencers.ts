@@ -10,7 +10,7 @@ export function fencersOf(dir: ClusterDir, command: string): Fencers {
   return {
     areProcessesGone(name) {
       // Read afresh, since nodes are added while the server runs.
-      if (!readSettings(dir).nodes.some((node) => node.name === name)) return false;
+      if (!dir.holdsCluster() || !readSettings(dir).nodes.some((node) => node.name === name)) return false;
       return findCgroup(dir.cgroupName(), dir.run)?.child(name).processes().length === 0;
     },
     runCommand: command

@@ -28,6 +28,18 @@ export async function obstacle(
     .map((name) => stateOf(dir, name))
     .find(({ state }) => state !== "running");
   if (unready) return `${unready.name} is ${unready.state}`;
+  return obstacleInApi(
+    client,
+    settings.nodes.map(({ name }) => name),
+    settings.without,
+  );
+}
+
+export async function obstacleInApi(
+  client: Client,
+  nodeNames: readonly string[],
+  without: ClusterSettings["without"],
+): Promise<string | undefined> {
   const named = (name: string): ListOptions => ({
     namespace: "default",
     fieldSelector: `metadata.name=${name}`,
@@ -37,10 +49,10 @@ export async function obstacle(
     const [accounts, bundles, ...nodes] = await Promise.all([
       client.list(ServiceAccount, named("default")),
       client.list(ConfigMap, named("kube-root-ca.crt")),
-      ...settings.nodes.map(async ({ name }) => ({ name, node: (await client.list(Node, named(name))).items[0] })),
+      ...nodeNames.map(async (name) => ({ name, node: (await client.list(Node, named(name))).items[0] })),
     ]);
     const unreadyNode = nodes.map(({ name, node }) => nodeObstacle(name, node)).find(Boolean);
-    if (settings.without.includes("controllers")) return unreadyNode;
+    if (without.includes("controllers")) return unreadyNode;
     if (accounts.items.length === 0) return "the default service account does not exist yet";
     if (bundles.items.length === 0) return "the ConfigMap kube-root-ca.crt does not exist yet";
     return unreadyNode ?? nodes.map(({ name, node }) => taintObstacle(name, node)).find(Boolean);

@@ -9,6 +9,9 @@ test.each(["pack", "git"])("installed outside the checkout from %s, the package 
   expect(existsSync(program), '"sudo npm test -- install" makes the installations').toBe(true);
   const cluster = await testCluster({ program }).start();
   expect(await cluster.underway("image", "list")).toContain("localhost/busybox:1");
+  const library = ["--input-type=module", "-e", 'console.log(Object.keys(await import("underway")).join())'];
+  expect(await run([process.execPath, ...library], { cwd: join(program, "../../..") })).toBe("startCluster\n");
+  expect(existsSync(join(program, "../../underway/types/index.d.ts"))).toBe(true);
   expect(await runPod(cluster, "hello", "echo installed")).toBe("installed\n");
 });
 

@@ -7,7 +7,7 @@ import { CHECKOUT } from "./cluster.ts";
 /** Replaces what is at `root`. The dependencies are links to the checkout's. */
 export function install(root: string, dependencies = ["@photostructure/sqlite", "koffi"]): void {
   rmSync(root, { recursive: true, force: true });
-  for (const name of ["bin", "dist", "package.json"])
+  for (const name of ["bin", "dist", "types", "package.json"])
     cpSync(join(CHECKOUT, name), join(root, name), { recursive: true });
   for (const name of dependencies) {
     mkdirSync(dirname(join(root, "node_modules", name)), { recursive: true });

@@ -28,6 +28,7 @@ export const TEST_PACKAGES = {
   curl: program("curl"),
   "docker-registry": program("docker-registry"),
   e2fsprogs: program("mkfs.ext4"),
+  fish: program("fish"),
   "glusterfs-server": program("glusterd"),
   iproute2: program("ip"),
   "libnbd-bin": program("nbdfuse"),
@@ -41,6 +42,7 @@ export const TEST_PACKAGES = {
   systemd: program("systemd-analyze"),
   "xz-utils": program("xz"),
   zip: program("zip"),
+  zsh: program("zsh"),
   zstd: program("zstd"),
   // The rest are the upstream peer's.
   conntrack: program("conntrack"),

@@ -9,14 +9,14 @@ import { parse } from "yaml";
 import { attempt, CHECKOUT, run, UNDERWAY } from "../support/cluster.ts";
 import { eventually, processesWith, testCluster, testNetwork } from "../support/host.ts";
 import { writeBusyboxArchive } from "../support/images.ts";
-import { install } from "../support/releases.ts";
+import { install, SQLITE } from "../support/releases.ts";
 
 const project = mkdtempSync(join(tmpdir(), "underway-project-"));
 const write = (name, text) => (writeFileSync(join(project, name), text), join(project, name));
 const underway = (...args) => attempt([process.execPath, UNDERWAY, ...args]);
 
 // Without the addon for Linux's system calls.
-beforeAll(() => install(join(project, "node_modules/underway"), ["@photostructure/sqlite"]));
+beforeAll(() => install(join(project, "node_modules/underway"), SQLITE));
 afterAll(() => rmSync(project, { recursive: true }));
 
 test("a settings file gives up its options, yields to a flag, and names the directory for other commands", async () => {
@@ -66,7 +66,7 @@ test("each shell completes commands, options, choices and paths", async () => {
   ]);
 
   // zsh's own functions work only at a terminal.
-  const inZsh = `compdef() {}; _describe() { print -l \${(P)2} }; source <(underway completion zsh)
+  const inZsh = `compdef() {}; _describe() { print -l -- \${(P)2} }; source <(underway completion zsh)
     words=(underway status --output=j) CURRENT=3 _underway; words=(underway image lo) CURRENT=3 _underway`;
   expect(await shell("zsh", "-fc", inZsh)).toEqual(["--output=json", "load:load a Docker or OCI archive"]);
 });

@@ -48,7 +48,7 @@ async function withClient(work) {
 const keeperStatus = () => withClient(async (client) => (await client.get(Pod, KEEPER)).status.containerStatuses?.[0]);
 
 /** Until the pod runs in another container than this. */
-const untilKeeperRuns = (containerID = "") =>
+const untilKeeperRuns = (containerID) =>
   eventually(keeperStatus).toMatchObject({ ready: true, containerID: expect.not.stringMatching(`^${containerID}$`) });
 
 async function registryAccess() {
@@ -108,7 +108,7 @@ beforeAll(async () => {
   copyFileSync(dir.caCert, join(cluster.scratch, "certs/ca.crt"));
   const { creds, image } = await registryAccess();
   await skopeo("--dest-cert-dir=certs", `--dest-creds=${creds}`, "docker-archive:busybox.tar", image);
-  await untilKeeperRuns();
+  await cluster.kubectl("wait", "--for=condition=Ready", "pod/keeper", "--timeout=120s");
 });
 beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(cluster.complaints())));
 afterAll(() => cluster.dispose().finally(() => rmSync(installation, { recursive: true })));

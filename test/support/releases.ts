@@ -4,8 +4,10 @@ import { dirname, join } from "node:path";
 import { writeContents } from "../../tools/contents.mjs";
 import { CHECKOUT } from "./cluster.ts";
 
+export const SQLITE = ["@photostructure/sqlite", "node-gyp-build"];
+
 /** Replaces what is at `root`. The dependencies are links to the checkout's. */
-export function install(root: string, dependencies = ["@photostructure/sqlite", "koffi"]): void {
+export function install(root: string, dependencies = [...SQLITE, "koffi", "@koromix"]): void {
   rmSync(root, { recursive: true, force: true });
   for (const name of ["bin", "dist", "types", "package.json"])
     cpSync(join(CHECKOUT, name), join(root, name), { recursive: true });

@@ -83,9 +83,8 @@ test("on a full disk writes are refused by name and reads go on, and nothing ack
     await client.create(ConfigMap, { metadata: { namespace: "default", name }, data: { a: "x".repeat(200_000) } });
     acknowledged.push(`default/${name}`);
   };
-  const fill = () => expect(() => writeFileSync(ballast, Buffer.alloc(2 ** 23))).toThrow("ENOSPC");
   await create("before");
-  fill();
+  expect(() => writeFileSync(ballast, Buffer.alloc(2 ** 23))).toThrow("ENOSPC");
   const createUntilRefused = async () => {
     for (let n = 0; ; n++) await create(`meanwhile-${n}`);
   };
@@ -94,10 +93,11 @@ test("on a full disk writes are refused by name and reads go on, and nothing ack
   rmSync(ballast);
   await create("after");
 
-  fill();
+  // As a crash would leave it.
+  const copy = newPath();
+  for (const ending of ["", "-wal"]) copyFileSync(path + ending, copy + ending);
   await stop();
-  rmSync(ballast);
-  const store = openSqliteStore(path, environment);
+  const store = openSqliteStore(copy, environment);
   onTestFinished(() => store.close());
   const stored = [...(await store.follow(() => {})).objects].filter(({ collection }) => collection === "configmaps");
   expect(

@@ -271,6 +271,14 @@ const PATHS = {
       );
     },
   },
+  "a node's taint": {
+    record: by(CONTROLLERS, "TaintEviction", "Node", "does not tolerate"),
+    async act({ pod, node }) {
+      const name = await node();
+      await pod({ nodeName: name });
+      await alice.patch(Node, { name }, { spec: { taints: [{ key: "example.com/repair", effect: "NoExecute" }] } });
+    },
+  },
   "a lost node": {
     record: by(CONTROLLERS, "NodeOutOfService", "Node"),
     async act({ pod, node }) {

@@ -3,7 +3,7 @@ import type { ControllerDriver } from "../storage/driver.ts";
 import type { Drivers } from "../storage/drivers.ts";
 import type { OwnCertificates } from "./alerts/certificates.ts";
 import { autoscalerController } from "./autoscaler/controller.ts";
-import { certificateCleaner, certificateSigner } from "./certificates/controller.ts";
+import { approvalReporter, certificateCleaner, certificateSigner } from "./certificates/controller.ts";
 import { cronJobController } from "./cron-job/controller.ts";
 import { definitionCleaner } from "./custom-resource-definition/controller.ts";
 import { daemonSetController } from "./daemon-set/controller.ts";
@@ -29,7 +29,7 @@ import { replicaSetController, replicationController } from "./replica-set/contr
 import { resourceQuotaController } from "./resource-quota/controller.ts";
 import { roleAggregationController } from "./role-aggregation/controller.ts";
 import { rootCaController } from "./root-ca/controller.ts";
-import { scheduler } from "./scheduler/controller.ts";
+import { otherSchedulerReporter, scheduler } from "./scheduler/controller.ts";
 import { serviceAccountController } from "./service-account/controller.ts";
 import { statefulSetController } from "./stateful-set/controller.ts";
 import { attributesClassProtection, claimProtection, volumeProtection } from "./volume-protection/controller.ts";
@@ -66,6 +66,7 @@ export function startControllers(environment: LoopEnvironment, settings: Control
   runController(nodeRoleController(settings.controlPlaneNode), environment);
   runController(definitionCleaner, environment);
   runController(waitReportCollector, environment);
+  runController(otherSchedulerReporter, environment);
   if (settings.joinCidr) {
     runController(joinController(settings.joinCidr), environment);
     runController(tokenCleaner, environment);
@@ -102,6 +103,7 @@ function startManagerControllers(environment: LoopEnvironment, settings: Control
   runController(roleAggregationController, environment);
   runController(certificateSigner({ cert: settings.caCert, key: settings.caKey }), environment);
   runController(certificateCleaner, environment);
+  runController(approvalReporter, environment);
   startVolumeControllers(environment, settings.storageDrivers);
   runController(claimProtection, environment);
   runController(volumeProtection, environment);

@@ -90,3 +90,14 @@ export function timestamp(ms: number): string {
 export function microTimestamp(ms: number): string {
   return `${new Date(ms).toISOString().slice(0, -1)}000Z`;
 }
+
+/** Stops waiting once the signal aborts, and rejects with its reason. The work goes on, so it must be safe to abandon. */
+export function unlessAborted<V>(work: Promise<V>, signal: AbortSignal | undefined): Promise<V> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    const giveUp = (): void => reject(signal.reason);
+    if (signal.aborted) giveUp();
+    signal.addEventListener("abort", giveUp);
+    void work.then(resolve, reject).finally(() => signal.removeEventListener("abort", giveUp));
+  });
+}

@@ -68,6 +68,8 @@ export function hasHeededFence(node: Node): boolean {
 
 /** The condition of a pod that waits for its silent node. It outranks whatever the node said last. */
 export const NODE_LOSS_WAITING = "NodeLossWaiting";
+/** The condition of a pod whose Node does not exist. */
+export const NODE_WAITING = "NodeWaiting";
 
 export function isStatefulMember(pod: Pod): boolean {
   return controllerOf(pod)?.kind === "StatefulSet";

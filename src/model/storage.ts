@@ -14,6 +14,8 @@ export const SELECTED_NODE = "volume.kubernetes.io/selected-node";
 export const NO_PROVISIONER = "kubernetes.io/no-provisioner";
 /** The condition of a pod that says why a volume is not attached to its node. */
 export const VOLUME_WAITING = "VolumeWaiting";
+/** The condition of a pod for which the claim of an ephemeral volume cannot be made. */
+export const CLAIM_WAITING = "ClaimWaiting";
 
 export function isOwnDriver(name: string | undefined): boolean {
   return name?.endsWith(".underway.dev") ?? false;

@@ -21,6 +21,8 @@ export interface Controller<T extends KubeObject, Step = never> {
   perform?(step: Step, context: StepContext<T>): Promise<void>;
   /** The condition under which its waits are published: `Waiting`, unless another controller has that for this kind. */
   readonly waitCondition?: string;
+  /** The status is another party's for now, so its waits are published as if the kind had no conditions. */
+  readonly leavesStatusAlone?: boolean;
   /** How many subjects may have actions in flight. With 1, each decision sees the writes of all before it. */
   readonly concurrency?: number;
   /** Subjects with a higher number are taken from the queue first. */

@@ -7,11 +7,13 @@ import type { Profile } from "../model/profile.ts";
 import { isStatus } from "../model/status.ts";
 import type { ReadonlyTable } from "../model/table.ts";
 import { WaitReport } from "../model/waits.ts";
+import { type Announced, nextAnnouncement } from "./announce.ts";
 import type { Controller, Decision } from "./controller.ts";
 import { Dependencies, type Read } from "./dependencies.ts";
 import { EventRecorder } from "./events.ts";
 import { ActionFailed, Executor } from "./executor.ts";
 import { LiveWorld, NOT_LOADED } from "./live-world.ts";
+import { obstacleOf } from "./obstacles.ts";
 import { hasConditions, isCurrent, shownWait, statusOf, withWait, type Status } from "./publish.ts";
 import { WorkQueue } from "./queue.ts";
 import { WaitReports } from "./reports.ts";
@@ -54,9 +56,11 @@ interface Memory {
   retryAtMs?: number;
   /** Whether anything but the loop's own status write has changed since the latest decision. */
   disturbed: boolean;
+  readsAfterFailure?: Read[];
   waitingSinceMs?: number;
   /** The message of the wait that this loop has published. */
   publishedWait?: string;
+  announced?: Announced;
   /** The latest status write: the version that it was based on, and the one that it made, unless it is in flight. */
   statusWrite?: { readonly from: string; to?: string; wasOutrun?: boolean };
   /** Cancels the next try of a status write that failed. */
@@ -76,7 +80,7 @@ class Loop<T extends KubeObject, Step> {
   readonly #dependencies: Dependencies;
   readonly #events: EventRecorder;
   readonly #executor: Executor<T, Step>;
-  /** Only for a kind that has no conditions. */
+  /** Only where waits cannot be conditions. */
   readonly #reports: WaitReports | undefined;
 
   constructor(controller: Controller<T, Step>, environment: LoopEnvironment) {
@@ -88,7 +92,7 @@ class Loop<T extends KubeObject, Step> {
     const actor = environment.actors?.get(controller.resource) ?? client;
     this.#executor = new Executor(controller, { ...environment, client: actor, events: this.#events });
     const { resource, waitCondition = WAITING } = controller;
-    if (!hasConditions(resource) && resource.kind !== WaitReport.kind)
+    if ((controller.leavesStatusAlone || !hasConditions(resource)) && resource.kind !== WaitReport.kind)
       this.#reports = new WaitReports(resource, waitCondition, environment);
     this.#queue = new WorkQueue({
       clock,
@@ -111,7 +115,9 @@ class Loop<T extends KubeObject, Step> {
       if (this.#subject(key) || this.#memories.has(key)) this.#queue.add(key);
     };
     const unsubscribe = this.#subjects.subscribe(consider);
-    const unfollow = this.#reports?.follow(consider);
+    const unfollow = this.#reports?.follow((key, message) => {
+      if (message !== this.#memories.get(key)?.publishedWait) consider(key);
+    });
     for (const key of this.#subjects.keys()) consider(key);
     this.#environment.signal.addEventListener("abort", () => {
       unsubscribe();
@@ -145,7 +151,10 @@ class Loop<T extends KubeObject, Step> {
     if (this.#isBackingOff(subject, memory)) return;
     memory.disturbed = false;
 
-    const reads: Read[] = [];
+    // What would lift the last failure may change during this try, too late for it.
+    const reads = memory.readsAfterFailure ?? [];
+    memory.readsAfterFailure = undefined;
+    const beganAtMs = this.#environment.clock.nowMs();
     let decision = this.#decide(key, subject, reads);
     if (!decision) return;
     const failed = await this.#carryOut(decision, subject);
@@ -160,7 +169,11 @@ class Loop<T extends KubeObject, Step> {
         message: messageOf(failed.cause),
         retryAtMs: memory.retryAtMs,
       };
+      const earlier = reads.length;
       decision = this.#decide(key, subject, reads, failure) ?? {};
+      memory.readsAfterFailure = reads.slice(earlier);
+      // The wait began with the try, which may have taken until a webhook's time-out.
+      memory.waitingSinceMs ??= beganAtMs;
       decision = { ...decision, wait: decision.wait ?? waitForRetry(failure) };
       if (decision.wait?.failureEvent) this.#events.record(subject, decision.wait.failureEvent);
     }
@@ -190,7 +203,10 @@ class Loop<T extends KubeObject, Step> {
     const { informers, clock, profile } = this.#environment;
     const world = new LiveWorld(informers, clock.nowMs(), profile, failure);
     try {
-      const decision = this.#selects(subject) ? this.#controller.decide(subject, world) : {};
+      let decision = this.#selects(subject) ? this.#controller.decide(subject, world) : {};
+      // A controller with subjects of its own may not watch the kinds that admission goes by.
+      if (failure && !decision.wait && !this.#controller.subjects)
+        decision = { ...decision, wait: { ...waitForRetry(failure), ...obstacleOf(failure, subject, world) } };
       for (const awaited of decision.wait?.on ?? []) world.await(awaited, !this.#controller.subjects);
       return decision;
     } catch (error) {
@@ -212,7 +228,7 @@ class Loop<T extends KubeObject, Step> {
     }
   }
 
-  /** Writes the status, with the wait if that is old enough. Returns the time at which a younger one will be. */
+  /** Writes the status, with the wait if that is old enough. Returns the time at which there is more to publish. */
   async #publish(key: string, subject: T, decision: Decision<T, Step>, memory: Memory): Promise<number | undefined> {
     const { resource, waitCondition } = this.#controller;
     const nowMs = this.#environment.clock.nowMs();
@@ -228,21 +244,33 @@ class Loop<T extends KubeObject, Step> {
     const wait = publishAtMs <= nowMs ? decision.wait : undefined;
 
     let status = (decision.status as Status | undefined) ?? statusOf(subject);
-    if (!hasConditions(resource)) {
-      if (wait && wait.message !== memory.publishedWait)
-        this.#events.record(subject, { type: "Warning", reason: wait.reason, message: wait.message });
+    if (this.#reports || !hasConditions(resource)) {
       memory.publishedWait = wait?.message;
       await this.#reports?.keep(subject, wait).catch((error: unknown) => this.#retryLater(key, memory, error));
     } else if (wait || ownsCondition) {
       status = withWait(status, subject, type, wait, nowMs);
       if (wait || !isShown) memory.publishedWait = wait?.message;
     }
+    const announceAtMs = this.#announce(subject, wait, memory);
 
     if (!isCurrent(status, subject, resource)) {
       const writing = this.#writeStatus(key, subject, status, memory);
       if (!this.#controller.publishesInBackground) await writing;
     }
-    return publishAtMs > nowMs ? publishAtMs : undefined;
+    return publishAtMs > nowMs ? publishAtMs : announceAtMs;
+  }
+
+  /** Records the Event of a published wait, if that is due. Returns when the next one is. */
+  #announce(subject: T, wait: Wait | undefined, memory: Memory): number | undefined {
+    if (!wait) return (memory.announced = undefined);
+    const nowMs = this.#environment.clock.nowMs();
+    const hasCondition = hasConditions(this.#controller.resource);
+    const sinceMs = Math.min(memory.waitingSinceMs ?? nowMs, nowMs);
+    const { notice, dueAtMs } = nextAnnouncement(wait, { sinceMs, last: memory.announced, hasCondition });
+    if (dueAtMs > nowMs) return dueAtMs;
+    this.#events.record(subject, notice);
+    memory.announced = { reason: wait.reason, message: wait.message, atMs: nowMs };
+    return nextAnnouncement(wait, { sinceMs, last: memory.announced, hasCondition }).dueAtMs;
   }
 
   async #writeStatus(key: string, subject: T, status: Status | undefined, memory: Memory): Promise<void> {
@@ -310,7 +338,7 @@ class Loop<T extends KubeObject, Step> {
 function waitForRetry({ action, message, retryAtMs }: Failure): Wait {
   const what =
     "resource" in action
-      ? `Could not ${action.type === "post" ? `post the ${action.subresource} of` : action.type} a ${action.resource.kind}`
+      ? `Could not ${action.type === "post" ? `post the ${action.subresource} of` : action.type} ${/^[AEIO]/.test(action.resource.kind) ? "an" : "a"} ${action.resource.kind}`
       : "A step failed";
   return {
     reason: "ActionFailed",

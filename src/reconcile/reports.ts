@@ -24,12 +24,14 @@ export class WaitReports {
   }
 
   /** Calls back with the subject's key for each report that is stored, as by an earlier process, or that changes. */
-  follow(listener: (key: string) => void): () => void {
-    const tell = (report: ServedWait | undefined): void => {
-      if (report?.resource === this.#resource && report.condition === this.#condition) listener(keyOf(report.object));
+  follow(listener: (key: string, message: string | undefined) => void): () => void {
+    const tell = (report: ServedWait | undefined, old?: ServedWait): void => {
+      const either = report ?? old;
+      if (either?.resource === this.#resource && either.condition === this.#condition)
+        listener(keyOf(either.object), report?.message);
     };
     for (const report of this.#informer.table.all()) tell(report);
-    return this.#informer.table.subscribe((_name, report, old) => tell(report ?? old));
+    return this.#informer.table.subscribe((_name, report, old) => tell(report, old));
   }
 
   of(subject: KubeObject): ServedWait | undefined {

@@ -11,6 +11,8 @@ export interface Wait {
   readonly on: readonly Awaited[];
   /** When the wait ends by itself, in a retry, a time-out or a forced step. The subject is decided again then. */
   readonly deadlineMs?: number;
+  /** It may well end by itself, so its Event is no Warning even where the kind has no conditions. */
+  readonly isRoutine?: boolean;
   /** In a wait that answers `world.failure`: an Event to record for that failure. */
   readonly failureEvent?: Notice;
 }

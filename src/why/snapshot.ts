@@ -1,6 +1,7 @@
 import { Event, Namespace } from "../model/generated/core-v1.ts";
 import { keyOf, type KubeObject, type ObjectKey, type Reference } from "../model/object.ts";
 import { byControllerUid, byNamespace, type Index, Table } from "../model/table.ts";
+import { WAITING } from "../reconcile/wait.ts";
 import { worldOf } from "../reconcile/snapshot.ts";
 import type { World } from "../reconcile/world.ts";
 import { type Capture, type ContainerLog, type KindName, kindNameOf } from "./capture.ts";
@@ -87,13 +88,13 @@ export class Snapshot {
     return this.hasAll(kind, key.namespace) ? "absent" : "unknown";
   }
 
-  /** Oldest first. With a uid, those of an earlier object of the same name are left out. */
+  /** Oldest first. With a uid, those of an earlier object of the same name are left out. So are those that only repeat a wait. */
   eventsAbout({ kind, namespace, name, uid }: Reference): Event[] {
     // A kubelet gives its node's name as the uid.
     const isAboutIt = ({ involvedObject: about }: Event): boolean =>
       !uid || !about.uid || about.uid === uid || about.uid === name;
     return this.lookup(Event, bySubject, `${kind}/${keyOf({ namespace, name })}`)
-      .filter(isAboutIt)
+      .filter((event) => event.reason !== WAITING && isAboutIt(event))
       .toSorted((a, b) => lastSeenMs(a) - lastSeenMs(b));
   }
 

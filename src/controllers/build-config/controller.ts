@@ -17,9 +17,11 @@ import { SHARED_NAMESPACE } from "../../model/image-streams.ts";
 import { isBeingDeleted, keyOf, referenceTo } from "../../model/object.ts";
 import { post, remove, update } from "../../reconcile/actions.ts";
 import type { Action, Controller, Decision } from "../../reconcile/controller.ts";
+import { obstacleOf } from "../../reconcile/obstacles.ts";
 import type { World } from "../../reconcile/world.ts";
 import { earliestFirst } from "../build/run-policy.ts";
 import { resolveImage, type Resolution } from "../image-triggers/resolve.ts";
+import { waitForRuns } from "../workloads/waits.ts";
 
 const HISTORIES = [
   ["successfulBuildsHistoryLimit", ["Complete"]],
@@ -35,15 +37,13 @@ export const buildConfigController: Controller<BuildConfig> = {
     const builds = world.lookup(Build, buildsByConfig, keyOf(config.metadata)).toSorted(earliestFirst);
     const { actions = [], wait } = isPaused(config) ? {} : trigger(config, builds, world);
     const { failure } = world;
-    if (failure?.action.type === "post")
-      return {
-        wait: {
-          reason: "BuildConfigInstantiateFailed",
-          message: `No build can be started: ${failure.message}`,
-          on: [],
-        },
-      };
-    return { actions: [...prune(config, builds), ...actions], wait };
+    if (failure?.action.type === "post") {
+      const message = `No build can be started: ${failure.message}`;
+      const on = obstacleOf(failure, config, world)?.on ?? [];
+      return { wait: { reason: "BuildConfigInstantiateFailed", message, on } };
+    }
+    const unfinished = failure ? [] : builds.filter((build) => !isBuildFinished(build));
+    return { actions: [...prune(config, builds), ...actions], wait: wait ?? waitForRuns(Build, unfinished) };
   },
 };
 

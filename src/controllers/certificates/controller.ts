@@ -51,6 +51,19 @@ export function certificateSigner(authority: Credential): Controller<Certificate
   };
 }
 
+/** Scripts know an unanswered request by its empty status, so this wait is no condition. */
+export const approvalReporter: Controller<CertificateSigningRequest> = {
+  name: "certificate-signer",
+  resource: CertificateSigningRequest,
+  waitCondition: "ApprovalWaiting",
+  leavesStatusAlone: true,
+  selects: ({ spec, status }) => isOwnSigner(spec.signerName) && !status?.conditions?.length,
+  decide({ metadata }) {
+    const message = `Nobody has approved or denied it. To approve it, run: kubectl certificate approve ${metadata.name}`;
+    return { wait: { reason: "ApprovalPending", message, on: [] } };
+  },
+};
+
 /** Deletes a request an hour after it was answered, or a day after it was made. */
 export const certificateCleaner: Controller<CertificateSigningRequest> = {
   name: "certificate-cleaner",

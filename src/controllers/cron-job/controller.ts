@@ -9,7 +9,7 @@ import type { World } from "../../reconcile/world.ts";
 import { waitForTriggers } from "../image-triggers/controller.ts";
 import { oldestFirst } from "../lists.ts";
 import type { Plan } from "../workloads/plans.ts";
-import { causeIn } from "../workloads/waits.ts";
+import { causeIn, waitForRuns } from "../workloads/waits.ts";
 import { deleteJob, isRunning, pruneJobs, reportFinished, SCHEDULED_AT, statusOf } from "./history.ts";
 import { latestRun, nextRun, zonedTimestamp } from "./times.ts";
 
@@ -28,7 +28,8 @@ export const cronJobController: Controller<CronJob> = {
     const isRecorded =
       status.lastScheduleTime === stored?.lastScheduleTime && status.lastSuccessfulTime === stored?.lastSuccessfulTime;
     const upkeep = [...reportFinished(cronJob, jobs), ...(isRecorded ? pruneJobs(cronJob, jobs) : [])];
-    if (spec.suspend) return { status, actions: upkeep };
+    const lifted = world.failure ? undefined : waitForRuns(Job, jobs.filter(isRunning));
+    if (spec.suspend) return { status, actions: upkeep, wait: lifted };
     const imageWait = waitForTriggers(CronJob, cronJob, world);
     if (imageWait) return { status, actions: upkeep, wait: imageWait };
 
@@ -40,7 +41,7 @@ export const cronJobController: Controller<CronJob> = {
     return {
       status,
       actions: [...actions, ...upkeep],
-      wait: nextMs === undefined ? waitForRealDate(cronJob) : wait,
+      wait: nextMs === undefined ? waitForRealDate(cronJob) : (wait ?? lifted),
       revisitAtMs: nextMs,
     };
   },

@@ -128,7 +128,7 @@ function keep(config: DeploymentConfig, revisions: Revisions, world: World): Mov
     return wait ? { wait } : { actions: scale(active, wanted) };
   }
   const actions = forgetOldRevisions(config, others);
-  if (active && availableIn(active) < wanted && !world.failure) return { actions, wait: waitForRevision(active) };
+  if (active && availableIn(active) !== wanted && !world.failure) return { actions, wait: waitForRevision(active) };
   const last = revisions.at(-1);
   if (!last || last === active || world.failure) return { actions };
   const { name, annotations } = last.metadata;

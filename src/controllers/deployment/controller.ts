@@ -128,7 +128,8 @@ function waitOf(rollout: Rollout): Wait | undefined {
     const message = `The rollout is paused. Resume it with: kubectl rollout resume deployment/${deployment.metadata.name}`;
     return { reason: "Paused", message, on: [] };
   }
-  const behind = all.findLast((set) => availableIn(set) !== podsIn(set));
+  const behind =
+    all.findLast((set) => availableIn(set) !== podsIn(set)) ?? all.findLast((set) => podsIn(set) > sizeOf(set));
   return behind && waitForSet(behind);
 }
 

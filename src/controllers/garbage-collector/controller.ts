@@ -8,6 +8,7 @@ import type { World } from "../../reconcile/world.ts";
 import { DELETION_WAITING, waitUntilGone } from "../deletion-wait.ts";
 import { isWatched, type Served } from "../kinds.ts";
 import { waitToFinalize } from "./finalizing.ts";
+import { waitForOtherParties } from "./held.ts";
 import {
   awaits,
   byOwnerUid,
@@ -39,7 +40,9 @@ export function garbageCollector(resource: Resource, readPresence: PresenceReade
       const subject = { resource, object };
       if (awaits(object, ORPHAN)) return orphanDependents(subject, world);
       if (awaits(object, FOREGROUND)) return outliveDependents(subject, world, readPresence);
-      return isBeingDeleted(object) ? {} : followOwners(subject, world, readPresence);
+      return isBeingDeleted(object)
+        ? { wait: waitForOtherParties(object) }
+        : followOwners(subject, world, readPresence);
     },
 
     perform: (check, { subject, client }) =>

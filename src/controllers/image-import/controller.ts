@@ -25,6 +25,7 @@ import { controllerOf, isBeingDeleted, keyOf, type KubeObject } from "../../mode
 import { Table } from "../../model/table.ts";
 import { patch, step } from "../../reconcile/actions.ts";
 import type { Action, Controller } from "../../reconcile/controller.ts";
+import type { Wait } from "../../reconcile/wait.ts";
 import type { World } from "../../reconcile/world.ts";
 
 export const SCHEDULE_MS = 15 * 60_000;
@@ -77,6 +78,12 @@ export function imageImportController(clock: Clock): Controller<ImageStream, Imp
       const later = timed.map(({ dueAtMs }) => dueAtMs).filter((dueAtMs) => dueAtMs > world.nowMs);
       return {
         actions: [...firstUses(stream, world), ...(due.length > 0 ? [step({ due })] : [])],
+        wait: world.failure
+          ? undefined
+          : waitForImport(
+              stream,
+              timed.map(({ wanted }) => wanted),
+            ),
         revisitAtMs: later.length > 0 ? Math.min(...later) : undefined,
       };
     },
@@ -99,6 +106,17 @@ export function imageImportController(clock: Clock): Controller<ImageStream, Imp
       for (const wanted of due) tries.set(keyFor(subject, wanted), { inputs: wanted.inputs, atMs, count });
     },
   };
+}
+
+/** The failure's own words say when the next try is. */
+function waitForImport(stream: ImageStream, wanted: readonly Wanted[]): Wait | undefined {
+  const [first, ...others] = wanted.flatMap(({ tag, isBehind }) => {
+    const failure = tag && isBehind && importFailure(stream, tag.name);
+    return failure ? { name: tag.name, failure } : [];
+  });
+  if (!first) return undefined;
+  const more = others.length > 0 ? ` (and ${others.length} more)` : "";
+  return { reason: "ImportFailed", message: `Tag ${first.name}${more}: ${first.failure.message}`, on: [] };
 }
 
 function specFor(due: readonly Wanted[]): ImageStreamImport["spec"] {

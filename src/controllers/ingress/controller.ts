@@ -15,6 +15,13 @@ function isOurs({ metadata, spec }: Ingress, world: World): boolean {
   return !name || world.get(IngressClass, { name })?.spec.controller === INGRESS_CONTROLLER;
 }
 
+/** The annotation needs no IngressClass, so only the field can name one in vain. */
+function missingClass({ metadata, spec: { ingressClassName: name } }: Ingress, world: World): Wait | undefined {
+  if (!name || metadata.annotations?.[INGRESS_CLASS_ANNOTATION] || world.get(IngressClass, { name })) return undefined;
+  const message = `IngressClass ${name} does not exist`;
+  return { reason: "IngressClassMissing", message, on: [awaiting(IngressClass, { name })] };
+}
+
 /** Serves Ingresses by keeping Routes for them. */
 export function ingressController(appsDomain: string): Controller<Ingress> {
   const ownEntries = [{ hostname: canonicalHost(appsDomain) }];
@@ -33,7 +40,10 @@ export function ingressController(appsDomain: string): Controller<Ingress> {
       );
       if (actions.length > 0 && !world.failure) return { actions };
 
-      const wait = outcomes.find((each) => "reason" in each) ?? routes.map(refusalOf).find(Boolean);
+      const wait =
+        outcomes.find((each) => "reason" in each) ??
+        routes.map(refusalOf).find(Boolean) ??
+        missingClass(ingress, world);
       const entries = ingress.status?.loadBalancer?.ingress ?? [];
       // Another controller may serve an Ingress that names no class, too.
       if (!entries.every(({ hostname }) => hostname?.startsWith(canonicalHost("")))) return { wait };

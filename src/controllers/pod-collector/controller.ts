@@ -1,7 +1,7 @@
 import { timestamp } from "../../model/clock.ts";
 import { findCondition } from "../../model/conditions.ts";
 import { Node, Pod } from "../../model/generated/core-v1.ts";
-import { isStatefulMember } from "../../model/nodes.ts";
+import { isStatefulMember, NODE_WAITING } from "../../model/nodes.ts";
 import { apiVersionOf, isBeingDeleted } from "../../model/object.ts";
 import { isPodFinished } from "../../model/pod.ts";
 import { patch, remove, step } from "../../reconcile/actions.ts";
@@ -11,7 +11,6 @@ import type { World } from "../../reconcile/world.ts";
 import { disrupt } from "../disruption.ts";
 import { howToRelease } from "../node-lifecycle/loss.ts";
 
-const NODE_WAITING = "NodeWaiting";
 /** Time for a node that was deleted by mistake to register again. */
 const REPRIEVE_MS = 40_000;
 const AT_ONCE = { gracePeriodSeconds: 0 };

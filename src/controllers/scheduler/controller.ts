@@ -9,6 +9,8 @@ import type { Action, Controller, Decision } from "../../reconcile/controller.ts
 import { awaiting, type Wait, WAITING } from "../../reconcile/wait.ts";
 import type { World } from "../../reconcile/world.ts";
 import { disrupt } from "../disruption.ts";
+import { rolloutCycle } from "../volumes/cycles.ts";
+import { podsUsing } from "../volumes/holders.ts";
 import { type Cluster, clusterOf, priorityOf } from "./cluster.ts";
 import { type Judge, judgeFor, summarize } from "./filters/index.ts";
 import { type Budgets, leastHarmful, type Preemption, prospectOn } from "./preemption.ts";
@@ -44,6 +46,20 @@ export const scheduler: Controller<Pod> = {
     const fitting = cluster.nodes.filter((node) => !judge(node));
     const node = fitting.find((it) => isNominated(it, pod)) ?? bestNode(pod, fitting, cluster);
     return node ? place(pod, node, world) : withoutRoom(pod, cluster, judge, world);
+  },
+};
+
+/** A pod that names a scheduler which does not run would otherwise stay Pending without a word. */
+export const otherSchedulerReporter: Controller<Pod> = {
+  name: "pod-scheduling-observer",
+  resource: Pod,
+  waitCondition: "SchedulerWaiting",
+  leavesStatusAlone: true,
+  selects: (pod) => (pod.spec.schedulerName ?? NAME) !== NAME && isPending(pod),
+  decide({ spec, status }) {
+    const answer = findCondition(status?.conditions, "PodScheduled")?.message;
+    const message = `It is left to the scheduler ${spec.schedulerName}, which ${answer ? `says: ${answer}` : "has not answered"}`;
+    return { wait: { reason: "OtherScheduler", message, on: [] } };
   },
 };
 
@@ -112,11 +128,22 @@ function withoutRoom(pod: Pod, cluster: Cluster, judge: Judge, world: World): De
   const preemption = leastHarmful(prospects.filter((prospect) => "victims" in prospect));
   if (!preemption) {
     const reasons = prospects.map((prospect) => ("reasons" in prospect ? prospect.reasons : []));
-    return unschedulable(pod, world, because(summarize(reasons)));
+    const { wait, ...decision } = unschedulable(pod, world, because(summarize(reasons)));
+    return { ...decision, wait: wait && { ...wait, message: wait.message + cycleNote(pod, world) } };
   }
   const { actions = [], status } = unschedulable(pod, world, misfits, preemption.node);
   const wait = waitForVictims(preemption.node, preemption.victims);
   return { actions: [...actions, ...preempt(preemption, pod, world)], status, wait };
+}
+
+function cycleNote(pod: Pod, world: World): string {
+  for (const { metadata, spec } of claimsUsedBy(pod, world)) {
+    const users = spec.accessModes?.includes("ReadWriteOncePod") ? podsUsing(metadata, world) : [];
+    const holder = users.find((user) => user.spec.nodeName && !isBeingDeleted(user));
+    const cycle = holder && rolloutCycle(pod, holder, world);
+    if (cycle) return ` Pod ${holder.metadata.name} has claim ${metadata.name}. ${cycle}`;
+  }
+  return "";
 }
 
 /** Upstream's words blame the pod's rules, and point nowhere near nodes that count as one. */

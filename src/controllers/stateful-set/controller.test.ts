@@ -71,3 +71,22 @@ test("a revision's name that is taken raises the collision count", () => {
   const [{ draft }] = decide(controller, setOf(1)).actions;
   expect(decide(controller, setOf(1), [stored(ControllerRevision, draft.metadata.name)]).status.collisionCount).toBe(1);
 });
+
+test("a member that keeps failing is replaced ever more slowly, until it is ready or has another template", () => {
+  const failedAgo = (seconds, revision) =>
+    member(0, { phase: "Failed", reason: "OutOfcpu" }, { creationTimestamp: secondsAgo(seconds), revision });
+  const first = decideWith(setOf(1), failedAgo(0));
+  expect(first.wait).toMatchObject({ reason: "ReplacementBackOff", deadlineMs: NOW_MS + 2000 });
+  const failingFor = (seconds) => ({
+    ...setOf(1),
+    status: { conditions: [{ ...first.status.conditions[0], lastTransitionTime: secondsAgo(seconds) }] },
+  });
+  const pauseAfter = (seconds) => decideWith(failingFor(seconds), failedAgo(0)).wait.deadlineMs - NOW_MS;
+  expect([2, 4, 64, 9000].map(pauseAfter)).toEqual([2000, 4000, 64_000, 300_000]);
+
+  const set = failingFor(9000);
+  expect(decideWith(set).status.conditions).toEqual(set.status.conditions);
+  expect(decideWith(set, member(0)).status.conditions).toBeUndefined();
+  expect(decideWith(set, failedAgo(3, "v2")).deleted).toEqual(["db-0"]);
+  expect(decide(controller, set, [...revisions, failedAgo(0)], { profile: "upstream" }).deleted).toEqual(["db-0"]);
+});

@@ -10,6 +10,7 @@ import { historyOf, pruneHistory, revisionOf } from "../workloads/history.ts";
 import { claim } from "../workloads/ownership.ts";
 import { type Availability, availabilityOf } from "../workloads/pods.ts";
 import { applyRetention } from "./claims.ts";
+import { conditionsAfterFailures } from "./failures.ts";
 import { hasMemberName, identityLabels, ordinalOf } from "./members.ts";
 import { nextSteps, type Situation } from "./steps.ts";
 
@@ -51,7 +52,10 @@ function restoreIdentity(set: StatefulSet, pod: Pod): Action[] {
   return [patch(Pod, pod, { metadata: { uid: pod.metadata.uid, labels } })];
 }
 
-function statusOf({ set, pods, current, latest }: Situation, { ready, available }: Availability): StatefulSetStatus {
+function statusOf(
+  { set, pods, current, latest, world }: Situation,
+  { ready, available }: Availability,
+): StatefulSetStatus {
   const { replicas = 1, updateStrategy } = set.spec;
   const countOf = (name: string): number =>
     pods.filter((pod) => !isBeingDeleted(pod) && revisionOf(pod) === name).length;
@@ -68,6 +72,6 @@ function statusOf({ set, pods, current, latest }: Situation, { ready, available 
     currentRevision,
     updateRevision: latest.metadata.name,
     collisionCount: set.status?.collisionCount ?? 0,
-    conditions: set.status?.conditions,
+    conditions: conditionsAfterFailures(set, pods, world),
   };
 }

@@ -14,10 +14,8 @@ import { combine, type Plan } from "../workloads/plans.ts";
 import { availabilityOf, createPod, deletePods, MOST_PODS_AT_ONCE } from "../workloads/pods.ts";
 import { waitForAvailability, waitForPods } from "../workloads/waits.ts";
 import { createMissingClaims, waitForDoomedClaims } from "./claims.ts";
+import { pauseAfter } from "./failures.ts";
 import { isWanted, memberKey, ordinalOf, ordinalsOf, podFor } from "./members.ts";
-
-/** Deleting a failed member deletes the record of its failure, so the pause between tries cannot grow. */
-const PAUSE_AFTER_FAILURE_MS = 2000;
 
 export interface Situation {
   readonly set: StatefulSet;
@@ -89,7 +87,8 @@ function tend(pod: Pod, situation: Situation): Plan | undefined {
   const { set, world } = situation;
   if (isBeingDeleted(pod)) return { wait: waitForPods([pod]) };
   if (!isPodActive(pod)) {
-    const wait = world.profile === "upstream" ? undefined : waitToReplace(pod, PAUSE_AFTER_FAILURE_MS, world.nowMs);
+    const pauseMs = pauseAfter(pod, set, isOutdated(pod, situation));
+    const wait = world.profile === "upstream" ? undefined : waitToReplace(pod, pauseMs, world.nowMs);
     const message = `replaces a member that has ended (${describeEnd(pod)})`;
     return wait ? { wait } : dismiss(pod, set, { reason: "PodEnded", message });
   }
@@ -99,10 +98,13 @@ function tend(pod: Pod, situation: Situation): Plan | undefined {
   return { actions, wait: blocksRollout(pod, situation) ? waitForDeletionByHand(pod, wait) : wait };
 }
 
+function isOutdated(pod: Pod, situation: Situation): boolean {
+  return revisionOf(pod) !== revisionFor(ordinalOf(pod), situation).metadata.name;
+}
+
 /** An ordered set touches nothing while a member is unready, even if the template that broke it has been put right. */
 function blocksRollout(pod: Pod, situation: Situation): boolean {
-  const isOutdated = revisionOf(pod) !== revisionFor(ordinalOf(pod), situation).metadata.name;
-  return isOutdated && !isPodReady(pod) && situation.set.spec.podManagementPolicy !== "Parallel";
+  return isOutdated(pod, situation) && !isPodReady(pod) && situation.set.spec.podManagementPolicy !== "Parallel";
 }
 
 function waitForDeletionByHand(pod: Pod, { message, on }: Wait): Wait {

@@ -1,7 +1,14 @@
 import { describe, expect, test } from "vitest";
 import { decide, stored, storedNode, storedPod } from "../../../test/support/decisions.ts";
 import { Deployment, ReplicaSet } from "../../model/generated/apps-v1.ts";
-import { Namespace, Node, PersistentVolume, PersistentVolumeClaim } from "../../model/generated/core-v1.ts";
+import {
+  Namespace,
+  Node,
+  PersistentVolume,
+  PersistentVolumeClaim,
+  ReplicationController,
+} from "../../model/generated/core-v1.ts";
+import { DeploymentConfig } from "../../model/generated/openshift-apps-v1.ts";
 import { CSINode, StorageClass, VolumeAttachment } from "../../model/generated/storage-v1.ts";
 import { controlledBy, referenceTo } from "../../model/object.ts";
 import { BIND_COMPLETED, DEFAULT_CLASS, erasurePatch, SELECTED_NODE, uniqueNameOf } from "../../model/storage.ts";
@@ -132,6 +139,33 @@ describe("reclaiming", () => {
 describe("attaching", () => {
   const attach = podAttachController(storage);
   const onA = stored(VolumeAttachment, "on-a", { spec: { nodeName: "a", source: { persistentVolumeName: "data" } } });
+
+  test("a DeploymentConfig's rollout is named as a deadlock, also over a ReadWriteOncePod claim", () => {
+    const jenkins = stored(DeploymentConfig, "jenkins", { spec: { strategy: { type: "Rolling" } } });
+    const metadata = { ownerReferences: [controlledBy(jenkins)] };
+    const sets = ["old", "new"].map((name) => stored(ReplicationController, name, { metadata }));
+    const podOf = (set, nodeName) =>
+      podWith(set.metadata.name, ["data"], { nodeName }, { ownerReferences: [controlledBy(set)] });
+    const others = [jenkins, ...sets, podOf(sets[0], "a"), onA, storedNode("a")];
+    const [claim, volume] = boundPair("data", disk);
+    const cycle = expect.stringMatching(/DeploymentConfig jenkins .* each waits for the other.*"Recreate"/);
+    expect(decide(attach, podOf(sets[1], "b"), [...others, claim, volume]).wait.message).toEqual(cycle);
+    const sole = { ...claim, spec: { ...claim.spec, accessModes: ["ReadWriteOncePod"] } };
+    expect(decide(scheduler, podOf(sets[1]), [...others, sole, volume]).wait.message).toEqual(cycle);
+  });
+
+  test("two pods that each have a volume which the other needs are named as a deadlock", () => {
+    const onB = stored(VolumeAttachment, "on-b", {
+      spec: { nodeName: "b", source: { persistentVolumeName: "logs" } },
+      status: { attached: true },
+    });
+    const [one, two] = ["a", "b"].map((nodeName) => podWith(nodeName, ["data", "logs"], { nodeName }));
+    const world = [one, onA, onB, ...boundPair("data", disk), ...boundPair("logs", disk)];
+    expect(decide(attach, two, world).wait).toMatchObject({
+      reason: "VolumeDeadlock",
+      message: expect.stringMatching(/Volume data .* needs volume logs.* delete pod a$/),
+    });
+  });
 
   test("a rolling update whose new pod needs the old pod's volume is named as a deadlock", () => {
     const web = stored(Deployment, "web", { spec: { strategy: { type: "RollingUpdate" } } });

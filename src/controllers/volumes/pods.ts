@@ -1,12 +1,12 @@
 // What pods need made for them: claims for their ephemeral volumes, and attachments of their volumes to their nodes.
 import { findCondition } from "../../model/conditions.ts";
-import { Deployment, ReplicaSet } from "../../model/generated/apps-v1.ts";
 import { Node, PersistentVolume, PersistentVolumeClaim, Pod } from "../../model/generated/core-v1.ts";
 import { VolumeAttachment } from "../../model/generated/storage-v1.ts";
-import { controlledBy, controllerOf, isBeingDeleted, keyOf } from "../../model/object.ts";
+import { controlledBy, isBeingDeleted, keyOf } from "../../model/object.ts";
 import { claimsOf, isPodActive } from "../../model/pod.ts";
 import {
   attachmentNameOf,
+  CLAIM_WAITING,
   claimNameOf,
   isAttachedTo,
   isClaimBound,
@@ -22,12 +22,13 @@ import type { Driver } from "../../storage/driver.ts";
 import { isShareable, needsAttaching } from "../../storage/volume.ts";
 import { type Attached, DETACH_FINALIZER, holdOf } from "./attachments.ts";
 import type { Storage } from "./calls.ts";
+import { crossedVolume, rolloutCycle } from "./cycles.ts";
 import { attachmentsOf } from "./holders.ts";
 
 export const ephemeralController: Controller<Pod> = {
   name: "ephemeral-volume-controller",
   resource: Pod,
-  waitCondition: "ClaimWaiting",
+  waitCondition: CLAIM_WAITING,
   selects: ({ spec }) => spec.volumes?.some(({ ephemeral }) => ephemeral) ?? false,
   decide(pod, world) {
     const actions: Action[] = [];
@@ -85,7 +86,7 @@ function attachFor(pod: Pod, volume: PersistentVolume, driver: Driver, world: Wo
   const wait = waitForHolder(pod, { attachment: other, volume, driver }, world, storage);
   const isNews = findCondition(pod.status?.conditions, VOLUME_WAITING)?.message !== wait.message;
   const message = `Multi-Attach error for volume "${volume.metadata.name}" ${wait.message}`;
-  const isStuck = wait.reason === "RolloutDeadlock" || wait.reason === "VolumeInUseElsewhere";
+  const isStuck = ["RolloutDeadlock", "VolumeDeadlock", "VolumeInUseElsewhere"].includes(wait.reason);
   return {
     wait,
     actions: isNews && isStuck ? [event({ type: "Warning", reason: "FailedAttachVolume", message })] : [],
@@ -109,26 +110,15 @@ function waitForHolder(pod: Pod, attached: Attached, world: World, storage: Stor
   const { namespace, name } = hold.pod.metadata;
   const on = [awaiting(Pod, hold.pod.metadata)];
   const fact = `Volume ${volume.metadata.name} can be on one node only, and pod ${keyOf(hold.pod.metadata)} uses it on node ${attachment.spec.nodeName}.`;
-  const deployment = sharedRollout(pod, hold.pod, world);
-  if (!deployment) {
-    const message = `${fact} It is released by: kubectl -n ${namespace} delete pod ${name}`;
-    return { reason: "VolumeInUseElsewhere", message, on };
-  }
-  const message =
-    `${fact} The rolling update of Deployment ${deployment} keeps that pod until this one is ready, so each waits for the other. ` +
-    `Run: kubectl -n ${namespace} patch deployment ${deployment} -p '{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}'`;
-  return { reason: "RolloutDeadlock", message, on };
-}
-
-/** The name of the Deployment that is rolling from one of the pods to the other. */
-function sharedRollout(pod: Pod, holder: Pod, world: World): string | undefined {
-  const { namespace } = pod.metadata;
-  const [own, other] = [pod, holder].map((each) => {
-    const owner = controllerOf(each);
-    return owner?.kind === ReplicaSet.kind ? world.get(ReplicaSet, { namespace, name: owner.name }) : undefined;
-  });
-  const owner = own && controllerOf(own);
-  if (!owner || !other || own === other || controllerOf(other)?.uid !== owner.uid) return undefined;
-  const strategy = world.get(Deployment, { namespace, name: owner.name })?.spec.strategy;
-  return strategy?.type === "RollingUpdate" ? owner.name : undefined;
+  const cycle = rolloutCycle(pod, hold.pod, world);
+  if (cycle) return { reason: "RolloutDeadlock", message: `${fact} ${cycle}`, on };
+  const release = `It is released by: kubectl -n ${namespace} delete pod ${name}`;
+  const isExclusive = (other: PersistentVolume): boolean => {
+    const driver = storage.drivers.named(other.spec.csi?.driver);
+    return !!driver && !isShareable(other, driver);
+  };
+  const crossed = crossedVolume(pod, hold.pod, isExclusive, world);
+  if (!crossed) return { reason: "VolumeInUseElsewhere", message: `${fact} ${release}`, on };
+  const knot = `That pod in turn needs volume ${crossed.metadata.name}, which this one has, so each waits for the other.`;
+  return { reason: "VolumeDeadlock", message: `${fact} ${knot} ${release}`, on };
 }

@@ -2,9 +2,11 @@
 import { timestamp } from "../../model/clock.ts";
 import { type AnyCondition, findCondition } from "../../model/conditions.ts";
 import { type ContainerStatus, Pod } from "../../model/generated/core-v1.ts";
-import { NODE_LOSS_WAITING } from "../../model/nodes.ts";
-import { isBeingDeleted } from "../../model/object.ts";
+import { NODE_LOSS_WAITING, NODE_WAITING } from "../../model/nodes.ts";
+import { isBeingDeleted, type KubeObject, type Resource } from "../../model/object.ts";
 import { isPodReady } from "../../model/pod.ts";
+import { CLAIM_WAITING } from "../../model/storage.ts";
+import { waitConditionsOf } from "../../reconcile/publish.ts";
 import { awaiting, type Wait, WAITING } from "../../reconcile/wait.ts";
 import { first, oldestFirst } from "../lists.ts";
 import type { Availability } from "./pods.ts";
@@ -21,12 +23,24 @@ export function causeIn(
   return { reason: condition.reason, message: condition.message ?? condition.reason };
 }
 
+/** Of a pod's waits, the deepest: a node that is away leaves its last word standing, and a scheduler sees no claim's refusal. */
+export function statedWaitOf(pod: Pod): Cause | undefined {
+  const types = [
+    NODE_LOSS_WAITING,
+    NODE_WAITING,
+    CLAIM_WAITING,
+    WAITING,
+    ...waitConditionsOf(pod).map(({ type }) => type),
+  ];
+  return types.map((type) => causeIn(pod.status?.conditions, type, "True")).find((cause) => cause !== undefined);
+}
+
 /** What a pod says that it waits for, if that is anything more than time. */
-export function troubleOf({ status }: Pod): Cause | undefined {
+export function troubleOf(pod: Pod): Cause | undefined {
+  const { status } = pod;
   const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
   return (
-    causeIn(status?.conditions, NODE_LOSS_WAITING, "True") ??
-    causeIn(status?.conditions, WAITING, "True") ??
+    statedWaitOf(pod) ??
     causeIn(status?.conditions, "PodScheduled", "False") ??
     containers.map(troubleOfContainer).find((cause) => cause !== undefined)
   );
@@ -53,6 +67,17 @@ export function waitForPods(pods: readonly Pod[]): Wait | undefined {
   const { reason, message } = troubleOf(pod) ?? stageOf(pod);
   const others = pods.length > 1 ? ` (and ${pods.length - 1} more)` : "";
   return { reason, message: `Pod ${pod.metadata.name}${others}: ${message}`, on: [awaiting(Pod, pod.metadata)] };
+}
+
+/** Repeats the wait of the first of a workload's runs that has one, as of a CronJob's Jobs. */
+export function waitForRuns<T extends KubeObject>(resource: Resource<T>, runs: readonly T[]): Wait | undefined {
+  for (const run of runs) {
+    const { reason, message } = waitConditionsOf(run).find(({ type }) => type === WAITING) ?? {};
+    if (!reason) continue;
+    const on = [awaiting(resource, run.metadata)];
+    return { reason, message: `${resource.kind} ${run.metadata.name}: ${message}`, on, isRoutine: true };
+  }
+  return undefined;
 }
 
 /** Waits until all the pods are available. */

@@ -9,7 +9,7 @@ import { dirname, join } from "node:path";
 import type { Informer } from "../../client/informer.ts";
 import { hasCode } from "../../linux/libc.ts";
 import { mountsUnder } from "../../linux/mount.ts";
-import { backOffMs, sleep } from "../../model/clock.ts";
+import { backOffMs, sleep, unlessAborted } from "../../model/clock.ts";
 import { Node, PersistentVolumeClaim } from "../../model/generated/core-v1.ts";
 import { VolumeAttachment } from "../../model/generated/storage-v1.ts";
 import { equal } from "../../model/json.ts";
@@ -62,7 +62,7 @@ export class DriverStager implements Stager {
     if (request.isSolePod && others.length > 0)
       throw new Error(`another pod uses the ReadWriteOncePod volume ${volumeName}`);
     this.#save({ ...this.staged.get(uniqueName), volumeName, uniqueName, driver, users: [...others, podUid] });
-    const publishContext = await this.#publishContext(request);
+    const publishContext = await unlessAborted(this.#publishContext(request), signal);
     const node = await this.#drivers.open(driver);
     return this.#turns.take(uniqueName, signal, async () => {
       // What was mounted under an earlier attachment has been cut off.

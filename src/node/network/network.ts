@@ -16,7 +16,12 @@ export interface HostPort {
 /** The pod network of one node. Both calls are safe to repeat, after a crash in the middle of either too. */
 export interface PodNetwork {
   /** Gives the network namespace pinned at `namespacePath` its loopback, an address and its routes. */
-  attach(podUid: string, namespacePath: string, hostPorts: readonly HostPort[]): Promise<Attachment>;
+  attach(
+    podUid: string,
+    namespacePath: string,
+    hostPorts: readonly HostPort[],
+    signal?: AbortSignal,
+  ): Promise<Attachment>;
   /** Frees the address. The link goes with the namespace, which the caller unpins. */
   detach(podUid: string): Promise<void>;
   /** After a start: keeps the addresses of these pods, whose sandboxes are alive, and frees every other. */

@@ -1,5 +1,6 @@
 import { forgetUdpFlows } from "../../linux/conntrack.ts";
 import { watchLinks } from "../../linux/netlink-events.ts";
+import { unlessAborted } from "../../model/clock.ts";
 import type { RelayParts } from "../idling/relay.ts";
 import { networkNamespaceOf } from "../runtime/sandboxes.ts";
 import { BRIDGE, connectPod, ensureBridge } from "./bridge.ts";
@@ -55,11 +56,11 @@ export async function openPodNetwork(
   }
 
   return {
-    async attach(podUid, namespacePath, hostPorts) {
+    async attach(podUid, namespacePath, hostPorts, cancelled) {
       const lease = await leases.acquire(podUid, hostPorts);
-      await policies.protect(podUid);
+      await unlessAborted(policies.protect(podUid), cancelled);
       connectPod(bridge, namespacePath, lease.address);
-      await updateHostPorts(lease);
+      await unlessAborted(updateHostPorts(lease), cancelled);
       return { address: lease.address };
     },
     namespaceAt(address) {

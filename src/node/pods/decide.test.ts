@@ -37,7 +37,18 @@ const deleted = (seconds) => ({ deletionTimestamp: "2026-01-01T12:00:00Z", delet
 /** Decides about a pod that has been admitted, and has its volumes and its sandbox. */
 function decideAbout(
   pod,
-  { runs = [], health, task, record, staged, isAssigned = true, api = { loaded: true }, stray, hasSandbox = true } = {},
+  {
+    runs = [],
+    health,
+    task,
+    record,
+    staged,
+    isAssigned = true,
+    api = { loaded: true },
+    stray,
+    hasSandbox = true,
+    profile,
+  } = {},
 ) {
   const tableOf = (entries) => {
     const table = new Table();
@@ -59,7 +70,7 @@ function decideAbout(
     staged: tableOf({ staged }),
     inputs: () => ({}),
   };
-  const decision = decide(pod, worldOf([], NOW_MS), facts);
+  const decision = decide(pod, worldOf([], NOW_MS, { profile }), facts);
   const steps = decision.actions.map((action) => action.step ?? action).filter(({ type }) => type !== "notify");
   return { ...decision, steps };
 }
@@ -196,4 +207,26 @@ test("a container that outlives SIGKILL has its volumes taken from under it, onc
     }).steps;
   expect([stepsAfter(2000), stepsAfter(5000, { forcedUnmount: "done" })]).toEqual([[], []]);
   expect(stepsAfter(5000)).toMatchObject([{ type: "cutOff" }]);
+});
+
+test("upstream's profile forces no unmount, cuts off no volume, and waits for no word from the API", () => {
+  const profile = "upstream";
+  const staged = { volumeName: "disk", users: [], lastUser: "uid" };
+  const record = { ending: { sinceMs: 0 }, unmountByMs: 0 };
+  const stopped = podWith({}, deleted(30), { phase: "Failed" });
+  expect(decideAbout(stopped, { runs: [runWith(crashed)], staged, record, profile })).toMatchObject({
+    steps: [],
+    wait: { reason: "Unmounting" },
+    revisitAtMs: undefined,
+  });
+
+  const unkillable = podWith({ volumes: [{ name: "data", persistentVolumeClaim: { claimName: "data" } }] }, deleted(0));
+  const health = { stopping: { cause: "ending", killAtMs: 0 } };
+  const ending = { sinceMs: 0 };
+  expect(decideAbout(unkillable, { runs: [runWith()], record: { ending }, health, profile }).steps).toEqual([]);
+
+  const member = podWith({}, { ownerReferences: [{ apiVersion: "apps/v1", kind: "StatefulSet", controller: true }] });
+  const afterPowerCut = { hasSandbox: false, api: { loaded: false } };
+  expect(decideAbout(member, afterPowerCut).steps).toEqual([]);
+  expect(decideAbout(member, { ...afterPowerCut, profile }).steps).toMatchObject([{ type: "sandbox" }]);
 });

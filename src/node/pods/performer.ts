@@ -1,6 +1,6 @@
 // Carries out the steps that decisions return. None of them is awaited, so no pod holds up another.
 import type { Client } from "../../client/client.ts";
-import { type Clock, sleep } from "../../model/clock.ts";
+import { type Clock, sleep, unlessAborted } from "../../model/clock.ts";
 import { type Container, Node, type Pod } from "../../model/generated/core-v1.ts";
 import { isBeingDeleted, keyOf } from "../../model/object.ts";
 import { type Log, messageOf } from "../../model/log.ts";
@@ -92,12 +92,12 @@ export class Performer {
       case "start":
         return this.#start(step);
       case "admit":
-        return this.#run(step, "FailedAdmission", () => this.#admit(pod));
+        return this.#run(step, "FailedAdmission", (signal) => this.#admit(pod, signal));
       case "volumes":
         for (const notice of step.notices) this.#events.record(pod, notice);
         return this.#run(step, "FailedMount", (signal) => this.#parts.volumes.apply(step.plan, signal));
       case "sandbox":
-        return this.#run(step, "FailedCreatePodSandBox", () => this.#createSandbox(step));
+        return this.#run(step, "FailedCreatePodSandBox", (signal) => this.#createSandbox(step, signal));
       case "resize":
         return this.#run(step, "ResizeError", () => runtime.resize(pod.metadata.uid, podLimits(pod), step.runs));
       case "cutOff":
@@ -150,10 +150,12 @@ export class Performer {
     this.tasks.start({ ...task, timeoutMs: STEP_TIMEOUT_MS, retryMs: RETRY_MS, work, failed });
   }
 
-  async #admit(pod: Pod): Promise<void> {
+  async #admit(pod: Pod, signal: AbortSignal): Promise<void> {
     const { client, clock, roster, node, settings } = this.#parts;
     // Read afresh, because the scheduler may have seen a label that no watch has brought here yet.
-    const object = dependsOnNodeObject(pod) ? await client.get(Node, { name: settings.name }) : undefined;
+    const object = dependsOnNodeObject(pod)
+      ? await unlessAborted(client.get(Node, { name: settings.name }), signal)
+      : undefined;
     if (roster.records.get(keyOf(pod.metadata))) return;
     const allocatable = { ...object?.status?.allocatable, ...node.allocatable };
     const room = { node: object, allocatable, pressures: [...this.#parts.pressures.keys()].toSorted() };
@@ -165,7 +167,7 @@ export class Performer {
     this.#events.record(pod, { type: "Warning", ...rejection });
   }
 
-  #createSandbox({ pod, hostname }: StepOf<"sandbox">): Promise<void> {
+  #createSandbox({ pod, hostname }: StepOf<"sandbox">, signal: AbortSignal): Promise<void> {
     const { runtime, network, node } = this.#parts;
     const { hostNetwork = false, hostIPC: hostIpc = false, hostPID, shareProcessNamespace } = pod.spec;
     const podUid = pod.metadata.uid;
@@ -179,7 +181,7 @@ export class Performer {
       containerPort,
     }));
     return runtime.createSandbox(spec, async (namespacePath) => {
-      const { address } = namespacePath ? await network.attach(podUid, namespacePath, hostPorts) : {};
+      const { address } = namespacePath ? await network.attach(podUid, namespacePath, hostPorts, signal) : {};
       return { address, hosts: hostsFile(pod, address ? [address] : [], node), resolvConf: resolvConf(pod, node) };
     });
   }
@@ -221,6 +223,8 @@ export class Performer {
     const { uid } = pod.metadata;
     await runtime.removeSandbox(uid);
     await network.detach(uid);
+    // Its address may be what another pod has found none of.
+    this.tasks.retryNow("sandbox");
     await volumes.tearDown(uid);
     roster.update(
       pod,

@@ -59,7 +59,11 @@ export class Plan {
       if (step.type === "image" && task.input !== inputOf(step))
         this.steps.push({ type: "cancel", pod: step.pod, task: task.name });
       const message = `${doing}. This try is given up at ${timestamp(task.deadlineMs)}.`;
-      if (failure)
+      this.revisitAt(task.deadlineMs);
+      if (task.deadlineMs <= this.#nowMs) {
+        const overdue = `${doing}. This try was given up at ${timestamp(task.deadlineMs)}, but the node is still held in it.`;
+        this.trouble({ reason: "StepOverdue", message: overdue, on: [] });
+      } else if (failure)
         this.trouble({ reason: failure.reason, message: `${message} The last one failed: ${failure.message}`, on: [] });
       else this.waitFor(reason, message);
     } else if (failure && failure.retryAtMs > this.#nowMs) {

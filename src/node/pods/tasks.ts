@@ -63,6 +63,15 @@ export class Tasks {
     return this.table.get(`${podUid}/${name}`);
   }
 
+  /** Ends the back-off of every pod's failed task of this name. */
+  retryNow(name: string): void {
+    const retryAtMs = this.#clock.nowMs();
+    for (const task of this.table.all()) {
+      if (task.name !== name || !task.failure || task.deadlineMs !== undefined) continue;
+      this.table.set(`${task.podUid}/${name}`, { ...task, failure: { ...task.failure, retryAtMs } });
+    }
+  }
+
   /** Ends a task, and forgets its failure. */
   cancel(podUid: string, name: string): void {
     const running = this.#running.get(`${podUid}/${name}`);

@@ -25,6 +25,8 @@ const METADATA_ONLY = "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetad
 const LEFT_OUT = new Set([
   "componentstatuses",
   "events.events.k8s.io",
+  "waits.underway.dev",
+  "waitreports.underway.dev",
   "projects.project.openshift.io",
   "projectrequests.project.openshift.io",
   "images.image.openshift.io",

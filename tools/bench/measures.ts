@@ -10,6 +10,7 @@ export type Quantity =
   | "fileUpdated"
   | "writes"
   | "gets"
+  | "firstList"
   | "list";
 
 export type Sample = readonly [Quantity, number];
@@ -37,6 +38,7 @@ export const MEASURES: readonly Measure[] = [
   { of: "writes", label: "Durable 1 KB writes a second", isRate: true },
   { of: "gets", label: "GETs a second", isRate: true },
   { of: "list", label: "LIST of 5,000, ms" },
+  { of: "firstList", label: "The same, the first time" },
 ];
 
 export async function timed(step: () => Promise<unknown>): Promise<number> {

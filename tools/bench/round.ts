@@ -22,9 +22,8 @@ export async function* round(platform: Platform, dir: string, imageArchive: stri
   try {
     yield* firstPod(cluster, beganMs);
     yield* idle(cgroup);
-    yield* singlePods(cluster);
     yield* namespaces(cluster);
-    yield* fileUpdates(cluster);
+    yield* fileUpdates(cluster, singlePods(cluster));
     yield* burst(cluster);
     stopped.abort();
     yield* requests(http);

@@ -64,12 +64,17 @@ export async function* firstPod(cluster: Cluster, beganMs: number): AsyncGenerat
   await remove(cluster, ["first"]);
 }
 
+/** Three rounds give over a hundred starts, so that the 99th percentile is not the maximum. */
 export async function* singlePods(cluster: Cluster): AsyncGenerator<Sample> {
-  for (const name of names("single", 10)) {
+  for (const group of names("single", 9)) {
+    const pods = names(group, 4);
+    for (const name of pods) {
+      await gap();
+      yield ["podReady", await timed(() => start(cluster, [name]))];
+    }
     await gap();
-    yield ["podReady", await timed(() => start(cluster, [name]))];
-    await gap();
-    yield ["podGone", await timed(() => remove(cluster, [name]))];
+    yield ["podGone", await timed(() => remove(cluster, pods.slice(0, 1)))];
+    await remove(cluster, pods.slice(1));
   }
 }
 
@@ -102,8 +107,11 @@ export async function* namespaces(cluster: Cluster): AsyncGenerator<Sample> {
   yield ["namespaceGone", await timed(deletion)];
 }
 
-/** Each file is read through its container's root every 2 ms. */
-export async function* fileUpdates(cluster: Cluster): AsyncGenerator<Sample> {
+/**
+ * Each file is read through its container's root, at intervals of 2 ms or a hundredth of the wait so far. Upstream takes
+ * over a minute, on a timer, so other steps go on `meanwhile`, from a second after the last update.
+ */
+export async function* fileUpdates(cluster: Cluster, meanwhile: AsyncIterable<Sample>): AsyncGenerator<Sample> {
   const { client, cgroup } = cluster;
   const pods = names("reader", 3);
   for (const name of pods) await client.create(ConfigMap, { metadata: { namespace, name }, data: { value: "old" } });
@@ -117,10 +125,16 @@ export async function* fileUpdates(cluster: Cluster): AsyncGenerator<Sample> {
     const tookMs = await timed(async () => {
       await client.patch(ConfigMap, { namespace, name }, { data: { value: "new" } });
       const deadline = AbortSignal.timeout(DEADLINE_MS);
-      while (readFileSync(file, "utf8") !== "new") await delay(2, undefined, { signal: deadline });
+      const sentMs = performance.now();
+      while (readFileSync(file, "utf8") !== "new")
+        await delay(Math.max(2, (performance.now() - sentMs) / 100), undefined, { signal: deadline });
     });
     return ["fileUpdated", tookMs];
   };
-  yield* await Promise.all(pods.map(update));
+  const updates = Promise.all(pods.map(update));
+  updates.catch(() => {}); // It is thrown below, where the cluster is still removed.
+  await delay(5000 + pods.length * 1000);
+  yield* meanwhile;
+  yield* await updates;
   await remove(cluster, pods);
 }

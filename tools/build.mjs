@@ -18,6 +18,23 @@ const jsonAsText = {
   },
 };
 
+/**
+ * In Node.js 20, each object made by a literal that begins with a spread gets a hidden class of its own as soon as it
+ * gains a property or is frozen. That costs memory, and makes every function that reads such objects miss its caches.
+ * Spreading nothing first means the same, and avoids it. `define` replaces the mark in code only, so one that is left
+ * in the output shows that the pattern matched something else.
+ */
+const NOTHING = "NOTHING_TO_SPREAD";
+const sharedShapes = {
+  name: "shared-shapes",
+  setup(bundler) {
+    bundler.onLoad({ filter: /\.ts$/ }, async ({ path }) => ({
+      contents: (await readFile(path, "utf8")).replace(/\{(?=\s+\.\.\.[\w([{])/g, `{ ...${NOTHING},`),
+      loader: "ts",
+    }));
+  },
+};
+
 const settings = {
   absWorkingDir: root,
   outdir: "dist",
@@ -31,7 +48,8 @@ const settings = {
   banner: {
     js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
   },
-  plugins: [jsonAsText],
+  plugins: [jsonAsText, sharedShapes],
+  define: { [NOTHING]: "undefined" },
   logLevel: "warning",
   metafile: true,
 };
@@ -59,6 +77,11 @@ for (const [file, { imports }] of Object.entries(metafile.inputs)) {
   const lazy = imports.find(({ kind, path }) => kind === "dynamic-import" && metafile.inputs[path]?.format === "cjs");
   if (lazy)
     throw new Error(`${file} imports the CommonJS package ${lazy.original} lazily: import a module that re-exports it`);
+}
+
+for (const file of Object.keys(outputs)) {
+  const line = (await readFile(`${root}${file}`, "utf8")).split("\n").find((text) => text.includes(NOTHING));
+  if (line) throw new Error(`${file} has text that reads like a spread; word it otherwise: ${line}`);
 }
 
 // Old chunks go last, and unchanged ones keep their names, so building again does not pull them from a running cluster.

@@ -15,9 +15,27 @@ const ENCODINGS = new Map<string, Accepted["encoding"]>([
   ["*/*", "json"],
 ]);
 
+/** Clients send few different headers, and the same ones again and again. */
+const parsed = new Map<string, readonly Accepted[]>();
+const MOST_PARSED = 64;
+
 /** The entries that this server can encode, best first. Every client that asks for protobuf takes JSON too. */
-export function acceptedTypes(request: Pick<ApiRequest, "headers">): Accepted[] {
-  const entries = (header(request, "accept") || "*/*").split(",").flatMap((entry) => {
+export function acceptedTypes(request: Pick<ApiRequest, "headers">): readonly Accepted[] {
+  const text = header(request, "accept") || "*/*";
+  let entries = parsed.get(text);
+  if (!entries) {
+    if (parsed.size >= MOST_PARSED) parsed.clear();
+    parsed.set(text, (entries = parse(text)));
+  }
+  return entries;
+}
+
+export function prefersYaml(request: Pick<ApiRequest, "headers">): boolean {
+  return acceptedTypes(request)[0]?.encoding === "yaml";
+}
+
+function parse(text: string): Accepted[] {
+  const entries = text.split(",").flatMap((entry) => {
     const [type = "", ...pairs] = entry.split(";").map((part) => part.trim());
     const parameters = new Map(pairs.map((pair) => pair.split("=", 2) as [string, string]));
     const encoding = ENCODINGS.get(type.toLowerCase());

@@ -8,7 +8,9 @@ const FLUSH_AFTER_MS = 200;
 const LARGEST_FILE_BYTES = 16 * 2 ** 20;
 const OLD_FILES = 3;
 /** If the disk falls this far behind, entries are dropped and counted: requests never wait for their log. */
-const MOST_BUFFERED_CHARACTERS = 8 * 2 ** 20;
+const MOST_BUFFERED_BYTES = 8 * 2 ** 20;
+/** Text is moved off the heap this often, before the garbage collector has to copy it. */
+const ENCODE_EVERY_CHARACTERS = 16 * 1024;
 const PRIVATE = { mode: 0o600 };
 
 type Environment = Pick<ApiContext, "clock" | "log" | "signal">;
@@ -18,7 +20,10 @@ export class AuditFile {
   readonly #path: string;
   readonly #environment: Environment;
   readonly #largestBytes: number;
-  #buffer = "";
+  /** What is yet to be written: the encoded part comes before the text. */
+  #encoded: Buffer[] = [];
+  #encodedBytes = 0;
+  #text = "";
   #dropped = 0;
   /** Set from when a flush is planned until it has ended. */
   #cancelFlush?: () => void;
@@ -31,14 +36,26 @@ export class AuditFile {
   }
 
   append(entry: object): void {
-    if (this.#buffer.length > MOST_BUFFERED_CHARACTERS) this.#dropped++;
-    else this.#buffer += `${JSON.stringify(entry)}\n`;
+    if (this.#size > MOST_BUFFERED_BYTES) this.#dropped++;
+    else this.#text += `${JSON.stringify(entry)}\n`;
+    if (this.#text.length > ENCODE_EVERY_CHARACTERS) this.#encode();
     this.#planFlush();
+  }
+
+  get #size(): number {
+    return this.#encodedBytes + this.#text.length;
+  }
+
+  #encode(): void {
+    const bytes = Buffer.from(this.#text);
+    this.#encoded.push(bytes);
+    this.#encodedBytes += bytes.length;
+    this.#text = "";
   }
 
   #planFlush(): void {
     const { clock, signal } = this.#environment;
-    if (this.#buffer && !signal.aborted) this.#cancelFlush ??= clock.after(FLUSH_AFTER_MS, () => void this.#flush());
+    if (this.#size > 0 && !signal.aborted) this.#cancelFlush ??= clock.after(FLUSH_AFTER_MS, () => void this.#flush());
   }
 
   async #flush(): Promise<void> {
@@ -57,16 +74,16 @@ export class AuditFile {
     this.#planFlush();
   }
 
-  #take(): string {
-    const text = this.#buffer;
-    this.#buffer = "";
-    return text;
+  #take(): Buffer {
+    this.#encode();
+    this.#encodedBytes = 0;
+    return Buffer.concat(this.#encoded.splice(0));
   }
 
   async #makeRoom(): Promise<void> {
     const file = await stat(this.#path).catch(unlessMissing);
     if (!file) await mkdir(dirname(this.#path), { recursive: true });
-    if (!file || file.size + this.#buffer.length <= this.#largestBytes) return;
+    if (!file || file.size + this.#size <= this.#largestBytes) return;
     for (let age = OLD_FILES; age > 0; age--)
       await rename(age > 1 ? `${this.#path}.${age - 1}` : this.#path, `${this.#path}.${age}`).catch(unlessMissing);
   }
@@ -75,7 +92,7 @@ export class AuditFile {
   #close(): void {
     this.#cancelFlush?.();
     try {
-      if (this.#buffer) appendFileSync(this.#path, this.#take(), PRIVATE);
+      if (this.#size > 0) appendFileSync(this.#path, this.#take(), PRIVATE);
     } catch (error) {
       this.#environment.log.error("the audit log could not be written", { path: this.#path, error: messageOf(error) });
     }

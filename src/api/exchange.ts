@@ -26,6 +26,8 @@ export interface ApiRequest {
 export type ApiResponse =
   | { readonly type: "json"; readonly code: number; readonly value: unknown; readonly headers?: Headers }
   | { readonly type: "bytes"; readonly code: number; readonly body: string | Uint8Array; readonly headers: Headers }
+  /** JSON that may be long, and is encoded only as fast as the client reads it. Never for a client in this process. */
+  | { readonly type: "pieces"; readonly code: number; readonly pieces: Iterable<Uint8Array> }
   | { readonly type: "watch"; readonly batches: AsyncIterable<readonly { type: string; object: unknown }[]> }
   /** Takes over the connection: logs, upgrades and proxies. A StatusError thrown before anything is sent is the answer. */
   | { readonly type: "raw"; serve(connection: Connection): Promise<void> };

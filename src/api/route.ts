@@ -77,7 +77,8 @@ function unescape(segment: string | undefined): string | undefined {
 /** The right that a request needs. */
 export function accessOf(request: Pick<ApiRequest, "method" | "path" | "query">, route: Route | undefined): Access {
   if (!route) return { verb: request.method.toLowerCase(), path: request.path };
-  const { rest: _, ...access } = route;
+  const { verb, group, version, resource, namespace, name, subresource } = route;
+  const access = { verb, group, version, resource, namespace, name, subresource };
   // Like a Namespace, a Project counts as being in itself.
   if (route.name && route.group === Project.group && route.resource === Project.plural)
     return { ...access, namespace: route.name };

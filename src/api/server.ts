@@ -100,19 +100,22 @@ export async function startApi({ store, ...parts }: ApiParts): Promise<Api> {
     const access = accessOf(request, route);
     return audited(request, access, context, () => {
       if (isOAuthPath(request.path)) return serveOAuth(request, context);
-      const kind = route && kinds.get(kindKey({ ...route, plural: route.resource }));
+      const kind = route && kinds.get(kindKey({ group: route.group, version: route.version, plural: route.resource }));
       const isDeferred = kind?.authorizesItself && request.user.groups.includes(AUTHENTICATED);
       if (isDeferred && route) return dispatch(kind, route, request, context, storage);
       if (!isPermittedScrape(request, route, context)) auth.require(request.user, access);
-      return serve(request, route);
+      return serve(request, route, kind);
     });
   }
 
-  async function serve(request: ApiRequest, route: Route | undefined): Promise<ApiResponse> {
-    const aggregated = serveAggregated(request, route, context);
-    if (aggregated) return aggregated;
-    const kind = route && kinds.get(kindKey({ ...route, plural: route.resource }));
-    if (route && kind) return dispatch(kind, route, request, context, storage);
+  function serve(request: ApiRequest, route: Route | undefined, kind: Kind | undefined): Promise<ApiResponse> {
+    return (
+      serveAggregated(request, route, context) ??
+      (route && kind ? dispatch(kind, route, request, context, storage) : serveEndpoint(request))
+    );
+  }
+
+  async function serveEndpoint(request: ApiRequest): Promise<ApiResponse> {
     for (const endpoint of endpoints) {
       const response = await endpoint(request, context);
       if (response) return response;

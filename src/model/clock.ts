@@ -81,14 +81,24 @@ export function backOffMs(failures: number, firstMs: number, longestMs: number):
   return Math.min(firstMs * 2 ** Math.max(0, failures - 1), longestMs);
 }
 
+let latest = { second: NaN, text: "" };
+
+/** Up to the seconds. Formatting a date is slow, and nearly every call is about the present one. */
+function dateAndTime(ms: number): string {
+  const second = Math.floor(ms / 1000);
+  if (second !== latest.second) latest = { second, text: new Date(second * 1000).toISOString().slice(0, -5) };
+  return latest.text;
+}
+
 /** A time as the API writes it: RFC 3339 in whole seconds. */
 export function timestamp(ms: number): string {
-  return `${new Date(ms).toISOString().slice(0, -5)}Z`;
+  return `${dateAndTime(ms)}Z`;
 }
 
 /** A time for the fields that hold microseconds, such as a Lease's. */
 export function microTimestamp(ms: number): string {
-  return `${new Date(ms).toISOString().slice(0, -1)}000Z`;
+  const fraction = Math.floor(ms) - Math.floor(ms / 1000) * 1000;
+  return `${dateAndTime(ms)}.${String(fraction).padStart(3, "0")}000Z`;
 }
 
 /** Stops waiting once the signal aborts, and rejects with its reason. The work goes on, so it must be safe to abandon. */

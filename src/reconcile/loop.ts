@@ -285,7 +285,9 @@ class Loop<T extends KubeObject, Step> {
 
     const write: Memory["statusWrite"] = (memory.statusWrite = { from: resourceVersion });
     try {
-      const written = await client.update(resource, { ...subject, status }, { subresource: "status" });
+      // The API takes no managed fields from a status write, and they can be half of the object.
+      const metadata = { ...subject.metadata, managedFields: undefined };
+      const written = await client.update(resource, { ...subject, metadata, status }, { subresource: "status" });
       write.to = written.metadata.resourceVersion;
       await this.#executor.settle(resource, written);
       if (write.wasOutrun) this.#queue.add(key);

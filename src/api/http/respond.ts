@@ -1,7 +1,7 @@
 import type { ServerResponse } from "node:http";
 import { responseHead } from "../../client/sockets.ts";
 import type { StatusError } from "../../model/status.ts";
-import { acceptedTypes } from "../accept.ts";
+import { prefersYaml } from "../accept.ts";
 import type { ApiResponse, Connection } from "../exchange.ts";
 
 /** Warnings beyond this are dropped, since clients limit the size of headers. */
@@ -22,9 +22,7 @@ export async function respond(
     case "bytes":
       return send(connection, answer.code, { ...answer.headers, ...warningHeaders(warnings) }, answer.body);
     case "json": {
-      const isYaml =
-        connection.request.headers.accept?.includes("yaml") &&
-        acceptedTypes(connection.request)[0]?.encoding === "yaml";
+      const isYaml = prefersYaml(connection.request);
       const body = isYaml
         ? (await import("../../model/yaml.ts")).stringify(answer.value, {
             version: "1.1",
@@ -34,6 +32,8 @@ export async function respond(
       const headers = { "content-type": isYaml ? "application/yaml" : "application/json", ...answer.headers };
       return send(connection, answer.code, { ...headers, ...warningHeaders(warnings) }, body);
     }
+    case "pieces":
+      return sendPieces(connection, answer.code, answer.pieces, warnings);
     case "watch":
       if (connection.upgrade) return (await import("./socket-watch.ts")).watchOverWebSocket(connection, answer.batches);
       return stream(connection.response as ServerResponse, answer.batches, warnings);
@@ -62,25 +62,47 @@ function send(connection: Connection, code: number, given: Headers, body: string
   connection.socket.end(body);
 }
 
+async function sendPieces(
+  connection: Connection,
+  code: number,
+  pieces: Iterable<Uint8Array>,
+  warnings: ReadonlySet<string>,
+): Promise<void> {
+  const headers = { "content-type": "application/json", ...warningHeaders(warnings) };
+  if (connection.upgrade || connection.request.method === "HEAD")
+    return send(connection, code, headers, Buffer.concat([...pieces]));
+  const response = connection.response as ServerResponse;
+  const write = pacedWriter(response.writeHead(code, { ...COMMON_HEADERS, ...headers }));
+  for (const piece of pieces) if (!(await write(piece))) return;
+  response.end();
+}
+
+/** Each write resolves once there is room for more, or to false if the client has gone. */
+function pacedWriter(response: ServerResponse): (data: string | Uint8Array) => Promise<boolean> {
+  let isOpen = true;
+  let resume: (() => void) | undefined;
+  response.on("drain", () => resume?.());
+  response.once("close", () => {
+    isOpen = false;
+    resume?.();
+  });
+  return async (data) => {
+    if (isOpen && !response.write(data)) await new Promise<void>((resolve) => (resume = resolve));
+    return isOpen;
+  };
+}
+
 async function stream(
   response: ServerResponse,
   batches: AsyncIterable<readonly unknown[]>,
   warnings: ReadonlySet<string>,
 ): Promise<void> {
-  let isClosed = false;
-  let resume: (() => void) | undefined;
-  response.on("drain", () => resume?.());
-  response.once("close", () => {
-    isClosed = true;
-    resume?.();
-  });
+  const write = pacedWriter(response);
   response
     .writeHead(200, { ...COMMON_HEADERS, "content-type": "application/json", ...warningHeaders(warnings) })
     .flushHeaders();
   for await (const batch of batches) {
-    if (isClosed) return;
-    if (batch.length === 0 || response.write(batch.map((event) => `${JSON.stringify(event)}\n`).join(""))) continue;
-    await new Promise<void>((resolve) => (resume = resolve));
+    if (batch.length > 0 && !(await write(batch.map((event) => `${JSON.stringify(event)}\n`).join("")))) return;
   }
   response.end();
 }

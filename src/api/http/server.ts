@@ -59,7 +59,8 @@ export function createHttpsServer(
 async function serve({ context, handle }: Api, connection: Connection): Promise<void> {
   const { request } = connection;
   const warnings = new Set<string>();
-  const [path = "/", query = ""] = (request.url ?? "/").split(/\?(.*)/s);
+  const { url = "/" } = request;
+  const path = url.includes("?") ? url.slice(0, url.indexOf("?")) : url;
   let measured: ((code: number) => void) | undefined;
   try {
     if (!connection.upgrade && isRegistryPath(path))
@@ -67,7 +68,7 @@ async function serve({ context, handle }: Api, connection: Connection): Promise<
     const asked = {
       method: request.method ?? "GET",
       path,
-      query: new URLSearchParams(query),
+      query: new URLSearchParams(url.slice(path.length + 1)),
       headers: request.headers,
       sourceIp: request.socket.remoteAddress ?? "",
     };

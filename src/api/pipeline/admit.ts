@@ -37,7 +37,10 @@ export class Admission {
         : {},
       user: request.user,
       dryRun,
-      signal: request.signal,
+      // Few requests need one, and it is costly to make.
+      get signal() {
+        return request.signal;
+      },
       warn: (message) => request.warn(message),
       annotate: (key, value) => annotate(request, key, value),
       whenSettled: (callback) => this.whenSettled(callback),

@@ -2,9 +2,10 @@
 import type { ObjectMeta } from "../../model/generated/meta-v1.ts";
 import { apiVersionOf, type KubeObject } from "../../model/object.ts";
 import { badRequest, statusError } from "../../model/status.ts";
-import { acceptedTypes } from "../accept.ts";
+import { acceptedTypes, prefersYaml } from "../accept.ts";
 import { json, type ApiResponse } from "../exchange.ts";
 import type { Column } from "../kind.ts";
+import { asItem, encodeList } from "./list-encoding.ts";
 import type { Operation } from "./operation.ts";
 import type { Page } from "./read.ts";
 
@@ -41,7 +42,7 @@ export function presentList(operation: Operation, { metadata, items }: Page): Ap
   const form = formOf(operation);
   switch (form.as) {
     case "Object":
-      return json({ kind: listKind, apiVersion: apiVersionOf(resource), metadata, items: asItems(operation, items) });
+      return listOfObjects(operation, { kind: listKind, apiVersion: apiVersionOf(resource), metadata }, items);
     case "Metadata":
       return json({
         kind: "PartialObjectMetadataList",
@@ -54,10 +55,11 @@ export function presentList(operation: Operation, { metadata, items }: Page): Ap
   }
 }
 
-/** The list names the kind for its items, unless that is a custom one. A client in this process shares the stored objects. */
-function asItems({ kind, request }: Operation, items: readonly KubeObject[]): readonly unknown[] {
-  if (kind.openApi || request.sourceIp === undefined) return items;
-  return items.map((item) => ({ ...item, kind: undefined, apiVersion: undefined }));
+function listOfObjects({ kind, request, context }: Operation, head: object, items: readonly KubeObject[]): ApiResponse {
+  // A client in this process shares the stored objects.
+  if (request.sourceIp === undefined) return json({ ...head, items });
+  if (prefersYaml(request)) return json({ ...head, items: items.map((item) => asItem(kind, item)) });
+  return { type: "pieces", code: 200, pieces: encodeList(context, kind, head, items) };
 }
 
 export function presenterOfEvents(operation: Operation): {

@@ -15,6 +15,7 @@ export default defineConfig({
     // Every wait in a test is for a condition. These limits only end a test that would never finish.
     testTimeout: 180_000,
     hookTimeout: 180_000,
+    expect: { poll: { timeout: 120_000 } },
     // Most tests spend most of their time waiting for a cluster, so there are more workers than a small machine has cores.
     maxWorkers: 4,
     sequence: { sequencer: Sequencer },

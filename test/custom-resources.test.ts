@@ -117,7 +117,8 @@ const CORPUS = join(import.meta.dirname, "../../shared/corpus");
 test.skipIf(!existsSync(CORPUS))(
   "real definitions install by server-side apply, even those too large for client-side",
   async () => {
-    const kubectl = (...args) => promisify(execFile)("kubectl", ["--kubeconfig", server.kubeconfig, ...args]);
+    const kubectl = (...args) =>
+      promisify(execFile)("kubectl", ["--kubeconfig", server.kubeconfig, "--cache-dir", server.dir, ...args]);
     const setup = join(CORPUS, "kube-prometheus/setup");
     await expect(kubectl("apply", "-f", join(setup, "0prometheusCustomResourceDefinition.yaml"))).rejects.toThrow(
       "metadata.annotations: Too long",
@@ -143,5 +144,4 @@ test.skipIf(!existsSync(CORPUS))(
       /DESCRIPTION:\s+Name of the Secret/,
     );
   },
-  120_000,
 );

@@ -115,9 +115,11 @@ test("JSON keeps a message as it is, and escapes its control codes", async () =>
 });
 
 test("exit codes tell health, bad use, an unreachable cluster and ignorance apart", async () => {
-  const closed = createServer();
-  const url = await listening(closed);
-  await once(closed.close(), "close");
+  // Nothing listens at a connection's own port, and no other test can take it.
+  const holder = connect(new URL(await listening(createServer())).port, "127.0.0.1").on("error", () => {});
+  onTestFinished(() => void holder.destroy());
+  await once(holder, "connect");
+  const url = `http://127.0.0.1:${holder.localPort}`;
   expect(await why(["-n", "calm"])).toMatchObject({ code: 0, stdout: expect.stringContaining("Nothing is stuck") });
   expect(await why(["gadget/a"])).toMatchObject({ code: 2, stderr: expect.stringContaining('no kind "gadget"') });
   const unreachable = await why([], { KUBECONFIG: kubeconfig({ cluster: { server: url } }) });

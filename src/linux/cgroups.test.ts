@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -7,7 +8,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { findCgroup, openCgroup } from "./cgroups.ts";
 
 function freshCgroup() {
-  const name = `underway-test-${process.pid}`;
+  const name = `underway-test-${randomUUID()}`;
   const dir = mkdtempSync(join(tmpdir(), "cgroups-"));
   const cgroup = openCgroup(name, dir).create();
   onTestFinished(async () => {

@@ -105,14 +105,17 @@ test.each([
 });
 
 test("a metrics API that nothing serves is an explained wait, which ends when something does", async () => {
-  const { autoscale, clock, untilCondition, untilReplicas, serve } = await setUp();
+  const { autoscale, client, clock, untilCondition, serve } = await setUp();
   await autoscale(QUEUE);
   await untilCondition("ScalingActive", { status: "False", reason: "FailedGetExternalMetric" });
   clock.advance(5000);
   await untilCondition("Waiting", { message: expect.stringContaining("no APIService serves external.metrics.k8s.io") });
   await serve(queueOf("20"));
-  clock.advance(15_000);
-  await untilReplicas(2);
+  // The API is still checking the adapter. One leap could pass that check's deadline, and no retry would ever fall due.
+  await until(async () => {
+    clock.advance(200);
+    expect((await client.get(Deployment, web)).spec.replicas).toBe(2);
+  });
   await untilCondition("Waiting", undefined);
 });
 

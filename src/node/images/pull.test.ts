@@ -167,12 +167,10 @@ test("the proxy variables are obeyed", async () => {
     forward({ ...incoming, headers: incoming.headers, url: new URL(incoming.url).pathname }, response),
   );
   proxy.server.on("connect", ({ url, headers }, client) => {
+    client.on("error", () => {});
     if (headers["proxy-authorization"] !== `Basic ${btoa("me:p@ss")}`) return client.end("HTTP/1.1 407 Who\r\n\r\n");
     client.write("HTTP/1.1 200 OK\r\n\r\n");
-    client
-      .on("error", () => {})
-      .pipe(connect(Number(url.split(":")[1]), "127.0.0.1").on("error", () => {}))
-      .pipe(client);
+    client.pipe(connect(Number(url.split(":")[1]), "127.0.0.1").on("error", () => {})).pipe(client);
   });
   const [host, plain] = [`registry.test:${secure.port}`, `plain.test:${open.port}`];
   const settings = `registries:\n  ${host}: {caFile: ${secure.caFile}}\n  ${plain}: {plainHttp: true}`;

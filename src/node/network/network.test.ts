@@ -221,7 +221,8 @@ describe("a Service", () => {
       "nft flush map ip underway_services any-tcp-backends",
       "nft delete table ip underway_pods",
       "ip route flush dev underway-pods",
-      "ip address flush dev underway-pods",
+      // It goes on until it sees no address, and by default fails if the agent has put one back ten times.
+      "ip -loops 0 address flush dev underway-pods",
       "ip link set underway-pods down",
       "ip link delete underway-pods",
     ]) {

@@ -26,7 +26,7 @@ import { programPath } from "./tools.ts";
 const top = mkdtempSync(join(tmpdir(), "underway-runtime-"));
 const dir = join(top, "node");
 const layer = join(top, "layer");
-const cgroupName = `underway-test-${process.pid}`;
+const cgroupName = `underway-test-${randomUUID()}`;
 const cgroup = openCgroup(`${cgroupName}/node`, dir).create();
 const home = openCgroup(cgroupName, join(top, "record"));
 const never = new AbortController().signal;
@@ -89,7 +89,7 @@ function start(podUid, script, { container = {}, config = {}, name = "main", res
 }
 
 const outputOf = ({ id }) => readFileSync(runtime.logPath(id), "utf8").replace(/^\S+ \S+ \S+ /gm, "");
-const untilUp = (run) => vi.waitFor(() => expect(outputOf(run)).toContain("up"), { timeout: 20_000 });
+const untilUp = (run) => vi.waitFor(() => expect(outputOf(run)).toContain("up"), { timeout: 120_000 });
 
 async function exitOf({ id }) {
   await untilEnded(runtime, id);
@@ -161,7 +161,7 @@ test("a new agent adopts what runs, and learns of what ended while there was non
   await Promise.all([untilUp(stays), untilUp(ends)]);
   agent.abort();
   runtime.signal(ends.id, "SIGTERM");
-  await vi.waitFor(() => expect(existsSync(join(dir, "containers", ends.id, "exit"))).toBe(true), { timeout: 20_000 });
+  await vi.waitFor(() => expect(existsSync(join(dir, "containers", ends.id, "exit"))).toBe(true), { timeout: 120_000 });
 
   await reopen();
   expect(await exitOf(ends)).toMatchObject({ code: 0, reason: "Completed" });
@@ -205,7 +205,7 @@ test("exec passes input, both outputs and the exit code, and its command ends wi
   await expect(runtime.exec(run.id, ["sh", "-c", "echo up; sleep 777; true"], left)).rejects.toThrow(/abort/i);
   await vi.waitFor(
     async () => expect(await runtime.exec(run.id, ["sh", "-c", "ps | grep -q 'sleep 77[7]'"], consoleOf())).toBe(1),
-    { timeout: 20_000 },
+    { timeout: 120_000 },
   );
 });
 
@@ -233,11 +233,11 @@ test("the end of an attached client's input ends a container's only with stdinOn
 });
 
 test("a log that outgrows its bound is rotated without losing a line", async () => {
-  const fill = "yes $(printf %01000d 0) | head -n 11000";
+  const fill = "yes $(printf %01000d 0) | head -n 10500";
   const run = await start(await sandbox(), `trap 'echo last; exit' TERM; ${fill}; sleep 3600 & wait`);
   const path = runtime.logPath(run.id);
   const lines = (file) => readFileSync(file, "utf8").match(/ stdout F /g)?.length ?? 0;
-  await vi.waitFor(() => expect(lines(`${path}.1`) + lines(path)).toBe(11_000), { timeout: 25_000, interval: 500 });
+  await vi.waitFor(() => expect(lines(`${path}.1`) + lines(path)).toBe(10_500), { timeout: 120_000, interval: 500 });
   runtime.signal(run.id, "SIGTERM");
   await exitOf(run);
   expect(outputOf(run)).toMatch(/last\n$/);

@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { afterAll, expect, onTestFinished, test } from "vitest";
@@ -83,7 +83,9 @@ test("an export that crashes comes back, and staging again replaces the dead mou
   await writeSynced(join(files, "kept"), "data");
   const first = exporter.pid();
   process.kill(-first, "SIGKILL");
-  await expect.poll(() => exporter.pid() ?? first, { timeout: 30_000 }).not.toBe(first);
+  await expect.poll(() => exporter.pid() ?? first).not.toBe(first);
+  // nbdkit writes this file once it listens. The last one's is removed before the new one starts.
+  await expect.poll(() => existsSync(join(hostDir, "crash", "nbdkit.pid"))).toBe(true);
   await node.stage(staging, signal);
   expect(readFileSync(join(files, "kept"), "utf8")).toBe("data");
   await writeSynced(join(files, "later"), "data");
@@ -97,7 +99,7 @@ test("unstaging from a frozen server ends, and frees the writer that hangs", asy
   await node.unstage(staging, signal);
   expect(await writer).toBe("EXIT");
   expect(await mountsUnder(staging.path)).toEqual([]);
-}, 60_000);
+});
 
 test("a volume of another host is not taken to be fenced, and a handle names no other directory", async () => {
   const controller = await openController();

@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { startPool } from "../../../test/support/gluster.ts";
 import { processesWith } from "../../../test/support/host.ts";
+import { until } from "../../../test/support/until.ts";
 import { mountsUnder } from "../../linux/mount.ts";
 import { run } from "../../linux/run.ts";
 import { systemClock as clock } from "../../model/clock.ts";
@@ -21,6 +22,8 @@ beforeAll(async () => {
   pool = await startPool();
   await pool.gluster("volume", "quota", "claims", "soft-timeout", "0");
   await pool.gluster("volume", "quota", "claims", "hard-timeout", "0");
+  // The bricks come up, and begin to count for quotas, some time after the commands have returned.
+  await until(() => create("pvc-first"));
 });
 afterAll(async () => {
   await pool?.stop();

@@ -19,7 +19,8 @@ let etcd;
 beforeAll(async () => {
   etcd = await startEtcd();
 });
-beforeEach(() => etcd.empty());
+// A call fails when etcd is slow to sync.
+beforeEach(() => etcd.client.persist(etcd.empty));
 afterAll(() => etcd.stop());
 
 async function open({ clock = systemClock, onLost = () => {}, ...settings } = {}) {
@@ -37,7 +38,7 @@ async function behindProxy(options) {
   return { proxy, store, seen };
 }
 
-const setKey = (key, value) => etcd.client.transact({ changes: new Map([[key, value]]) });
+const setKey = (key, value) => etcd.client.persist(() => etcd.client.transact({ changes: new Map([[key, value]]) }));
 const record = (name) => ({ object: { namespace: "n", name, uid: name }, resource: "things", lastState: thing(name) });
 
 storeSuite("etcd", () => (clock) => open({ clock }));

@@ -152,6 +152,19 @@ async function createWorkload(it, resource, pod) {
   await it.patch(CronJob, { spec: { schedule: "@every 10000h" } });
 }
 
+/** With a webhook behind the Service `it`. */
+async function guardPods(it) {
+  const webhook = {
+    name: "guard.example.com",
+    clientConfig: { service: { namespace: it.namespace, name: "it" } },
+    namespaceSelector: { matchLabels: { scene: it.namespace } },
+    rules: [{ apiGroups: [""], apiVersions: ["v1"], resources: ["pods"], operations: ["CREATE"] }],
+    sideEffects: "None",
+    admissionReviewVersions: ["v1"],
+  };
+  await it.create(ValidatingWebhookConfiguration, { webhooks: [webhook] });
+}
+
 /** Each has the wait's `reason` and words, what to `block` it with, how to `clear` that, and what has then `moved`. */
 const CASES = [
   ...[...WORKLOADS.keys()].flatMap((resource) => [
@@ -190,15 +203,7 @@ const CASES = [
     reason: "WebhookUnavailable",
     says: 'service/it in "scene-',
     async block(it) {
-      const webhook = {
-        name: "guard.example.com",
-        clientConfig: { service: { namespace: it.namespace, name: "it" } },
-        namespaceSelector: { matchLabels: { scene: it.namespace } },
-        rules: [{ apiGroups: [""], apiVersions: ["v1"], resources: ["pods"], operations: ["CREATE"] }],
-        sideEffects: "None",
-        admissionReviewVersions: ["v1"],
-      };
-      await it.create(ValidatingWebhookConfiguration, { webhooks: [webhook] });
+      await guardPods(it);
       await createWorkload(it, Deployment, gate);
     },
     clear: (it) => it.remove(ValidatingWebhookConfiguration),
@@ -504,7 +509,7 @@ test.for(CASES)("$resource.kind says $reason, and moves when that clears", async
   });
   await inTime(async () => {
     const { items } = await client.list(Event, { fieldSelector: `involvedObject.uid=${object.uid}` });
-    expect(items.map(({ message }) => message)).toContainEqual(expect.stringContaining(says));
+    expect(items.some(({ message }) => message.includes(says))).toBe(resource !== Namespace);
   });
 
   await each.clear(it);

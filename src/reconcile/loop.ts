@@ -1,8 +1,9 @@
 import type { Client } from "../client/client.ts";
 import type { Informers } from "../client/informers.ts";
 import { backOffMs, timestamp, type Clock } from "../model/clock.ts";
+import { Namespace } from "../model/generated/core-v1.ts";
 import { messageOf, type Log } from "../model/log.ts";
-import type { KubeObject, Resource } from "../model/object.ts";
+import { isKind, type KubeObject, type Resource } from "../model/object.ts";
 import type { Profile } from "../model/profile.ts";
 import { isStatus } from "../model/status.ts";
 import type { ReadonlyTable } from "../model/table.ts";
@@ -262,7 +263,8 @@ class Loop<T extends KubeObject, Step> {
 
   /** Records the Event of a published wait, if that is due. Returns when the next one is. */
   #announce(subject: T, wait: Wait | undefined, memory: Memory): number | undefined {
-    if (!wait) return (memory.announced = undefined);
+    // A Namespace's Event would tell the viewers of `default` what it holds, and `describe` prints its conditions whole.
+    if (!wait || isKind(subject, Namespace)) return (memory.announced = undefined);
     const nowMs = this.#environment.clock.nowMs();
     const hasCondition = hasConditions(this.#controller.resource);
     const sinceMs = Math.min(memory.waitingSinceMs ?? nowMs, nowMs);

@@ -13,7 +13,7 @@ import { causeIn, waitForRuns } from "../workloads/waits.ts";
 import { deleteJob, isRunning, pruneJobs, reportFinished, SCHEDULED_AT, statusOf } from "./history.ts";
 import { latestRun, nextRun, zonedTimestamp } from "./times.ts";
 
-/** Of the runs that are due, only the latest is made up for. A CronJob has no conditions, so its waits are Events. */
+/** Of the runs that are due, only the latest is made up for. */
 export const cronJobController: Controller<CronJob> = {
   name: "cronjob-controller",
   resource: CronJob,

@@ -1,8 +1,9 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { startTestApi } from "../../test/support/api.ts";
 import { definitionOf } from "../../test/support/custom-resources.ts";
 import { samplesIn, sumIn } from "../../test/support/metrics.ts";
 import { until } from "../../test/support/until.ts";
+import { timestamp } from "../model/clock.ts";
 import { CustomResourceDefinition } from "../model/generated/apiextensions-v1.ts";
 import { ConfigMap, Node, Secret, Service } from "../model/generated/core-v1.ts";
 import { ClusterRoleBinding } from "../model/generated/rbac-v1.ts";
@@ -95,6 +96,28 @@ test("no label repeats what a client has made up", async () => {
     'underway_deletions_total{reason="Requested",resource="secrets"} 1',
     'underway_deletions_total{reason="Replaced",resource="secrets"} 1',
   ]);
+});
+
+test("waits are counted by kind, reason and age, under a bounded number of reasons", async () => {
+  const waitFor = async (name, ...waits) => {
+    const conditions = waits.map(([reason, seconds], at) => {
+      const lastTransitionTime = timestamp(Date.now() - seconds * 1000);
+      return { type: `Test${at}Waiting`, status: "True", reason, lastTransitionTime };
+    });
+    await server.client.create(Node, { metadata: { name }, status: { conditions } });
+  };
+  onTestFinished(() => server.client.deleteAll(Node, {}));
+  await waitFor("old", ["Silent", 7200], ["Silent", 700], ["not a word", 7200]);
+  const text = await scrape();
+  expect(text.match(/^underway_waits.*/gm).toSorted()).toEqual([
+    'underway_waits{age="10m-1h",kind="Node",reason="Silent"} 1',
+    'underway_waits{age="1h+",kind="Node",reason="Other"} 1',
+    'underway_waits{age="1h+",kind="Node",reason="Silent"} 1',
+  ]);
+  expect(sumIn(text, "underway_oldest_wait_seconds", { reason: "Silent" })).toBeGreaterThanOrEqual(7200);
+  await waitFor("odd", ...Array.from({ length: 150 }, (_, at) => [`Reason${at}`, 0]));
+  expect((await scrape()).match(/^underway_oldest_wait_seconds/gm)).toHaveLength(101);
+  expect(await sum("underway_waits")).toBe(153);
 });
 
 test("a custom kind's series end with it", async () => {

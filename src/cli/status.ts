@@ -15,7 +15,10 @@ import {
 } from "../cluster/settings.ts";
 import { stateOf } from "../cluster/supervisor.ts";
 import { Alert } from "../model/alerts.ts";
+import { findCondition } from "../model/conditions.ts";
+import { ClusterOperator } from "../model/generated/openshift-config-v1.ts";
 import { LOOPBACK } from "../model/load-balancer.ts";
+import { ALERT_DELIVERY_WAITING } from "../model/monitoring.ts";
 import { print, printTable } from "./output.ts";
 
 const ANSWER_MS = 5000;
@@ -44,7 +47,7 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
     without: settings.without,
     egress: hasEgress(dir.id()),
     components,
-    alerts: stateOf(dir, SERVER).state === "running" ? await alertsOf(dir, settings) : undefined,
+    ...(stateOf(dir, SERVER).state === "running" ? await alertsOf(dir, settings) : {}),
   };
   if (report.state !== "ready") process.exitCode = 1;
   if (output === "json") return print(JSON.stringify(report, undefined, 2));
@@ -63,6 +66,7 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
     ["COMPONENT", "STATE", "PID", "ADDRESS"],
     ...components.map(({ name, state, pid, address }) => [name, state, String(pid ?? "-"), address]),
   ]);
+  if (report.alertDelivery) print(`\n${report.alertDelivery}`);
   if (!report.alerts?.length) return;
   print("");
   printTable([
@@ -73,17 +77,27 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
 
 type ShownAlert = Pick<Alert, "rule" | "severity" | "message"> & { readonly since: string };
 
-/** Undefined if the API does not answer, which is reported as the cluster's problem. */
-async function alertsOf(dir: ClusterDir, settings: ClusterSettings): Promise<ShownAlert[] | undefined> {
+/** Empty if the API does not answer, which is reported as the cluster's problem. `alertDelivery` says why that fails. */
+async function alertsOf(
+  dir: ClusterDir,
+  settings: ClusterSettings,
+): Promise<{ alerts?: ShownAlert[]; alertDelivery?: string }> {
   const client = adminClient(dir, settings);
-  const alerts = await client.list(Alert, { signal: AbortSignal.timeout(ANSWER_MS) }).catch(() => undefined);
+  const signal = AbortSignal.timeout(ANSWER_MS);
+  const [alerts, operators] = await Promise.all([
+    client.list(Alert, { signal }).catch(() => undefined),
+    client.list(ClusterOperator, { signal, fieldSelector: "metadata.name=monitoring" }).catch(() => undefined),
+  ]);
   client.close();
-  return alerts?.items.map(({ rule, severity, message, metadata }) => ({
-    rule,
-    severity,
-    since: metadata.creationTimestamp,
-    message,
-  }));
+  return {
+    alerts: alerts?.items.map(({ rule, severity, message, metadata }) => ({
+      rule,
+      severity,
+      since: metadata.creationTimestamp,
+      message,
+    })),
+    alertDelivery: findCondition(operators?.items[0]?.status?.conditions, ALERT_DELIVERY_WAITING)?.message,
+  };
 }
 
 async function firstProblem(dir: ClusterDir, settings: ClusterSettings): Promise<string | undefined> {

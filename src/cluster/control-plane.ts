@@ -3,6 +3,7 @@ import type { Http2SecureServer } from "node:http2";
 import { join } from "node:path";
 import type { ApiSettings } from "../api/context.ts";
 import { createHttpsServer } from "../api/http/server.ts";
+import { registryOf } from "../api/metrics.ts";
 import { type Api, startApi } from "../api/server.ts";
 import { Informers } from "../client/informers.ts";
 import { type ControllerSettings, startControllers } from "../controllers/index.ts";
@@ -98,7 +99,8 @@ export async function startControlPlane(daemon: Daemon, placement: Placement): P
 
   const { client, actors } = controllerClients(api.handle, signal);
   const informers = new Informers({ client, clock, signal });
-  const environment = { client, actors, informers, clock, log, profile: settings.profile, signal };
+  const metrics = registryOf(api.context);
+  const environment = { client, actors, informers, clock, log, profile: settings.profile, signal, metrics };
   const controllers: ControllerSettings = {
     caCert,
     caKey: credentials.ca.key,
@@ -110,6 +112,7 @@ export async function startControlPlane(daemon: Daemon, placement: Placement): P
     fencers: fencersOf(dir, settings.fenceCommand),
     without: settings.without,
     ownCertificates: () => daemon.credentials.issued,
+    dial,
     storageDrivers: controllerDrivers({
       dir: dir.storage,
       address: serverAddress(settings),

@@ -1,3 +1,4 @@
+import type { Dial } from "../model/dial.ts";
 import { type LoopEnvironment, runController } from "../reconcile/loop.ts";
 import type { ControllerDriver } from "../storage/driver.ts";
 import type { Drivers } from "../storage/drivers.ts";
@@ -29,7 +30,8 @@ import { replicaSetController, replicationController } from "./replica-set/contr
 import { resourceQuotaController } from "./resource-quota/controller.ts";
 import { roleAggregationController } from "./role-aggregation/controller.ts";
 import { rootCaController } from "./root-ca/controller.ts";
-import { otherSchedulerReporter, scheduler } from "./scheduler/controller.ts";
+import { otherSchedulerReporter } from "./scheduler/controller.ts";
+import { measuredScheduler } from "./scheduler/metrics.ts";
 import { serviceAccountController } from "./service-account/controller.ts";
 import { statefulSetController } from "./stateful-set/controller.ts";
 import { attributesClassProtection, claimProtection, volumeProtection } from "./volume-protection/controller.ts";
@@ -55,12 +57,14 @@ export interface ControllerSettings {
   readonly controlPlaneNode?: string;
   readonly fencers?: Fencers;
   readonly ownCertificates?: OwnCertificates;
+  /** Reaches Alertmanagers. Without it no alerts are sent. */
+  readonly dial?: Dial;
   readonly without?: readonly ReplaceablePart[];
 }
 
 /** Runs the controllers until the environment's signal aborts. */
 export function startControllers(environment: LoopEnvironment, settings: ControllerSettings): void {
-  if (!settings.without?.includes("scheduler")) runController(scheduler, environment);
+  if (!settings.without?.includes("scheduler")) runController(measuredScheduler(environment), environment);
   if (!settings.without?.includes("controllers")) startManagerControllers(environment, settings);
   // kube-controller-manager does not do the work of these, so they always run.
   runController(nodeRoleController(settings.controlPlaneNode), environment);

@@ -31,6 +31,16 @@ export interface Usage {
   readonly oomKills: number;
 }
 
+export interface Statistics extends Usage {
+  readonly anonymousBytes: number;
+  readonly cacheBytes: number;
+  readonly threads: number;
+  /** The periods of its CPU quota in which it ran, and those in which it used the quota up. */
+  readonly periods: number;
+  readonly throttledPeriods: number;
+  readonly throttledNanos: number;
+}
+
 export function isCgroupV2(): boolean {
   return existsSync(`${MOUNT}/cgroup.controllers`);
 }
@@ -142,10 +152,8 @@ export class Cgroup {
 
   /** All zero for a cgroup that is gone. */
   usage(): Usage {
-    const read = (controller: string, file: string, key?: string): number => {
-      const text = readOrEmpty(this.#file(controller, file));
-      return Number(key ? (new RegExp(`^${key} (\\d+)`, "m").exec(text)?.[1] ?? 0) : text);
-    };
+    const read = (controller: string, file: string, key?: string): number =>
+      numberIn(readOrEmpty(this.#file(controller, file)), key);
     const memoryBytes = read("memory", this.#v2 ? "memory.current" : "memory.usage_in_bytes");
     const inactiveBytes = read("memory", "memory.stat", this.#v2 ? "inactive_file" : "total_inactive_file");
     return {
@@ -153,6 +161,21 @@ export class Cgroup {
       memoryBytes,
       workingSetBytes: Math.max(0, memoryBytes - inactiveBytes),
       oomKills: read("memory", this.#v2 ? "memory.events" : "memory.oom_control", "oom_kill"),
+    };
+  }
+
+  /** All zero for a cgroup that is gone. */
+  statistics(): Statistics {
+    const memory = readOrEmpty(this.#file("memory", "memory.stat"));
+    const cpu = readOrEmpty(this.#file("cpu", "cpu.stat"));
+    return {
+      ...this.usage(),
+      anonymousBytes: numberIn(memory, this.#v2 ? "anon" : "total_rss"),
+      cacheBytes: numberIn(memory, this.#v2 ? "file" : "total_cache"),
+      threads: numberIn(readOrEmpty(this.#file("pids", "pids.current"))),
+      periods: numberIn(cpu, "nr_periods"),
+      throttledPeriods: numberIn(cpu, "nr_throttled"),
+      throttledNanos: this.#v2 ? numberIn(cpu, "throttled_usec") * 1000 : numberIn(cpu, "throttled_time"),
     };
   }
 
@@ -259,6 +282,11 @@ async function removeTree(top: string): Promise<boolean> {
     }
   }
   return true;
+}
+
+/** The number that is a file's whole text, or that follows a key at the start of a line. */
+function numberIn(text: string, key?: string): number {
+  return Number(key ? (new RegExp(`^${key} (\\d+)`, "m").exec(text)?.[1] ?? 0) : text);
 }
 
 function readOrEmpty(file: string): string {

@@ -56,6 +56,10 @@ export class Histogram {
     this.#counts = Array.from({ length: bounds.length + 1 }, () => 0);
   }
 
+  get count(): number {
+    return this.#counts.reduce((sum, count) => sum + count);
+  }
+
   observe(value: number): void {
     let at = 0;
     while (value > (this.#bounds[at] ?? Infinity)) at++;
@@ -86,10 +90,10 @@ export class Registry {
   readonly #collectors = new Set<Collector>();
 
   /** The collector is asked at each scrape, until the signal aborts. No two may give families of one name. */
-  add(collector: Collector, signal: AbortSignal): void {
-    if (signal.aborted) return;
+  add(collector: Collector, signal?: AbortSignal): void {
+    if (signal?.aborted) return;
     this.#collectors.add(collector);
-    signal.addEventListener("abort", () => this.#collectors.delete(collector), { once: true });
+    signal?.addEventListener("abort", () => this.#collectors.delete(collector), { once: true });
   }
 
   async collect(): Promise<Family[]> {

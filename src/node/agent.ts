@@ -8,6 +8,7 @@ import { dialFrom } from "../linux/sockets.ts";
 import type { Clock } from "../model/clock.ts";
 import { Service } from "../model/generated/core-v1.ts";
 import type { Log } from "../model/log.ts";
+import { Registry } from "../model/prometheus.ts";
 import type { ReadonlyTable } from "../model/table.ts";
 import { runController } from "../reconcile/loop.ts";
 import { startStorage } from "./claims/index.ts";
@@ -25,6 +26,7 @@ import { followOwnNode, keepNodeStatus, registerNode } from "./registration/node
 import { restartHeeder } from "./registration/restart.ts";
 import { openRuntime } from "./runtime/runc.ts";
 import type { NodeSettings } from "./settings.ts";
+import { Scrapers } from "./streams/scrapers.ts";
 import { serveStreams } from "./streams/server.ts";
 import { usageRoutes } from "./usage/routes.ts";
 import { openVolumes } from "./volumes/local.ts";
@@ -61,7 +63,8 @@ export async function startAgent(options: AgentOptions): Promise<void> {
   const copies = new DiskCopies(join(dir, "copies", "network"), NETWORK_PATIENCE_MS, options);
   const inputCopies = new DiskCopies(join(dir, "copies", "inputs"), INPUT_PATIENCE_MS, options);
   const informers = new Informers({ client, clock, signal, copies });
-  const environment = { client, informers, clock, log, profile, signal, host: name };
+  const metrics = new Registry();
+  const environment = { client, informers, clock, log, profile, signal, host: name, metrics };
 
   const opening = openRuntime({ dir, cgroup: settings.cgroup, clock, log, signal });
   const [runtime, runtimeVersion, network] = await Promise.all([
@@ -106,10 +109,11 @@ export async function startAgent(options: AgentOptions): Promise<void> {
     "/logs": () => '<pre>\n<a href="journal">journal</a>\n</pre>\n',
     "/logs/journal": async (query: URLSearchParams) =>
       (await import("./streams/journal.ts")).journal(settings.readLog?.() ?? [], name, query, clock.nowMs()),
-    ...usageRoutes({ settings, cgroup, runtime, volumes, records: pods.records, clock }),
+    ...usageRoutes({ settings, cgroup, runtime, volumes, storage, records: pods.records, clock, metrics }),
   };
   const workloads = workloadsOf(pods.subjects, runtime);
-  const port = await serveStreams({ settings, workloads, log, signal, clock, extraRoutes, renewedCredentials });
+  const scrapers = new Scrapers(name, environment);
+  const port = await serveStreams({ ...environment, settings, workloads, extraRoutes, renewedCredentials, scrapers });
 
   const description = {
     settings: { ...settings, port },

@@ -5,6 +5,7 @@ import { Namespace } from "../model/generated/core-v1.ts";
 import { messageOf, type Log } from "../model/log.ts";
 import { isKind, type KubeObject, type Resource } from "../model/object.ts";
 import type { Profile } from "../model/profile.ts";
+import type { Registry } from "../model/prometheus.ts";
 import { isStatus } from "../model/status.ts";
 import type { ReadonlyTable } from "../model/table.ts";
 import { WaitReport } from "../model/waits.ts";
@@ -14,6 +15,7 @@ import { Dependencies, type Read } from "./dependencies.ts";
 import { EventRecorder } from "./events.ts";
 import { ActionFailed, Executor } from "./executor.ts";
 import { LiveWorld, NOT_LOADED } from "./live-world.ts";
+import { QueueMeter } from "./meter.ts";
 import { obstacleOf } from "./obstacles.ts";
 import { hasConditions, isCurrent, shownWait, statusOf, withWait, type Status } from "./publish.ts";
 import { WorkQueue } from "./queue.ts";
@@ -33,6 +35,8 @@ export interface LoopEnvironment {
   readonly signal: AbortSignal;
   /** The node on which the loop runs, for the source of its events. */
   readonly host?: string;
+  /** Where the process keeps its metrics, if it serves any. */
+  readonly metrics?: Registry;
 }
 
 /** Runs a controller until the environment's signal aborts. */
@@ -78,6 +82,7 @@ class Loop<T extends KubeObject, Step> {
   readonly #subjects: ReadonlyTable<T>;
   readonly #memories = new Map<string, Memory>();
   readonly #queue: WorkQueue;
+  readonly #meter: QueueMeter | undefined;
   readonly #dependencies: Dependencies;
   readonly #events: EventRecorder;
   readonly #executor: Executor<T, Step>;
@@ -95,8 +100,10 @@ class Loop<T extends KubeObject, Step> {
     const { resource, waitCondition = WAITING } = controller;
     if ((controller.leavesStatusAlone || !hasConditions(resource)) && resource.kind !== WaitReport.kind)
       this.#reports = new WaitReports(resource, waitCondition, environment);
+    this.#meter = environment.metrics && new QueueMeter(controller.name, environment.metrics);
     this.#queue = new WorkQueue({
       clock,
+      meter: this.#meter,
       concurrency: controller.concurrency ?? 32,
       run: (key) => this.#pass(key).catch((error: unknown) => this.#reportBug(key, error)),
       priority: (key) => {
@@ -163,6 +170,7 @@ class Loop<T extends KubeObject, Step> {
     memory.retryAtMs = failed && this.#retryTime(memory.failures);
 
     if (failed && memory.retryAtMs !== undefined) {
+      this.#meter?.failed();
       if (failed.isStale && memory.failures < QUIET_CONFLICTS) return this.#queue.addAt(key, memory.retryAtMs);
       const failure = {
         action: failed.action,

@@ -1,4 +1,5 @@
 import type { Clock } from "../model/clock.ts";
+import type { QueueMeter } from "./meter.ts";
 
 export interface QueueOptions {
   readonly clock: Clock;
@@ -6,6 +7,7 @@ export interface QueueOptions {
   /** Must not reject. */
   run(key: string): Promise<void>;
   priority?(key: string): number;
+  readonly meter?: QueueMeter;
 }
 
 /**
@@ -31,6 +33,7 @@ export class WorkQueue {
     if (this.#running.has(key)) return void this.#running.set(key, true);
     const priority = this.#options.priority?.(key) ?? 0;
     this.#queued.add(key);
+    this.#options.meter?.queued(key);
     this.#byPriority.set(priority, (this.#byPriority.get(priority) ?? new Set()).add(key));
     this.#scheduleDrain();
   }
@@ -52,6 +55,7 @@ export class WorkQueue {
 
   stop(): void {
     this.#isStopped = true;
+    this.#options.meter?.stop();
     for (const cancel of this.#timers.values()) cancel();
     this.#timers.clear();
   }
@@ -83,7 +87,9 @@ export class WorkQueue {
 
   async #run(key: string): Promise<void> {
     this.#running.set(key, false);
+    this.#options.meter?.began(key);
     await this.#options.run(key);
+    this.#options.meter?.ended(key);
     const again = this.#running.get(key);
     this.#running.delete(key);
     if (again) this.add(key);

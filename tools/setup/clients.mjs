@@ -14,10 +14,10 @@ export const TEST_CLIENTS = {
 };
 
 /** Debian builds its Prometheus without Kubernetes discovery. */
-export const SOAK_CLIENTS = { ...TEST_CLIENTS, prometheus: "2.34", traefik: "3.7" };
+export const SOAK_CLIENTS = { prometheus: "2.34", traefik: "3.7" };
 
-export function installClients(versions) {
-  const records = join(toolsPrefix, "conda-meta");
+export function installClients(versions, prefix = toolsPrefix) {
+  const records = join(prefix, "conda-meta");
   const installed = existsSync(records) ? readdirSync(records) : [];
   const isPresent = ([name, version]) => installed.some((record) => record.startsWith(`${name}-${version}.`));
   if (Object.entries(versions).every(isPresent)) return;
@@ -26,17 +26,7 @@ export function installClients(versions) {
   if (!conda)
     fail("The tests get kubectl, oc and Helm from conda-forge; install micromamba (or conda) on root's PATH.");
   const specs = Object.entries(versions).map(([name, version]) => `${name}=${version}`);
-  say(`Installing into ${toolsPrefix}: ${specs.join(" ")}`);
+  say(`Installing into ${prefix}: ${specs.join(" ")}`);
   const verb = installed.length > 0 ? "install" : "create";
-  must(conda, [
-    verb,
-    "--yes",
-    "--quiet",
-    "--prefix",
-    toolsPrefix,
-    "--override-channels",
-    "-c",
-    "conda-forge",
-    ...specs,
-  ]);
+  must(conda, [verb, "--yes", "--quiet", "--prefix", prefix, "--override-channels", "-c", "conda-forge", ...specs]);
 }

@@ -38,6 +38,8 @@ export const TEST_PACKAGES = {
   openssl: program("openssl"),
   "php-cli": program("php"),
   "php-mysql": () => spawnSync("php", ["--ri", "mysqli"]).status === 0,
+  prometheus: () => ["prometheus", "promtool"].every(findProgram),
+  "prometheus-alertmanager": program("prometheus-alertmanager"),
   skopeo: program("skopeo"),
   systemd: program("systemd-analyze"),
   "xz-utils": program("xz"),
@@ -58,6 +60,8 @@ const SERVICES = {
   "docker-registry": "docker-registry",
   "etcd-server": "etcd",
   "glusterfs-server": "glusterd",
+  prometheus: "prometheus",
+  "prometheus-alertmanager": "prometheus-alertmanager",
 };
 /** Debian's packages start no service while this program refuses. */
 const POLICY = "/usr/sbin/policy-rc.d";

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { installClients, SOAK_CLIENTS, TEST_CLIENTS } from "./clients.mjs";
 import { installPackage } from "./installs.mjs";
-import { toolsBin } from "./paths.mjs";
+import { soakPrefix, toolsBin } from "./paths.mjs";
 import { attempt, giveBack, installAndBuild, requireRootOnLinux, say, typeScript } from "./steps.mjs";
 import { installSystemPackages, TEST_PACKAGES } from "./system.mjs";
 
@@ -24,7 +24,8 @@ const vitestArgs = only ? [] : process.argv.slice(2);
 requireRootOnLinux(only ? `npm run ${only}` : "npm test");
 installAndBuild();
 installSystemPackages(TEST_PACKAGES);
-installClients(only === "soak" ? SOAK_CLIENTS : TEST_CLIENTS);
+installClients(TEST_CLIENTS);
+if (only === "soak") installClients(SOAK_CLIENTS, soakPrefix);
 
 const scratch = mkdtempSync(join(tmpdir(), "underway-installs-"));
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
@@ -35,7 +36,7 @@ const OF_THE_HOST = /^((https?|all)_proxy|NODE_EXTRA_CA_CERTS|KUBECONFIG|UNDERWA
 const failures = join(scratch, "failures.txt");
 const env = {
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !OF_THE_HOST.test(name))),
-  PATH: [toolsBin, process.env.PATH].join(delimiter),
+  PATH: [...(only === "soak" ? [join(soakPrefix, "bin")] : []), toolsBin, process.env.PATH].join(delimiter),
   K8S_BIN: toolsBin,
   UNDERWAY_TEST_INSTALLS: scratch,
   UNDERWAY_TEST_FAILURES: failures,

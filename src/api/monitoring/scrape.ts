@@ -6,10 +6,13 @@ import type { ApiContext } from "../context.ts";
 import { verbsOf } from "../kind.ts";
 import { deletionMetrics } from "./deletions.ts";
 import { requestMetrics } from "./requests.ts";
+import { waitMetrics } from "./waits.ts";
 
 export function scrape(context: ApiContext, others: readonly Family[]): string {
-  const own = [processMetrics(), requestMetrics(context), storageMetrics(context), deletionMetrics(context)];
-  return exposition([...own.flat(), ...others]);
+  const own = [requestMetrics, storageMetrics, deletionMetrics, waitMetrics].flatMap((familiesOf) =>
+    familiesOf(context),
+  );
+  return exposition([...processMetrics(), ...own, ...others]);
 }
 
 function storageMetrics(context: ApiContext): Family[] {

@@ -2,6 +2,7 @@ import { Alert, type AlertFacts } from "../../model/alerts.ts";
 import { ClusterOperator } from "../../model/generated/openshift-config-v1.ts";
 import { equal } from "../../model/json.ts";
 import { type KubeObject, referenceTo } from "../../model/object.ts";
+import type { Family } from "../../model/prometheus.ts";
 import { create, remove, update } from "../../reconcile/actions.ts";
 import type { Action, Controller } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
@@ -17,6 +18,8 @@ export interface Firing extends Pick<AlertFacts, "message" | "endsAt"> {
 export interface Rule extends Pick<AlertFacts, "severity" | "operator"> {
   readonly name: string;
   evaluate(world: World): { readonly firing?: Firing; readonly revisitAtMs?: number };
+  /** The metric that the same rule for Prometheus reads. */
+  measure?(world: World): Family;
 }
 
 /** `NodeDiskFilling` is `node-disk-filling`. */

@@ -4,6 +4,7 @@ import { findCondition } from "../../model/conditions.ts";
 import type { Pod } from "../../model/generated/core-v1.ts";
 import { isBeingDeleted } from "../../model/object.ts";
 import { UNMOUNT_FORCED } from "../../model/pod.ts";
+import { counter } from "../../model/prometheus.ts";
 import { type ReadonlyTable, Table } from "../../model/table.ts";
 import type { Firing, Rule } from "./controller.ts";
 
@@ -20,15 +21,18 @@ export function happeningRules(pods: ReadonlyTable<Pod>, clock: Clock): Rule[] {
     if (latest.get(rule)?.endsAt !== endsAt) latest.set(rule, { ...firing, endsAt });
   };
   const deletedAtMs: number[] = [];
+  let [unmounts, deletions] = [0, 0];
 
   pods.subscribe((key, pod, old) => {
     if (!old) return;
     const forced = findCondition(pod?.status?.conditions, UNMOUNT_FORCED);
     if (forced && !findCondition(old.status?.conditions, UNMOUNT_FORCED)) {
       const message = `Node ${old.spec.nodeName} forced an unmount for pod ${key}: ${forced.message}`;
+      unmounts++;
       note("UnmountForced", { message, objects: [old] });
     }
     if (old.status?.phase !== "Running" || isBeingDeleted(old) || (pod && !isBeingDeleted(pod))) return;
+    deletions++;
     if (deletedAtMs.push(clock.nowMs()) < BURST.pods) return;
     if (clock.nowMs() - (deletedAtMs.shift() ?? 0) > BURST.withinMinutes * MINUTE_MS) return;
     const message =
@@ -37,9 +41,16 @@ export function happeningRules(pods: ReadonlyTable<Pod>, clock: Clock): Rule[] {
     note("DeletionBurst", { message });
   });
 
-  return ["UnmountForced", "DeletionBurst"].map((name) => ({
+  const rule = (name: string, measure: Rule["measure"]): Rule => ({
     name,
     severity: "warning",
     evaluate: (world) => ({ firing: world.read(latest, name) }),
-  }));
+    measure,
+  });
+  return [
+    rule("UnmountForced", () => counter("underway_forced_unmounts_total", "Pods whose unmount was forced.", unmounts)),
+    rule("DeletionBurst", () =>
+      counter("underway_running_pod_deletions_total", "Pods deleted while running.", deletions),
+    ),
+  ];
 }

@@ -1,6 +1,7 @@
 import { findCondition, isConditionTrue } from "../../model/conditions.ts";
 import { Node } from "../../model/generated/core-v1.ts";
 import { describeCollision } from "../../model/hostnames.ts";
+import { gauge } from "../../model/prometheus.ts";
 import { WAITING } from "../../reconcile/wait.ts";
 import { hostnameCollisions, someNames, those } from "../node-health.ts";
 import type { Rule } from "./controller.ts";
@@ -15,6 +16,8 @@ export const hostnameLabelCollision: Rule = {
     const more = others.length > 0 ? ` (${others.length} more labels are shared too)` : "";
     return { firing: { message: describeCollision(collision) + more, objects: collision.nodes } };
   },
+  measure: (world) =>
+    gauge("underway_hostname_label_collisions", "Hostname labels that nodes share.", hostnameCollisions(world).length),
 };
 
 const heldNodes = those(
@@ -34,6 +37,8 @@ export const nodesSilentTogether: Rule = {
       "their network, or their way to the server. Evictions and fencing are held";
     return { firing: { message, objects } };
   },
+  measure: (world) =>
+    gauge("underway_nodes_silent_together", "Silent nodes whose evictions are held.", heldNodes(world).length),
 };
 
 const fullNodes = those(Node, ({ status }) => isConditionTrue(status?.conditions, "DiskPressure"));
@@ -47,4 +52,5 @@ export const nodeDiskFilling: Rule = {
     const pressure = findCondition(objects[0]?.status?.conditions, "DiskPressure");
     return { firing: pressure && { message: `Disk is short on ${someNames(objects)}: ${pressure.message}`, objects } };
   },
+  measure: (world) => gauge("underway_nodes_under_disk_pressure", "Nodes short of disk.", fullNodes(world).length),
 };

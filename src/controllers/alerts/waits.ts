@@ -3,6 +3,7 @@ import type { AnyCondition } from "../../model/conditions.ts";
 import { DaemonSet, Deployment, StatefulSet } from "../../model/generated/apps-v1.ts";
 import { Namespace, Pod } from "../../model/generated/core-v1.ts";
 import { keyOf, type KubeObject, type Resource } from "../../model/object.ts";
+import { gauge } from "../../model/prometheus.ts";
 import type { Index } from "../../model/table.ts";
 import { waitConditionsOf } from "../../reconcile/publish.ts";
 import { by, earliest, first } from "../lists.ts";
@@ -55,5 +56,12 @@ export const waitOverdue: Rule = {
       `${object.kind} ${keyOf(object.metadata)} was due at ${timestamp(deadlineMs)} and still waits ` +
       `(${waitOf(object)?.reason})${others}. "underway why" gives the causes`;
     return { firing: { message, objects: [object] }, revisitAtMs };
+  },
+  measure(world) {
+    const samples = KINDS.map((resource) => ({
+      labels: { kind: resource.kind },
+      value: world.lookup(resource, byWaiting, "").filter((object) => deadlineOf(object) <= world.nowMs).length,
+    }));
+    return gauge("underway_overdue_waits", "Objects that have waited past their deadline.", samples);
   },
 };

@@ -3,9 +3,10 @@ import { Alert } from "../../model/alerts.ts";
 import { findCondition } from "../../model/conditions.ts";
 import { APIService } from "../../model/generated/apiregistration-v1.ts";
 import { Endpoints, Namespace, Node, PersistentVolume, Secret } from "../../model/generated/core-v1.ts";
-import { Ingress, Network, type ObjectReference } from "../../model/generated/openshift-config-v1.ts";
+import { ClusterOperator, Ingress, Network, type ObjectReference } from "../../model/generated/openshift-config-v1.ts";
 import { OAuthClient } from "../../model/generated/openshift-oauth-v1.ts";
 import { StorageClass, VolumeAttachment } from "../../model/generated/storage-v1.ts";
+import { ALERT_DELIVERY_WAITING } from "../../model/monitoring.ts";
 import { keyOf, type Resource } from "../../model/object.ts";
 import { REGISTRY_SERVICE } from "../../model/registry.ts";
 import { DEFAULT_CERTIFICATE, ROUTER_NAMESPACE } from "../../model/routes.ts";
@@ -93,7 +94,14 @@ export const COMPONENTS: Readonly<Record<string, Component>> = {
   },
   "kube-controller-manager": replaceable("controllers"),
   "kube-scheduler": replaceable("scheduler"),
-  monitoring: { related: [related(Alert)], faults: (world) => onEachNode("the metrics endpoint", world) },
+  monitoring: {
+    related: [related(Alert)],
+    faults(world) {
+      const { conditions } = world.get(ClusterOperator, { name: "monitoring" })?.status ?? {};
+      const { reason = "", message = "" } = findCondition(conditions, ALERT_DELIVERY_WAITING) ?? {};
+      return [...onEachNode("the metrics endpoint", world), ...faultIf(reason, "Degraded", reason, message)];
+    },
+  },
   network: {
     related: [related(Network, "cluster"), related(Node)],
     faults: (world) => onEachNode("the pod network", world),

@@ -1,12 +1,7 @@
-import { Pod } from "../../model/generated/core-v1.ts";
 import { Infrastructure } from "../../model/generated/openshift-config-v1.ts";
 import type { Controller } from "../../reconcile/controller.ts";
 import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
-import { certificateExpiring } from "../alerts/certificates.ts";
-import { alertController } from "../alerts/controller.ts";
-import { happeningRules } from "../alerts/happenings.ts";
-import { hostnameLabelCollision, nodeDiskFilling, nodesSilentTogether } from "../alerts/nodes.ts";
-import { waitOverdue } from "../alerts/waits.ts";
+import { type AlertSettings, startAlerts } from "../alerts/start.ts";
 import { clusterOperatorController } from "../cluster-operator/controller.ts";
 import type { ControllerSettings } from "../index.ts";
 import { realNodes } from "../node-health.ts";
@@ -24,18 +19,10 @@ const topologyController: Controller<Infrastructure> = {
 /** What the cluster says about itself: its version, its components' health, and its alerts. */
 export function startClusterControllers(
   environment: LoopEnvironment,
-  settings: Pick<ControllerSettings, "without" | "ownCertificates">,
+  settings: Pick<ControllerSettings, "without"> & AlertSettings,
 ): void {
   runController(clusterVersionController, environment);
   runController(clusterOperatorController(settings.without), environment);
   runController(topologyController, environment);
-  const rules = [
-    hostnameLabelCollision,
-    nodesSilentTogether,
-    nodeDiskFilling,
-    waitOverdue,
-    certificateExpiring(settings.ownCertificates),
-    ...happeningRules(environment.informers.of(Pod).table, environment.clock),
-  ];
-  for (const rule of rules) runController(alertController(rule), environment);
+  startAlerts(environment, settings);
 }

@@ -63,7 +63,7 @@ export const otherSchedulerReporter: Controller<Pod> = {
   },
 };
 
-function isPending(pod: Pod): boolean {
+export function isPending(pod: Pod): boolean {
   return !pod.spec.nodeName && isPodActive(pod);
 }
 

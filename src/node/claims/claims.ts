@@ -23,6 +23,7 @@ export interface ClaimInputs {
 
 /** A driver's volume, as a pod asks for it. */
 export interface StageRequest {
+  readonly claim?: ObjectKey;
   readonly volumeName: string;
   readonly uniqueName: string;
   readonly driver: string;
@@ -36,6 +37,8 @@ export interface StageRequest {
 
 /** A volume that may be mounted on this node. It is on disk, with all that an unmount needs, until it surely is not. */
 export interface Staged {
+  /** Names it in metrics. */
+  readonly claim?: ObjectKey;
   readonly volumeName: string;
   readonly uniqueName: string;
   readonly driver: string;

@@ -97,6 +97,7 @@ function stageRequest(
   const size = spec.capacity?.["storage"];
   const isToGrow = size && claim.status?.allocatedResourceStatuses?.["storage"] === "NodeResizePending";
   return {
+    claim: { namespace, name },
     volumeName: metadata.name,
     uniqueName,
     driver: driver.name,

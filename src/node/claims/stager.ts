@@ -56,12 +56,12 @@ export class DriverStager implements Stager {
   }
 
   async acquire(podUid: string, request: StageRequest, signal: AbortSignal): Promise<string> {
-    const { volumeName, uniqueName, driver, volume } = request;
+    const { claim, volumeName, uniqueName, driver, volume } = request;
     await this.#untilJoinable(podUid, uniqueName, signal);
     const others = this.staged.get(uniqueName)?.users.filter((uid) => uid !== podUid) ?? [];
     if (request.isSolePod && others.length > 0)
       throw new Error(`another pod uses the ReadWriteOncePod volume ${volumeName}`);
-    this.#save({ ...this.staged.get(uniqueName), volumeName, uniqueName, driver, users: [...others, podUid] });
+    this.#save({ ...this.staged.get(uniqueName), claim, volumeName, uniqueName, driver, users: [...others, podUid] });
     const publishContext = await unlessAborted(this.#publishContext(request), signal);
     const node = await this.#drivers.open(driver);
     return this.#turns.take(uniqueName, signal, async () => {

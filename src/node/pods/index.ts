@@ -14,6 +14,7 @@ import { followInputs, readInputs } from "../volumes/inputs.ts";
 import { occupants } from "./admission.ts";
 import { decide, type PodStep } from "./decide.ts";
 import type { Facts, PodRecord } from "./facts.ts";
+import { PodMeter } from "./meter.ts";
 import { COMPONENT, Performer, type PerformerParts } from "./performer.ts";
 import { Roster } from "./roster.ts";
 
@@ -42,7 +43,9 @@ export async function startPods(parts: Parts, environment: LoopEnvironment): Pro
   const { settings, node, runtime, volumes } = parts;
   const assigned = new Informer(Pod, environment, { fieldSelector: `spec.nodeName=${settings.name}` });
   const roster = new Roster(join(settings.dir, "pods"), assigned);
-  const performer = new Performer({ ...environment, ...parts, roster });
+  const meter = new PodMeter(assigned.table, roster.records, environment.clock);
+  environment.metrics?.add(() => meter.families());
+  const performer = new Performer({ ...environment, ...parts, roster, meter });
   await performer.removeLeftovers();
 
   const inputTables = followInputs(roster.present, { ...environment, copies: parts.inputCopies });

@@ -8,6 +8,7 @@ import { Table } from "../../model/table.ts";
 import { type Run, type Runtime, untilEnded } from "../runtime/runtime.ts";
 import { BadAnswer, check, type Target } from "./checks.ts";
 import type { Health, StepOf, Tell } from "./facts.ts";
+import type { PodMeter } from "./meter.ts";
 import { probe } from "./probes.ts";
 import { CANCELLED } from "./tasks.ts";
 
@@ -17,6 +18,7 @@ const KILL_REPEAT_MS = 1000;
 
 export interface MinderParts {
   readonly runtime: Runtime;
+  readonly meter: PodMeter;
   readonly nodeAddress: string;
   readonly profile: Profile;
   readonly clock: Clock;
@@ -83,7 +85,7 @@ export class Minder {
   /** Asked again about the same run, it only brings the kill forward. */
   stop(step: StepOf<"stop">): void {
     const { pod, container, run, cause, killAtMs } = step;
-    const { clock, tell } = this.#parts;
+    const { meter, clock, tell } = this.#parts;
     const life = this.#lifeOf(run);
     if (life.aborted) return;
     const underWay = this.health.get(run.id)?.stopping;
@@ -94,9 +96,10 @@ export class Minder {
     if (underWay) return;
     this.#graces.set(run.id, grace);
     tell(pod, container, "Normal", "Killing", step.message);
+    const stopping = meter.time("stop_container", () => this.#stop(step, hasHook, grace.signal, life));
     this.#inBackground(
       run,
-      this.#stop(step, hasHook, grace.signal, life).finally(() => this.#graces.delete(run.id)),
+      stopping.finally(() => this.#graces.delete(run.id)),
     );
   }
 

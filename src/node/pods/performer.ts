@@ -20,6 +20,7 @@ import { allocationOf, dependsOnNodeObject, occupants, rejectionOf } from "./adm
 import type { PodStep } from "./decide.ts";
 import { inputOf, type NodeFacts, type Step, type StepOf, taskName } from "./facts.ts";
 import { podLimits } from "./limits.ts";
+import type { PodMeter } from "./meter.ts";
 import { Minder } from "./minder.ts";
 import { Puller } from "./puller.ts";
 import type { Roster } from "./roster.ts";
@@ -40,6 +41,7 @@ export interface PerformerParts {
   readonly settings: Pick<NodeSettings, "name" | "profile">;
   readonly node: NodeFacts;
   readonly roster: Roster;
+  readonly meter: PodMeter;
   readonly runtime: Runtime;
   readonly images: Images;
   readonly volumes: Volumes;
@@ -72,7 +74,7 @@ export class Performer {
 
   perform(step: PodStep): void {
     const { pod } = step;
-    const { runtime, roster } = this.#parts;
+    const { runtime, roster, meter } = this.#parts;
     switch (step.type) {
       case "notify":
         return this.#notify(pod, step.notices);
@@ -97,9 +99,13 @@ export class Performer {
         for (const notice of step.notices) this.#events.record(pod, notice);
         return this.#run(step, "FailedMount", (signal) => this.#parts.volumes.apply(step.plan, signal));
       case "sandbox":
-        return this.#run(step, "FailedCreatePodSandBox", (signal) => this.#createSandbox(step, signal));
+        return this.#run(step, "FailedCreatePodSandBox", (signal) =>
+          meter.time("run_podsandbox", () => this.#createSandbox(step, signal)),
+        );
       case "resize":
-        return this.#run(step, "ResizeError", () => runtime.resize(pod.metadata.uid, podLimits(pod), step.runs));
+        return this.#run(step, "ResizeError", () =>
+          meter.time("update_container", () => runtime.resize(pod.metadata.uid, podLimits(pod), step.runs)),
+        );
       case "cutOff":
         return this.#run(step, "FailedKillPod", (signal) => this.#cutOff(pod, signal));
       case "tearDown":
@@ -188,7 +194,7 @@ export class Performer {
 
   #start(step: StepOf<"start">): void {
     const { pod, container, spec } = step;
-    const { runtime, volumes } = this.#parts;
+    const { runtime, volumes, meter } = this.#parts;
     this.tasks.start({
       podUid: pod.metadata.uid,
       name: taskName("start", container),
@@ -197,7 +203,11 @@ export class Performer {
       retryMs: RETRY_MS,
       work: async (signal) => {
         const mounts = await volumes.mounts(pod.metadata.uid, container.name, step.mounts);
-        const run = await runtime.start({ ...spec, mounts }, signal);
+        const run = await meter.time(
+          "start_container",
+          () => runtime.start({ ...spec, mounts }, signal),
+          ({ exit }) => exit?.reason === "StartError",
+        );
         this.#tell(pod, container, "Normal", "Created", `Created container: ${container.name}`);
         if (run.exit) return this.#tell(pod, container, "Warning", "Failed", `Error: ${run.exit.message}`);
         this.#tell(pod, container, "Normal", "Started", `Started container ${container.name}`);
@@ -219,9 +229,9 @@ export class Performer {
 
   /** In this order: no address is reused while a link has it, and no volume is released while a process could write to it. */
   async #tearDown(pod: Pod): Promise<void> {
-    const { runtime, network, volumes, roster, clock } = this.#parts;
+    const { runtime, network, volumes, roster, meter, clock } = this.#parts;
     const { uid } = pod.metadata;
-    await runtime.removeSandbox(uid);
+    await meter.time("stop_podsandbox", () => runtime.removeSandbox(uid));
     await network.detach(uid);
     // Its address may be what another pod has found none of.
     this.tasks.retryNow("sandbox");
@@ -234,7 +244,7 @@ export class Performer {
 
   async #forget(pod: Pod): Promise<void> {
     const { uid } = pod.metadata;
-    await this.#parts.runtime.removePod(uid);
+    await this.#parts.meter.time("remove_podsandbox", () => this.#parts.runtime.removePod(uid));
     this.puller.forget(pod);
     this.#parts.roster.remove(pod);
   }

@@ -10,6 +10,7 @@ import { InvalidImageName, parseReference } from "../../model/image-reference.ts
 import type { Image, Images } from "../images/images.ts";
 import { runsByPod, type Runtime } from "../runtime/runtime.ts";
 import { type ChosenImage, inputOf, type StepOf, taskName, type Tell } from "./facts.ts";
+import type { PodMeter } from "./meter.ts";
 import type { Roster } from "./roster.ts";
 import type { Tasks } from "./tasks.ts";
 import { FIRST_BACK_OFF_MS, LONGEST_BACK_OFF_MS } from "./view.ts";
@@ -22,6 +23,7 @@ interface PullerParts {
   readonly runtime: Pick<Runtime, "runs">;
   readonly roster: Roster;
   readonly tasks: Tasks;
+  readonly meter: PodMeter;
   readonly profile: Profile;
   readonly clock: Clock;
   readonly signal: AbortSignal;
@@ -83,7 +85,7 @@ export class Puller {
     name: string,
     signal: AbortSignal,
   ): Promise<Image> {
-    const { images, runtime, clock, profile, tell } = this.#parts;
+    const { images, runtime, meter, clock, profile, tell } = this.#parts;
     const present = images.find(name);
     const hasRun = runtime.runs.lookup(runsByPod, pod.metadata.uid).some((run) => run.imageId === present?.repoDigest);
     // The node's copy of a project's image is no licence to run it: the registry must admit each pod once.
@@ -98,7 +100,7 @@ export class Puller {
     tell(pod, container, "Normal", "Pulling", `Pulling image "${name}"`);
     const beganAtMs = clock.nowMs();
     try {
-      const image = await images.pull(name, { pullSecrets, signal });
+      const image = await meter.time("pull_image", () => images.pull(name, { pullSecrets, signal }));
       const outcome = `in ${(clock.nowMs() - beganAtMs) / 1000}s. Image size: ${image.sizeBytes} bytes.`;
       tell(pod, container, "Normal", "Pulled", `Successfully pulled image "${name}" ${outcome}`);
       return image;

@@ -5,7 +5,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import type { Socket } from "node:net";
 import { availableParallelism, constants } from "node:os";
 import { join } from "node:path";
-import { type Cgroup, isCgroupV2, type Limits, openCgroup, type Usage } from "../../linux/cgroups.ts";
+import { type Cgroup, isCgroupV2, type Limits, openCgroup, type Statistics, type Usage } from "../../linux/cgroups.ts";
 import { hasCode } from "../../linux/libc.ts";
 import { run as runProgram } from "../../linux/run.ts";
 import { dialFrom } from "../../linux/sockets.ts";
@@ -30,11 +30,13 @@ import {
   type Runtime,
   type Sandbox,
   type SandboxSpec,
+  type Traffic,
   untilEnded,
 } from "./runtime.ts";
 import { Sandboxes, SANDBOXES_DIR } from "./sandboxes.ts";
 import { attach, exec } from "./sessions.ts";
 import { programPath } from "./tools.ts";
+import { trafficIn } from "./traffic.ts";
 import { Turns } from "./turns.ts";
 
 export interface RuntimeOptions {
@@ -272,6 +274,14 @@ class RuncRuntime implements Runtime {
 
   usage(podUid: string, runId = ""): Usage {
     return this.#runs.cgroupOf({ podUid, id: runId }).usage();
+  }
+
+  statistics(podUid: string, runId = ""): Statistics {
+    return this.#runs.cgroupOf({ podUid, id: runId }).statistics();
+  }
+
+  traffic(podUid: string): Traffic | undefined {
+    return this.sandboxes.get(podUid)?.address ? trafficIn(this.#sandboxes.path(podUid, "net")) : undefined;
   }
 
   async exec(runId: string, command: readonly string[], console: Console): Promise<number> {

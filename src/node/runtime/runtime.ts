@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import type { Limits, Usage } from "../../linux/cgroups.ts";
+import type { Limits, Statistics, Usage } from "../../linux/cgroups.ts";
 import type { IdRange } from "../../linux/user-namespaces.ts";
 import type { Container, PodSecurityContext, ResourceRequirements } from "../../model/generated/core-v1.ts";
 import type { Index, ReadonlyTable } from "../../model/table.ts";
@@ -124,6 +124,9 @@ export interface Runtime {
   resize(podUid: string, podLimits: Limits, runs: readonly Resize[]): Promise<void>;
   /** What a pod, or one of its runs, uses. */
   usage(podUid: string, runId?: string): Usage;
+  statistics(podUid: string, runId?: string): Statistics;
+  /** Undefined unless the pod has a link of its own. */
+  traffic(podUid: string): Traffic | undefined;
 
   exec(runId: string, command: readonly string[], console: Console): Promise<number>;
   attach(runId: string, console: Console): Promise<void>;
@@ -132,6 +135,13 @@ export interface Runtime {
   logPath(runId: string): string;
   /** Holds what a running container has written over its image. */
   writableLayerPath(runId: string): string;
+}
+
+/** What has passed over a pod's link. */
+export interface Traffic extends Readonly<
+  Record<"receive" | "transmit", Record<"bytes" | "packets" | "errors" | "dropped", number>>
+> {
+  readonly link: string;
 }
 
 export interface Resize {

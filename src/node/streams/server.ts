@@ -7,12 +7,14 @@ import type { TLSSocket } from "node:tls";
 import { systemClock, type Clock } from "../../model/clock.ts";
 import { getOwn } from "../../model/json.ts";
 import { messageOf, type Log } from "../../model/log.ts";
+import { NODE_METRICS_PATHS } from "../../model/metrics.ts";
 import { responseHead } from "../../client/sockets.ts";
 import { badRequest, statusError, StatusError } from "../../model/status.ts";
 import { parseLogOptions } from "../../model/stream-options.ts";
 import type { ReadonlyTable } from "../../model/table.ts";
 import type { Upgrade } from "../../client/websocket.ts";
 import type { NodeSettings } from "../settings.ts";
+import type { Caller, Scrapers } from "./scrapers.ts";
 import type { ContainerName, Workloads } from "./workloads.ts";
 
 /** Answers a GET: with text if it returns a string, and otherwise with JSON. */
@@ -27,6 +29,8 @@ export interface StreamsOptions {
   readonly clock?: Clock;
   /** By path, such as `/stats/summary`. */
   readonly extraRoutes?: Readonly<Record<string, Route>>;
+  /** Decides who else may read the metrics. Without it, only those may who may call for anything. */
+  readonly scrapers?: Pick<Scrapers, "admit">;
 }
 
 const TEXT = "text/plain; charset=utf-8";
@@ -74,13 +78,26 @@ export async function serveStreams(options: StreamsOptions): Promise<number> {
   return (server.address() as AddressInfo).port;
 }
 
-/** Checks who asks, before anything else of the request is read. */
-function admit(request: IncomingMessage): { url: URL; action?: string; names: string[] } {
+/** Checks who asks, before anything else of the request is acted on. `scrapers` is asked about a read of the metrics. */
+async function admit(request: IncomingMessage, scrapers?: StreamsOptions["scrapers"]): Promise<void> {
   const socket = request.socket as TLSSocket;
-  if (!socket.authorized) throw statusError("Unauthorized", "Unauthorized: a certificate of this cluster is required");
-  if (![socket.getPeerCertificate().subject?.O].flat().includes("system:masters")) {
-    throw statusError("Forbidden", "Forbidden: only the group system:masters may call an agent");
+  const subject = socket.authorized ? socket.getPeerCertificate().subject : undefined;
+  const groups = [subject?.O ?? []].flat();
+  if (groups.includes("system:masters")) return;
+  const [path = ""] = request.url?.split("?") ?? [];
+  if (scrapers && NODE_METRICS_PATHS.includes(path)) {
+    const [, token] = /^bearer +(\S+)$/i.exec(request.headers.authorization ?? "") ?? [];
+    const user = { username: [subject?.CN ?? []].flat().at(-1), groups: [...groups, "system:authenticated"] };
+    const caller: Caller | undefined = subject ? { user } : token ? { token } : undefined;
+    if (!caller)
+      throw statusError("Unauthorized", "Unauthorized: a token or a certificate of this cluster is required");
+    return scrapers.admit(caller);
   }
+  if (!socket.authorized) throw statusError("Unauthorized", "Unauthorized: a certificate of this cluster is required");
+  throw statusError("Forbidden", "Forbidden: only the group system:masters may call an agent");
+}
+
+function targetOf(request: IncomingMessage): { url: URL; action?: string; names: string[] } {
   const url = URL.parse(`https://agent${request.url}`);
   if (!url) throw badRequest("the request's target is not a path");
   // The names of namespaces, pods and containers need no escaping.
@@ -100,7 +117,8 @@ function noSuchPath(): StatusError {
 }
 
 async function answer(request: IncomingMessage, response: ServerResponse, options: StreamsOptions): Promise<void> {
-  const { url, action, names } = admit(request);
+  await admit(request, options.scrapers);
+  const { url, action, names } = targetOf(request);
   if (action === "exec" || action === "attach" || action === "portForward")
     throw badRequest("Upgrade request required");
   if (request.method !== "GET") throw statusError("MethodNotAllowed", "only GET is served here");
@@ -119,7 +137,8 @@ async function answer(request: IncomingMessage, response: ServerResponse, option
 }
 
 async function upgrade(connection: Upgrade, { workloads, clock = systemClock }: StreamsOptions): Promise<void> {
-  const { url, action, names } = admit(connection.request);
+  await admit(connection.request);
+  const { url, action, names } = targetOf(connection.request);
   const query = url.searchParams;
   if (action === "portForward") {
     const [namespace, pod] = names;

@@ -1,8 +1,9 @@
 import type { Field } from "../../../model/field.ts";
 import { ConfigMap } from "../../../model/generated/core-v1.ts";
 import { equal, getOwn } from "../../../model/json.ts";
+import { MONITORING_CONFIG, MONITORING_CONFIG_KEY, readMonitoringConfig } from "../../../model/monitoring.ts";
 import { configKey } from "../../../model/names.ts";
-import type { Kind } from "../../kind.ts";
+import type { Call, Kind } from "../../kind.ts";
 import { count } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
 
@@ -30,12 +31,21 @@ export function validateSealed<T extends { immutable?: boolean }>(
   }
 }
 
+/** What is wrong with the monitoring configuration is only a warning: the ClusterOperator says the same. */
+async function warnOfMonitoringConfig({ data }: ConfigMap, { request }: Call): Promise<void> {
+  const text = data?.[MONITORING_CONFIG_KEY];
+  if (text === undefined) return request.warn(`data: only the key ${MONITORING_CONFIG_KEY} has an effect`);
+  const { problems, ignored } = await readMonitoringConfig(text);
+  for (const problem of problems) request.warn(`${problem}; no alerts are sent until this is mended`);
+  for (const field of ignored) request.warn(`${field}: has no effect in Underway`);
+}
+
 export const configMapKind: Kind<ConfigMap> = {
   resource: ConfigMap,
   shortNames: ["cm"],
 
-  validate(configMap, at, old) {
-    const { data, binaryData } = configMap;
+  validate(configMap, at, old, call) {
+    const { metadata, data, binaryData } = configMap;
     validateSealed(configMap, at, old, ["data", "binaryData"]);
     const bytes =
       validateFiles(data, at.child("data"), "utf8") + validateFiles(binaryData, at.child("binaryData"), "base64");
@@ -44,6 +54,9 @@ export const configMapKind: Kind<ConfigMap> = {
         at.child("data").index(key).invalid(key, "duplicate of key present in binaryData");
     }
     if (bytes > DATA_LIMIT_BYTES) at.index("").tooLong(DATA_LIMIT_BYTES);
+    const isMonitorings =
+      metadata.name === MONITORING_CONFIG.name && metadata.namespace === MONITORING_CONFIG.namespace;
+    return isMonitorings ? warnOfMonitoringConfig(configMap, call) : undefined;
   },
 
   columns: [count("Data", ({ data, binaryData }) => Object.keys({ ...data, ...binaryData }).length), ageColumn],

@@ -4,7 +4,9 @@ import { startTestApi } from "../../test/support/api.ts";
 import { until } from "../../test/support/until.ts";
 import { ManualClock } from "../model/clock.ts";
 import { findCondition } from "../model/conditions.ts";
+import { ValidatingWebhookConfiguration } from "../model/generated/admissionregistration-v1.ts";
 import { ConfigMap, Event, Namespace, Secret, Service } from "../model/generated/core-v1.ts";
+import { EndpointSlice } from "../model/generated/discovery-v1.ts";
 import { silentLog } from "../model/log.ts";
 import { controlledBy } from "../model/object.ts";
 import { Table } from "../model/table.ts";
@@ -228,4 +230,27 @@ test("a decision that throws is reported on its subject and holds up no other", 
   await until(async () =>
     expect((await client.list(Event)).items).toMatchObject([{ reason: "ControllerFailed", message: "a bug" }]),
   );
+});
+
+test("a write that a webhook could not be asked about is tried again when the webhook's endpoints change", async () => {
+  const { client, decisions, settle } = await setUp((_, world) =>
+    world.get(Service, { namespace, name: "guard" })
+      ? { actions: [create(Secret, { metadata: { namespace, name: "child" } })], failure: world.failure?.message }
+      : {},
+  );
+  const webhook = {
+    name: "guard.example.com",
+    clientConfig: { service: { namespace, name: "guard" } },
+    rules: [{ apiGroups: [""], apiVersions: ["v1"], resources: ["secrets"], operations: ["CREATE"] }],
+    sideEffects: "None",
+    admissionReviewVersions: ["v1"],
+  };
+  await client.create(ValidatingWebhookConfiguration, { metadata: { name: "guard" }, webhooks: [webhook] });
+  await client.create(Service, { metadata: { namespace, name: "guard" }, spec: { ports: [{ port: 443 }] } });
+  await until(() => expect(decisions.at(-1).failure).toContain("no endpoints available"));
+  await settle();
+  const tries = decisions.length;
+  const metadata = { namespace, name: "guard", labels: { "kubernetes.io/service-name": "guard" } };
+  await client.create(EndpointSlice, { metadata, addressType: "IPv4", endpoints: [] });
+  await until(() => expect(decisions.length).toBeGreaterThan(tries));
 });

@@ -127,7 +127,8 @@ export async function startTestApi({
       stopped.abort();
       server.close();
       await store.close();
-      rmSync(dir, { recursive: true });
+      // A flush of the audit log that had begun may still create its file.
+      rmSync(dir, { recursive: true, maxRetries: 5 });
     },
   };
 }

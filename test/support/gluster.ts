@@ -83,8 +83,9 @@ export async function startPool(network?: string) {
   const { gluster } = servers[0];
   const untilAccepted = (...words) => vi.waitFor(() => gluster(...words), { timeout: 120_000, interval: 250 });
   for (const address of ADDRESSES.slice(1)) await gluster("peer", "probe", address);
-  // A peer that was probed joins a moment later.
-  await untilAccepted("volume", "create", "claims", "replica", "3", ...ADDRESSES.map((at) => `${at}:/mnt/claims`));
+  // A peer that was probed joins a moment later. A try before that can mark a brick as taken, which "force" overrides.
+  const bricks = ADDRESSES.map((at) => `${at}:/mnt/claims`);
+  await untilAccepted("volume", "create", "claims", "replica", "3", ...bricks, "force");
   await gluster("volume", "start", "claims");
   await gluster("volume", "quota", "claims", "enable");
   return {

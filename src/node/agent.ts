@@ -10,6 +10,7 @@ import { Service } from "../model/generated/core-v1.ts";
 import type { Log } from "../model/log.ts";
 import { Registry } from "../model/prometheus.ts";
 import type { ReadonlyTable } from "../model/table.ts";
+import { SPANS_PATH } from "../model/timeline.ts";
 import { runController } from "../reconcile/loop.ts";
 import { startStorage } from "./claims/index.ts";
 import { DiskCopies } from "./copies.ts";
@@ -106,6 +107,7 @@ export async function startAgent(options: AgentOptions): Promise<void> {
   const cgroup = openCgroup(settings.cgroup, dir);
   const extraRoutes = {
     "/pods": () => ({ kind: "PodList", apiVersion: "v1", metadata: {}, items: pods.subjects.all() }),
+    [SPANS_PATH]: (query: URLSearchParams) => pods.spans.get(query.get("uid") ?? "") ?? {},
     "/logs": () => '<pre>\n<a href="journal">journal</a>\n</pre>\n',
     "/logs/journal": async (query: URLSearchParams) =>
       (await import("./streams/journal.ts")).journal(settings.readLog?.() ?? [], name, query, clock.nowMs()),

@@ -37,6 +37,7 @@ import { priorityClassKind } from "./scheduling/priority-class.ts";
 import { storageClassKind, volumeAttributesClassKind } from "./storage/classes.ts";
 import { csiDriverKind, csiNodeKind, csiStorageCapacityKind } from "./storage/csi.ts";
 import { volumeAttachmentKind } from "./storage/volume-attachment.ts";
+import { podTimelineKind } from "./timelines/index.ts";
 import { warningIfUnreconciled } from "./unreconciled.ts";
 import { waitKinds } from "./waits/index.ts";
 
@@ -71,6 +72,7 @@ export const builtInKinds: Kind[] = [
   ingressClassKind,
   networkPolicyKind,
   podAddressKind,
+  podTimelineKind,
   ...deletionRecordKinds,
   ...waitKinds,
   alertKind,

@@ -5,6 +5,7 @@ import { type Node, Pod, Service } from "../../model/generated/core-v1.ts";
 import { isBehindIdledService } from "../../model/idling.ts";
 import { allContainers } from "../../model/pod.ts";
 import type { Index, ReadonlyTable } from "../../model/table.ts";
+import type { Spans } from "../../model/timeline.ts";
 import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
 import type { NodeStorage } from "../claims/index.ts";
 import type { World } from "../../reconcile/world.ts";
@@ -30,6 +31,8 @@ export interface NodePods {
   /** The pods that the node has, and its records of them. Both by `keyOf`. */
   readonly subjects: ReadonlyTable<Pod>;
   readonly records: ReadonlyTable<PodRecord>;
+  /** By pod UID, how long its steps took. */
+  readonly spans: ReadonlyMap<string, Spans>;
   /** Fails a pod at once. A disruption is not the pod's own fault, and its owner is told so. */
   evict(pod: Pod, message: string, options: { isDisruption: boolean }): void;
   /** The ids of the images that pods which have not ended were given. */
@@ -86,6 +89,7 @@ export async function startPods(parts: Parts, environment: LoopEnvironment): Pro
   return {
     subjects: roster.subjects,
     records: roster.records,
+    spans: performer.tasks.spans,
     evict: (pod, message, options) => performer.evict(pod, message, options),
     chosenImages: () =>
       occupants(roster.records.all()).flatMap(({ metadata, spec }) =>

@@ -246,6 +246,7 @@ export class Performer {
     const { uid } = pod.metadata;
     await this.#parts.meter.time("remove_podsandbox", () => this.#parts.runtime.removePod(uid));
     this.puller.forget(pod);
+    this.tasks.spans.delete(uid);
     this.#parts.roster.remove(pod);
   }
 

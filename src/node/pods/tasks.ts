@@ -1,6 +1,7 @@
 import { backOffMs, type Clock } from "../../model/clock.ts";
 import { messageOf } from "../../model/log.ts";
 import { Table } from "../../model/table.ts";
+import type { Spans } from "../../model/timeline.ts";
 import type { Task, Verdict } from "./facts.ts";
 
 /** The reason of a task's signal when the task is no longer wanted, as opposed to out of time. */
@@ -22,6 +23,8 @@ export interface TaskPlan {
 /** Runs steps in the background, each against a deadline, and keeps a table of how they stand for decisions to read. */
 export class Tasks {
   readonly table = new Table<Task>();
+  /** By pod UID, for the pods that this process admitted. */
+  readonly spans = new Map<string, Spans>();
   readonly #clock: Clock;
   readonly #running = new Map<string, AbortController>();
 
@@ -45,9 +48,11 @@ export class Tasks {
     const cancelDeadline = this.#clock.after(timeoutMs, () =>
       running.abort(new Error(`it did not finish within ${timeoutMs / 1000} s`)),
     );
+    const span = this.#spanOf(podUid, name);
     let failure: Task["failure"];
     try {
       await work(signal);
+      if (span) span.endedAtMs ??= this.#clock.nowMs();
     } catch (thrown) {
       const error: unknown = signal.aborted ? signal.reason : thrown;
       const [atMs, count] = [this.#clock.nowMs(), (earlier?.count ?? 0) + 1];
@@ -57,6 +62,12 @@ export class Tasks {
     cancelDeadline();
     this.#running.delete(key);
     this.table.set(key, failure && { podUid, name, input, failure });
+  }
+
+  #spanOf(podUid: string, name: string): Spans[string] | undefined {
+    if (name === "admit" && !this.spans.has(podUid)) this.spans.set(podUid, {});
+    const spans = this.spans.get(podUid);
+    return spans && (spans[name] ??= { beganAtMs: this.#clock.nowMs() });
   }
 
   get(podUid: string, name: string): Task | undefined {

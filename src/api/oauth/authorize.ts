@@ -80,10 +80,12 @@ async function identify(visit: Visit, client: Client): Promise<User | ApiRespons
       unauthorized("A user name and its password are required", { "www-authenticate": 'Basic realm="openshift"' })
     );
   }
-  if (!form.has("username")) return sessionUser(visit) ?? loginPage(visit);
+  // A browser sends a cookie to every port of its host, the router's too. Such a login neither leaves nor heeds one.
+  const isSessionless = request.query.get("prompt") === "login" && client.grantMethod === "auto";
+  if (!form.has("username")) return (!isSessionless && sessionUser(visit)) || loginPage(visit);
   const user = await logIn(form.get("username") ?? "", form.get("password") ?? "", request, context);
   if (!user) return loginPage(visit, "The user name or the password is wrong.");
-  return redirect(`${request.path}?${request.query}`, sessionHeaders(visit, user));
+  return isSessionless ? user : redirect(`${request.path}?${request.query}`, sessionHeaders(visit, user));
 }
 
 function unauthorized(message: string, headers: Record<string, string>): ApiResponse {

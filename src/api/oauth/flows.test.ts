@@ -126,6 +126,18 @@ test("the token pages show a token after a login, and refuse forms from elsewher
   expect((await review(token)).user.username).toBe("developer");
 });
 
+test("with prompt=login, a login neither heeds a session nor leaves one", async () => {
+  const [known, fresh] = [newBrowser(), newBrowser()];
+  await known.open(authorizeUrl(APP));
+  await known.logIn();
+  expect((await known.open(authorizeUrl(APP))).next.searchParams.has("code")).toBe(true);
+  expect((await known.open(authorizeUrl({ ...APP, prompt: "login" }))).body).toContain("Log in to Underway");
+
+  await fresh.open(authorizeUrl({ ...APP, prompt: "login" }));
+  expect((await fresh.logIn()).next.searchParams.has("code")).toBe(true);
+  expect((await fresh.open(authorizeUrl(APP))).body).toContain("Log in to Underway");
+});
+
 test("a code works once, with its client's secret, redirect and verifier", async () => {
   const verifier = "v".repeat(43);
   const pkce = {

@@ -2,6 +2,7 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { Readable, Transform } from "node:stream";
 import { createGunzip } from "node:zlib";
+import { ANONYMOUS } from "../auth/identities.ts";
 import type { Connection } from "../exchange.ts";
 import type { Call } from "../kind.ts";
 import type { Backend } from "./backend.ts";
@@ -10,6 +11,9 @@ import { authorityOf, endToEnd, relayAnswer, relayUpgrade, send } from "./relay.
 /** A tag longer than this is passed on as it is. */
 const MAX_TAG_BYTES = 64 * 1024;
 const LINK = /(\s(?:action|background|cite|data|formaction|href|poster|src)\s*=\s*["']?)([^\s"'>]+)/gi;
+
+/** Such a page runs, but in an origin of its own. */
+const SANDBOX = "sandbox allow-downloads allow-forms allow-modals allow-popups allow-scripts";
 
 /** `prefix` is the request's path up to and including `/proxy`. */
 export async function forward(client: Connection, backend: Backend, prefix: string, call: Call): Promise<void> {
@@ -28,7 +32,18 @@ export async function forward(client: Connection, backend: Backend, prefix: stri
   const headers = forwardedHeaders(client.request, path);
   const { answer, upgraded } = await send(backend, { method, path: target, headers, body: client.request }, call);
   upgraded?.destroy();
+  if (call.request.user.name === ANONYMOUS.name) confine(answer);
   await relayMended(client, answer, (link) => withPrefix(link, prefix, backend));
+}
+
+/**
+ * A browser that follows a link sends no token, so this is how a workload's page would come to share an origin with the
+ * console and the login page. Any project's administrator can open its proxy to everybody.
+ */
+function confine({ headers }: IncomingMessage): void {
+  // A comma parts policies, and a browser enforces each.
+  headers["content-security-policy"] = [SANDBOX, headers["content-security-policy"] ?? []].flat().join(", ");
+  for (const name of ["alt-svc", "clear-site-data", "service-worker-allowed", "set-cookie"]) delete headers[name];
 }
 
 function forwardedHeaders(request: Connection["request"], path: string): OutgoingHttpHeaders {

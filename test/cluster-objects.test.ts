@@ -36,7 +36,7 @@ afterAll(() => server.stop());
 
 test("oc finds the version, healthy operators and true configuration", async () => {
   await eventually(() => conditionOf(ClusterVersion, "version", "Failing")).toMatchObject({ status: "False" });
-  await eventually(async () => (await oc("get", "co")).match(/4\.20\.0 +True +False +False/g)).toHaveLength(10);
+  await eventually(async () => (await oc("get", "co")).match(/4\.20\.0 +True +False +False/g)).toHaveLength(11);
   expect(await oc("version")).toContain("Server Version: 4.20.0");
   await eventually(async () => (await client.get(Infrastructure, { name: "cluster" })).status).toMatchObject({
     apiServerURL: server.http.server,

@@ -22,7 +22,7 @@ const PARTS = [
 ];
 
 const files = readdirSync("src", { recursive: true })
-  .filter((path) => path.endsWith(".ts") && !/\.(test|suite)\.ts$/.test(path) && !path.includes("generated/"))
+  .filter((path) => /\.tsx?$/.test(path) && !/\.(test|suite)\.ts$/.test(path) && !path.includes("generated/"))
   .map((path) => ({ path, part: path.split("/")[0], text: readFileSync(join("src", path), "utf8") }));
 
 const imports = files.flatMap(({ path, part, text }) =>

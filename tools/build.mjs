@@ -54,7 +54,28 @@ const settings = {
   metafile: true,
 };
 
-const [{ metafile }, builder] = await Promise.all([
+/** The console's app, which `src/console/serve.ts` serves from dist/console/. */
+const consoleApp = {
+  absWorkingDir: root,
+  outdir: "dist/console",
+  entryPoints: {
+    main: "src/console/app/main.tsx",
+    theme: "src/console/app/styles/index.css",
+    logo: "src/console/app/logo.svg",
+  },
+  bundle: true,
+  splitting: true,
+  minify: true,
+  format: "esm",
+  target: "es2023",
+  loader: { ".svg": "copy", ".woff2": "file" },
+  // The backgrounds of themes that the console does not offer.
+  external: ["./assets/images/*"],
+  logLevel: "warning",
+  metafile: true,
+};
+
+const [{ metafile }, builder, app] = await Promise.all([
   build({
     ...settings,
     splitting: true,
@@ -67,10 +88,18 @@ const [{ metafile }, builder] = await Promise.all([
       keeper: "src/cluster/library/keeper.ts",
     },
   }),
-  // One file each, because it is all that their images take from here.
-  build({ ...settings, entryPoints: { builder: "src/builder/main.ts", "must-gather": "src/cli/must-gather.ts" } }),
+  // One file each, because it is all that their images, and the console's thread, take from here.
+  build({
+    ...settings,
+    entryPoints: {
+      builder: "src/builder/main.ts",
+      "must-gather": "src/cli/must-gather.ts",
+      "why-thread": "src/console/why-thread.ts",
+    },
+  }),
+  build(consoleApp),
 ]);
-const outputs = { ...metafile.outputs, ...builder.metafile.outputs };
+const outputs = { ...metafile.outputs, ...builder.metafile.outputs, ...app.metafile.outputs };
 
 // Such an import has named exports when tests run the source, and none in the bundle.
 for (const [file, { imports }] of Object.entries(metafile.inputs)) {
@@ -85,7 +114,8 @@ for (const file of Object.keys(outputs)) {
 }
 
 // Old chunks go last, and unchanged ones keep their names, so building again does not pull them from a running cluster.
-for (const name of await readdir(`${root}dist`)) {
-  if (name !== CONTENTS && !(`dist/${name}` in outputs)) await rm(`${root}dist/${name}`, { recursive: true });
+for (const name of await readdir(`${root}dist`, { recursive: true })) {
+  const isStale = ![CONTENTS, "console"].includes(name) && !(`dist/${name}` in outputs);
+  if (isStale) await rm(`${root}dist/${name}`, { recursive: true, force: true });
 }
 writeContents(`${root}dist`);

@@ -16,6 +16,7 @@ import {
 import { stateOf } from "../cluster/supervisor.ts";
 import { Alert } from "../model/alerts.ts";
 import { findCondition } from "../model/conditions.ts";
+import { consoleUrlAt } from "../model/console.ts";
 import { ClusterOperator } from "../model/generated/openshift-config-v1.ts";
 import { LOOPBACK } from "../model/load-balancer.ts";
 import { ALERT_DELIVERY_WAITING } from "../model/monitoring.ts";
@@ -39,6 +40,7 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
     problem,
     dir: dir.path,
     api: publishedUrl(settings),
+    console: consoleUrlAt(publishedUrl(settings)),
     // On machines, each agent chooses where it listens.
     router: { appsDomain, ...(settings.machine ? {} : { address, httpPort, httpsPort }), caFile: dir.caCert },
     kubeconfig: dir.kubeconfig,
@@ -54,6 +56,7 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
   printTable([
     ["Cluster", problem ? `${report.state}: ${problem}` : report.state],
     ["API", report.api],
+    ["Console", report.console],
     ["Routes", settings.machine ? `*.${appsDomain}, at each node` : routeUrls(settings)],
     ["CA", dir.caCert],
     ["Kubeconfig", report.kubeconfig],

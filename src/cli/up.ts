@@ -2,6 +2,7 @@ import type { ClusterDir } from "../cluster/directory.ts";
 import * as lifecycle from "../cluster/lifecycle.ts";
 import { routeUrls } from "../cluster/router.ts";
 import { componentNames, publishedUrl } from "../cluster/settings.ts";
+import { consoleUrlAt } from "../model/console.ts";
 import { interruption } from "./interruption.ts";
 import { loginLines } from "./logins.ts";
 import { shellQuote } from "../model/shell.ts";
@@ -21,6 +22,7 @@ export async function up(dir: ClusterDir, { port, foreground, ...options }: Opti
     `Underway is ready at ${publishedUrl(settings)} (${(performance.now() / 1000).toFixed(1)} s). To use it:`,
     `  export KUBECONFIG=${shellQuote(dir.kubeconfig)}`,
     ...loginLines(dir, settings),
+    `The console is at ${consoleUrlAt(publishedUrl(settings))}`,
   );
   say(`Routes answer at ${routeUrls(settings)}.`);
   if (settings.without.length > 0) say(`It runs without its ${settings.without.join(" and ")}: start yours.`);

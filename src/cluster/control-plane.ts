@@ -3,6 +3,7 @@ import type { Http2SecureServer } from "node:http2";
 import { join } from "node:path";
 import type { ApiSettings } from "../api/context.ts";
 import { createHttpsServer } from "../api/http/server.ts";
+import type { Handler } from "../api/in-process.ts";
 import { registryOf } from "../api/metrics.ts";
 import { type Api, startApi } from "../api/server.ts";
 import { Informers } from "../client/informers.ts";
@@ -20,7 +21,7 @@ import type { Daemon } from "./daemon.ts";
 import { hasDefaultRoute } from "./egress.ts";
 import { fencersOf } from "./fencers.ts";
 import { openOwnStore } from "./own-store.ts";
-import { FABRIC_API_PORT, publishedUrl, serverAddress } from "./settings.ts";
+import { FABRIC_API_PORT, publishedUrl, readSettings, serverAddress } from "./settings.ts";
 
 /** No node can have this name. */
 const STORAGE_CGROUP = "_storage";
@@ -62,6 +63,16 @@ function apiSettings(daemon: Daemon): ApiSettings {
   };
 }
 
+function consoleOf({ dir, settings, credentials }: Daemon): Handler {
+  const api = { server: `https://127.0.0.1:${settings.apiPort}`, caCert: credentials.ca.cert };
+  const routerPorts = (): { http: number; https: number } => {
+    // They can change while the server runs.
+    const { httpPort, httpsPort } = readSettings(dir);
+    return { http: httpPort, https: httpsPort };
+  };
+  return async (request) => (await import("../console/serve.ts")).serveConsole(request, { api, routerPorts });
+}
+
 async function openStore(daemon: Daemon): Promise<Store> {
   const { dir, settings, clock, log } = daemon;
   if (settings.etcd) return (await import("./shared-store.ts")).openSharedStore(settings.etcd, daemon);
@@ -95,7 +106,7 @@ export async function startControlPlane(daemon: Daemon, placement: Placement): P
   // A machine that joins finds the CA at the end of the chain.
   const { cert, key } = credentialOf(credentials, "server");
   const caCert = credentials.ca.cert;
-  await placement.listen(createHttpsServer(api, { cert: cert + caCert, key, clientCa: caCert }));
+  await placement.listen(createHttpsServer(api, { cert: cert + caCert, key, clientCa: caCert }, consoleOf(daemon)));
 
   const { client, actors } = controllerClients(api.handle, signal);
   const informers = new Informers({ client, clock, signal });

@@ -13,6 +13,11 @@ test.each(["pack", "git"])("installed outside the checkout from %s, the package 
   expect(await run([process.execPath, ...library], { cwd: join(program, "../../..") })).toBe("startCluster\n");
   expect(existsSync(join(program, "../../underway/types/index.d.ts"))).toBe(true);
   expect(await runPod(cluster, "hello", "echo installed")).toBe("installed\n");
+  const { console: address, router } = await cluster.status();
+  const curl = (path) =>
+    run(["curl", "--fail", "--silent", "--noproxy", "*", "--cacert", router.caFile, address + path]);
+  expect(await curl("")).toContain("/console/assets/main.js");
+  expect(await curl("assets/theme.css")).toContain(".woff2");
 });
 
 test("the example of npm start is built, and answers at the URL that it prints, the second time too", async () => {

@@ -41,7 +41,13 @@ export async function pushImage(cluster, token: string, image: ImageSource, to: 
   const dir = mkdtempSync(join(cluster.scratch, "push-"));
   await writeImageArchive(join(dir, "image.tar"), [image]);
   const { api } = await cluster.status();
-  const buildah = ["buildah", "--storage-driver=vfs", `--root=${dir}/root`, `--runroot=${dir}/run`];
+  const buildah = [
+    ...(cluster.within ?? []),
+    "buildah",
+    "--storage-driver=vfs",
+    `--root=${dir}/root`,
+    `--runroot=${dir}/run`,
+  ];
   const id = (await run([...buildah, "pull", "--quiet", `docker-archive:${dir}/image.tar`])).trim();
   const target = `docker://${new URL(api).host}/${to}`;
   await run([...buildah, "push", "--quiet", "--tls-verify=false", `--creds=user:${token}`, id, target]);

@@ -39,6 +39,7 @@ export function newCluster({ program = UNDERWAY, within = [] } = {}) {
     dir,
     kubeconfig,
     env,
+    within,
     underway: command(run, process.execPath, program),
     tryUnderway: command(attempt, process.execPath, program),
     kubectl: command(run, "kubectl"),

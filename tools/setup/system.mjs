@@ -25,6 +25,7 @@ export const TEST_PACKAGES = {
   ...PRODUCT_PACKAGES,
   "apache2-utils": program("htpasswd"),
   attr: program("setfattr"),
+  chromium: program("chromium"),
   curl: program("curl"),
   "docker-registry": program("docker-registry"),
   e2fsprogs: program("mkfs.ext4"),

@@ -15,6 +15,7 @@ const PROGRAMS = {
   chaos: "test/chaos/main.ts",
   soak: "tools/soak/main.mjs",
   bench: "tools/bench/main.ts",
+  "bench:console": "tools/bench/console.mjs",
 };
 
 const [first, ...rest] = process.argv.slice(2);

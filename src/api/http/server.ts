@@ -2,6 +2,7 @@ import type { IncomingMessage } from "node:http";
 import { createSecureServer, type Http2SecureServer, type Http2ServerRequest } from "node:http2";
 import type { Duplex } from "node:stream";
 import type { TLSSocket } from "node:tls";
+import { isConsolePath } from "../../model/console.ts";
 import { internalError, statusError, StatusError } from "../../model/status.ts";
 import { keyIdOfCertificate } from "../../model/joining.ts";
 import { messageOf } from "../../model/log.ts";
@@ -9,6 +10,7 @@ import { auditFailure } from "../audit.ts";
 import type { Credentials } from "../auth/auth.ts";
 import type { ApiContext, KeyPair } from "../context.ts";
 import type { ApiRequest, Connection } from "../exchange.ts";
+import type { Handler } from "../in-process.ts";
 import { measureRequest } from "../monitoring/requests.ts";
 import { isRegistryPath } from "../registry/index.ts";
 import { accessOf, routeOf } from "../route.ts";
@@ -21,11 +23,17 @@ export const LARGEST_BODY_BYTES = 3 * 2 ** 20;
 
 type Request = IncomingMessage | Http2ServerRequest;
 
-/** Serves the API over HTTP/2 and HTTP/1.1. The caller makes it listen, or feeds it connections. */
+/**
+ * Serves the API over HTTP/2 and HTTP/1.1. The caller makes it listen, or feeds it connections. `serveConsole` gets the
+ * requests for the console's paths, authenticated but not authorized.
+ */
 export function createHttpsServer(
   api: Api,
   { cert, key, clientCa }: KeyPair & { clientCa: string },
+  serveConsole: Handler = api.handle,
 ): Http2SecureServer {
+  const handle: Handler = (request) => (isConsolePath(request.path) ? serveConsole(request) : api.handle(request));
+  const served = { ...api, handle };
   const server = createSecureServer({
     cert,
     key,
@@ -41,10 +49,10 @@ export function createHttpsServer(
   });
   // Node allows an HTTP/1.1 request five minutes, which a large layer on a slow link exceeds.
   Object.assign(server, { requestTimeout: 3600_000 });
-  server.on("request", (request, response) => void serve(api, { upgrade: false, request, response }));
+  server.on("request", (request, response) => void serve(served, { upgrade: false, request, response }));
   server.on("upgrade", (request: IncomingMessage, socket: Duplex, head: Buffer) => {
     socket.on("error", () => socket.destroy());
-    void serve(api, { upgrade: true, request, socket, head });
+    void serve(served, { upgrade: true, request, socket, head });
   });
   server.on("secureConnection", (socket: TLSSocket) => {
     socket.setNoDelay(true);

@@ -1,6 +1,7 @@
 // Underway has no operators. Each ClusterOperator reports on the part of the server or the agents that does that job.
 import { Alert } from "../../model/alerts.ts";
 import { findCondition } from "../../model/conditions.ts";
+import { CONSOLE_CLIENT } from "../../model/console.ts";
 import { APIService } from "../../model/generated/apiregistration-v1.ts";
 import { Endpoints, Namespace, Node, PersistentVolume, Secret } from "../../model/generated/core-v1.ts";
 import { ClusterOperator, Ingress, Network, type ObjectReference } from "../../model/generated/openshift-config-v1.ts";
@@ -58,16 +59,19 @@ const brokenApis = those(
   ({ status }) => findCondition(status?.conditions, "Available")?.status === "False",
 );
 const failedVolumes = those(PersistentVolume, ({ status }) => status?.phase === "Failed");
-const LOGIN_CLIENT = "openshift-challenging-client";
+
+/** For what is down without one of the built-in OAuth clients. */
+function needingClient(name: string, user: string): Component {
+  const message = `The OAuthClient ${name}, which ${user} needs, is missing until the server next starts`;
+  return {
+    related: [related(OAuthClient)],
+    faults: (world) => faultIf(!world.get(OAuthClient, { name }), "Unavailable", "OAuthClientMissing", message),
+  };
+}
 
 export const COMPONENTS: Readonly<Record<string, Component>> = {
-  authentication: {
-    related: [related(OAuthClient)],
-    faults(world) {
-      const message = `The OAuthClient ${LOGIN_CLIENT}, which "oc login" needs, is missing until the server next starts`;
-      return faultIf(!world.get(OAuthClient, { name: LOGIN_CLIENT }), "Unavailable", "OAuthClientMissing", message);
-    },
-  },
+  authentication: needingClient("openshift-challenging-client", '"oc login"'),
+  console: needingClient(CONSOLE_CLIENT, "the console"),
   dns: { related: [related(Node)], faults: (world) => onEachNode("cluster DNS", world) },
   "image-registry": {
     related: [related(Namespace, REGISTRY_SERVICE.namespace)],

@@ -1,8 +1,10 @@
+import { CONSOLE_PUBLIC, consoleUrlAt } from "../../../model/console.ts";
 import type { Field } from "../../../model/field.ts";
 import { ConfigMap } from "../../../model/generated/core-v1.ts";
 import { equal, getOwn } from "../../../model/json.ts";
 import { MONITORING_CONFIG, MONITORING_CONFIG_KEY, readMonitoringConfig } from "../../../model/monitoring.ts";
 import { configKey } from "../../../model/names.ts";
+import { keyOf } from "../../../model/object.ts";
 import type { Call, Kind } from "../../kind.ts";
 import { count } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
@@ -60,4 +62,15 @@ export const configMapKind: Kind<ConfigMap> = {
   },
 
   columns: [count("Data", ({ data, binaryData }) => Object.keys({ ...data, ...binaryData }).length), ageColumn],
+
+  seeds: ({ settings }) => [
+    { metadata: { ...CONSOLE_PUBLIC }, data: { consoleURL: consoleUrlAt(settings.publishedUrl) } },
+  ],
+  // The server's port or address may have changed.
+  async start(context) {
+    const consoleURL = consoleUrlAt(context.settings.publishedUrl);
+    const stored = context.table(ConfigMap).get(keyOf(CONSOLE_PUBLIC));
+    if (!stored || stored.data?.["consoleURL"] === consoleURL) return;
+    await context.change(ConfigMap, CONSOLE_PUBLIC, (map) => void (map.data = { ...map.data, consoleURL }));
+  },
 };

@@ -1,3 +1,4 @@
+import { CONSOLE_PUBLIC } from "../../../model/console.ts";
 import { type ClusterRoleBinding, Role, type RoleBinding, type Subject } from "../../../model/generated/rbac-v1.ts";
 import type { Draft } from "../../../model/object.ts";
 import { ADMINISTRATOR } from "../../../model/passwords.ts";
@@ -68,6 +69,10 @@ export function standardRoleBindings(): Draft<RoleBinding>[] {
     {
       ...bind("shared-resource-viewer", [group(AUTHENTICATED)]),
       metadata: standardMetadata("shared-resource-viewers", SHARED_NAMESPACE),
+    },
+    {
+      ...bind(CONSOLE_PUBLIC.name, [group(AUTHENTICATED)]),
+      metadata: standardMetadata(CONSOLE_PUBLIC.name, CONSOLE_PUBLIC.namespace),
     },
   ];
 }

@@ -1,4 +1,5 @@
 // The roles that every cluster has. Charts bind to them by name, so names and rights are upstream's.
+import { CONSOLE_PUBLIC } from "../../../model/console.ts";
 import { aggregatedRules } from "../../../model/aggregation.ts";
 import type { ObjectMeta } from "../../../model/generated/meta-v1.ts";
 import type { ClusterRole, PolicyRule, Role } from "../../../model/generated/rbac-v1.ts";
@@ -259,6 +260,10 @@ export function standardRoles(): Draft<Role>[] {
   const { namespace, name } = AUTHENTICATION_CONFIG;
   return [
     { metadata: standardMetadata(`${name}-reader`, namespace), rules: [allow(READ, "core", "configmaps", name)] },
+    {
+      metadata: standardMetadata(CONSOLE_PUBLIC.name, CONSOLE_PUBLIC.namespace),
+      rules: [allow("get", "core", "configmaps", CONSOLE_PUBLIC.name)],
+    },
     { metadata: standardMetadata("shared-resource-viewer", SHARED_NAMESPACE), rules: sharedResourceRules() },
     ...["kube-controller-manager", "kube-scheduler"].map((component) => ({
       metadata: standardMetadata(`system::leader-locking-${component}`, namespace),

@@ -1,3 +1,4 @@
+import { CONSOLE_CALLBACK, CONSOLE_CLIENT } from "../../../../model/console.ts";
 import type { Field } from "../../../../model/field.ts";
 import { OAuthClient, OAuthClientAuthorization } from "../../../../model/generated/openshift-oauth-v1.ts";
 import { pathSegment } from "../../../../model/names.ts";
@@ -52,6 +53,7 @@ export const clientKind: Kind<OAuthClient> = {
         metadata: { name: "openshift-cli-client" },
         redirectURIs: ["http://127.0.0.1/callback", "http://[::1]/callback"],
       },
+      { metadata: { name: CONSOLE_CLIENT }, redirectURIs: [CONSOLE_CALLBACK] },
     ].map((client) => ({ ...client, grantMethod: "auto" })),
 };
 

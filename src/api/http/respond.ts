@@ -1,4 +1,5 @@
 import type { ServerResponse } from "node:http";
+import type { Duplex } from "node:stream";
 import { responseHead } from "../../client/sockets.ts";
 import type { StatusError } from "../../model/status.ts";
 import { prefersYaml } from "../accept.ts";
@@ -79,7 +80,8 @@ async function sendPieces(
 
 /** Each write resolves once there is room for more, or to false if the client has gone. */
 function pacedWriter(response: ServerResponse): (data: string | Uint8Array) => Promise<boolean> {
-  let isOpen = true;
+  // A client that left before its answer began has been closed already, and nothing would end a write.
+  let isOpen = !("stream" in response ? (response.stream as Duplex) : response).destroyed;
   let resume: (() => void) | undefined;
   response.on("drain", () => resume?.());
   response.once("close", () => {

@@ -3,6 +3,7 @@ import { readdir, readFile, rm } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { CONTENTS, writeContents } from "./contents.mjs";
+import { NOTHING, sharedShapes } from "./shared-shapes.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const manifest = JSON.parse(await readFile(`${root}package.json`, "utf8"));
@@ -14,23 +15,6 @@ const jsonAsText = {
     bundler.onLoad({ filter: /generated\/.*\.json$/ }, async ({ path }) => ({
       contents: `export default JSON.parse(${JSON.stringify(await readFile(path, "utf8"))});`,
       loader: "js",
-    }));
-  },
-};
-
-/**
- * In Node.js 20, each object made by a literal that begins with a spread gets a hidden class of its own as soon as it
- * gains a property or is frozen. That costs memory, and makes every function that reads such objects miss its caches.
- * Spreading nothing first means the same, and avoids it. `define` replaces the mark in code only, so one that is left
- * in the output shows that the pattern matched something else.
- */
-const NOTHING = "NOTHING_TO_SPREAD";
-const sharedShapes = {
-  name: "shared-shapes",
-  setup(bundler) {
-    bundler.onLoad({ filter: /\.ts$/ }, async ({ path }) => ({
-      contents: (await readFile(path, "utf8")).replace(/\{(?=\s+\.\.\.[\w([{])/g, `{ ...${NOTHING},`),
-      loader: "ts",
     }));
   },
 };
@@ -49,7 +33,6 @@ const settings = {
     js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
   },
   plugins: [jsonAsText, sharedShapes],
-  define: { [NOTHING]: "undefined" },
   logLevel: "warning",
   metafile: true,
 };

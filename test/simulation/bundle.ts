@@ -2,6 +2,7 @@
 import { mkdirSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { build } from "esbuild";
+import { sharedShapes } from "../../tools/shared-shapes.mjs";
 import { BUGS } from "./bugs.ts";
 import { standIns } from "./fakes/host.ts";
 
@@ -72,7 +73,7 @@ export async function buildSimulator({ hasBugs }: { hasBugs: boolean }): Promise
     target: "node20.19",
     external: Object.keys(dependencies),
     banner: { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' },
-    plugins: [simulated(hasBugs)],
+    plugins: [simulated(hasBugs), sharedShapes],
     logLevel: "error",
   });
   return outfile;

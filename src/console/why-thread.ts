@@ -7,10 +7,19 @@ import { messageOf } from "../model/log.ts";
 import { internalError, StatusError } from "../model/status.ts";
 import { readCluster } from "../why/read/live/cluster.ts";
 import { answer } from "../why/report.ts";
-import type { Job, Outcome } from "./why.ts";
+import type { Job, Outcome, Withdrawal } from "./why.ts";
+
+/** The ids of the questions whose askers still wait. The reads for any other fail at once. */
+const wanted = new Set<number>();
 
 async function outcomeOf({ id, question, ...access }: Job): Promise<Outcome> {
-  const client = new Client(httpTransport(access));
+  const transport = httpTransport(access);
+  const client = new Client({
+    send: (request) => (wanted.has(id) ? transport.send(request) : Promise.reject(new Error("the asker has left"))),
+    stream: (request) => transport.stream(request),
+    close: () => transport.close(),
+  });
+  wanted.add(id);
   try {
     // Without its pods, "nothing is stuck" would say nothing about a namespace.
     if (!question.object) await client.list(Pod, { namespace: question.namespace, limit: 1 });
@@ -18,8 +27,12 @@ async function outcomeOf({ id, question, ...access }: Job): Promise<Outcome> {
   } catch (error) {
     return { id, refusal: (error instanceof StatusError ? error : internalError(messageOf(error))).status };
   } finally {
+    wanted.delete(id);
     client.close();
   }
 }
 
-parentPort?.on("message", async (job: Job) => parentPort?.postMessage(await outcomeOf(job)));
+parentPort?.on("message", async (message: Job | Withdrawal) => {
+  if ("withdrawn" in message) wanted.delete(message.withdrawn);
+  else parentPort?.postMessage(await outcomeOf(message));
+});

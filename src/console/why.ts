@@ -17,6 +17,11 @@ export interface Job extends OwnApi {
   readonly question: Question;
 }
 
+/** Its asker has left. */
+export interface Withdrawal {
+  readonly withdrawn: number;
+}
+
 export type Outcome = { readonly id: number } & ({ report: Report } | { refusal: StatusError["status"] });
 
 const MOST_FOR_ONE_USER = 8;
@@ -40,6 +45,7 @@ export async function answerWhy(request: ApiRequest, api: OwnApi): Promise<ApiRe
   clearTimeout(lingering);
   thread ??= startThread();
   thread.postMessage(job);
+  request.signal.addEventListener("abort", () => thread?.postMessage({ withdrawn: job.id } satisfies Withdrawal));
   const outcome = await new Promise<Outcome>((settle) => waiting.set(job.id, { user: user.name, settle }));
   waiting.delete(job.id);
   if (waiting.size === 0) lingering = setTimeout(endThread, LINGER_MS).unref();

@@ -3,7 +3,6 @@ export * from "@patternfly/react-core/dist/esm/components/Alert/index.js";
 export * from "@patternfly/react-core/dist/esm/components/Banner/index.js";
 export * from "@patternfly/react-core/dist/esm/components/Button/index.js";
 export * from "@patternfly/react-core/dist/esm/components/Checkbox/index.js";
-export * from "@patternfly/react-core/dist/esm/components/ClipboardCopy/index.js";
 export * from "@patternfly/react-core/dist/esm/components/Dropdown/index.js";
 export * from "@patternfly/react-core/dist/esm/components/EmptyState/index.js";
 export * from "@patternfly/react-core/dist/esm/components/Form/index.js";

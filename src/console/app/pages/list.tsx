@@ -52,6 +52,10 @@ function columnOf({ name: title }: ServerColumn, index: number, page: string): C
     const render = ({ metadata }: Row): ReactNode => <Age since={metadata.creationTimestamp} />;
     return { title: "Age", text: () => "", rank, render, width: "6rem" };
   }
+  if (title === "Available" || title === "Degraded") {
+    const isIll = (row: Row): boolean => text(row) === (title === "Available" ? "False" : "True");
+    return { title, text, render: (row) => (isIll(row) ? <Status word={text(row)} tone="bad" /> : text(row)) };
+  }
   const isStatus = ["Status", "Phase", "Severity"].includes(title);
   return { title, text, ...(isStatus && { render: (row) => text(row) && <Status word={text(row)} /> }) };
 }

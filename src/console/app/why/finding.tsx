@@ -1,12 +1,15 @@
 // One finding: its chain from symptom to cause as a graph, the evidence for the chosen link, and what to do.
+import { CopyIcon } from "@patternfly/react-icons/dist/esm/icons/copy-icon.js";
 import { Fragment, type ReactNode, useState } from "react";
 import { labelOf } from "../../../why/inquiry.ts";
 import type { ReportedFinding, ReportedLink } from "../../../why/report.ts";
 import { evidenceLines, printable, tally, waitingText } from "../../../why/text.ts";
 import type { Fix } from "../../../why/trouble.ts";
 import { ObjectLink } from "../parts/link.tsx";
+import { perform } from "../parts/menu.tsx";
 import { Age, Status, type Tone } from "../parts/status.tsx";
-import { ClipboardCopy, Label } from "../patternfly.ts";
+import { Button, Label } from "../patternfly.ts";
+import { toast } from "../shell/toasts.tsx";
 import { identityOf } from "./answers.ts";
 
 const VERDICTS: Readonly<Record<ReportedFinding["verdict"], { word: string; tone: Tone }>> = {
@@ -126,9 +129,22 @@ function Remedy({ summary, command, risk, caution }: Fix): ReactNode {
 }
 
 function Command({ text }: { text: string }): ReactNode {
+  const shown = printable(text);
+  const run = (): Promise<void> => navigator.clipboard.writeText(shown).then(() => toast("success", "Copied"));
   return (
-    <ClipboardCopy variant="inline-compact" isCode isBlock className="command" hoverTip="Copy" clickTip="Copied">
-      {printable(text)}
-    </ClipboardCopy>
+    <div className="command">
+      <code>
+        {shown.split(/(?<= )/).map((word, index) => (
+          <span key={index}>{word}</span>
+        ))}
+      </code>
+      <Button
+        variant="plain"
+        hasNoPadding
+        icon={<CopyIcon />}
+        aria-label="Copy"
+        onClick={() => perform({ label: "Copy", run })}
+      />
+    </div>
   );
 }

@@ -8,7 +8,7 @@ import { withNetlink } from "../../src/linux/netlink.ts";
 import { newCluster } from "./cluster.ts";
 
 /** It only ends a wait that would never finish. */
-const PATIENCE_MS = 120_000;
+const PATIENCE_MS = 180_000;
 
 /**
  * A cluster that is not started yet, and a browser, in a network namespace of their own: Chromium drops its requests

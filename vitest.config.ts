@@ -1,6 +1,7 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { FailureNotes } from "./test/support/failures.ts";
+import { isolatedPool } from "./test/support/pool.ts";
 
 /** CronJobs' tests wait for real minutes, so they start first and the rest run meanwhile. */
 class Sequencer extends BaseSequencer {
@@ -16,6 +17,7 @@ export default defineConfig({
     testTimeout: 180_000,
     hookTimeout: 180_000,
     expect: { poll: { timeout: 120_000 } },
+    pool: process.env.UNDERWAY_TEST_ISOLATE ? isolatedPool : "forks",
     // Most tests spend most of their time waiting for a cluster, so there are more workers than a small machine has cores.
     maxWorkers: 4,
     sequence: { sequencer: Sequencer },

@@ -43,15 +43,16 @@ const env = {
   UNDERWAY_TEST_FAILURES: failures,
 };
 
-function isolated(args) {
+function isolated(args, moreEnv = {}) {
   const shell = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"];
   return attempt("unshare", ["--net", "--mount", "--propagation=private", ...shell, process.execPath, ...args], {
-    env,
+    env: { ...env, ...moreEnv },
   });
 }
 
 const program = (name, ...args) => isolated(typeScript(PROGRAMS[name], ...args));
-const vitest = (...args) => isolated(["node_modules/vitest/vitest.mjs", "run", "--project=!behaviour", ...args]);
+const vitest = (...args) =>
+  isolated(["node_modules/vitest/vitest.mjs", "run", "--project=!behaviour", ...args], { UNDERWAY_TEST_ISOLATE: "1" });
 
 const results = {};
 if (only === "incidents") {

@@ -15,7 +15,8 @@ import { CHECKOUT, run } from "../support/cluster.ts";
 /** A function that sends a request as it is, and resolves to `{code, body, warnings}` whatever the answer. */
 function sender({ server, caCert, cert, key }, networkNamespace) {
   const { hostname, port } = new URL(server);
-  const agent = new Agent({ keepAlive: true });
+  // Upstream closes a connection that has been idle for 90 s, and a request that met that would seem to be hung up on.
+  const agent = new Agent({ keepAlive: true, timeout: 30_000 });
   agent.createConnection = (_options, done) => {
     const secure = (socket) => done(null, connect({ socket, host: hostname, ca: caCert, cert, key }));
     dialFrom(networkNamespace)(hostname, Number(port)).then(secure, done);

@@ -38,6 +38,10 @@ test("a writer and MariaDB keep their synced data over the loss of their node, o
   await eventually(databaseNodes).toEqual([expect.stringMatching(/node-[13]/)]);
   expect(await totals()).toBe("1000\t500500\n");
 
+  // The writer can be writing before the API has heard of its container.
+  await eventually(async () => (await readyPods(cluster, "writer")).map(({ spec }) => spec.nodeName)).toEqual([
+    writer.newNode(),
+  ]);
   const containers = async () =>
     (await cluster.get("pods")).items.flatMap(({ spec, status }) =>
       spec.nodeName === "node-2" ? [] : status.containerStatuses.map(({ containerID }) => containerID),

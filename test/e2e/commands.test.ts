@@ -14,12 +14,11 @@ import {
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { ClusterDir } from "../../src/cluster/directory.ts";
 import { inspect } from "../../src/cluster/processes.ts";
 import { findProgram } from "../../src/cluster/programs.ts";
 import { listenIn } from "../../src/linux/sockets.ts";
 import { CHECKOUT, run, UNDERWAY } from "../support/cluster.ts";
-import { cgroupsCalled, eventually, processesWith, testCluster, testNetwork } from "../support/host.ts";
+import { cgroupNameOf, cgroupsCalled, eventually, processesWith, testCluster, testNetwork } from "../support/host.ts";
 
 /** Runs commands after a script has changed their view of the file system. */
 const afterMounting = (script) => ["unshare", "--mount", "sh", "-ec", `${script}; exec "$@"`, "sh"];
@@ -31,6 +30,9 @@ function edit(file, change) {
   const record = JSON.parse(readFileSync(file, "utf8"));
   writeFileSync(file, JSON.stringify({ ...record, ...change(record) }));
 }
+
+/** A child that the agent has just forked has the agent's command line for a moment. */
+const expectOneServerAndAgent = ({ dir }) => eventually(() => processesWith("cmdline", `${dir}\0`)).toHaveLength(2);
 
 const hiding = (name) => afterMounting(`for p in $(which -a ${name}); do mount --bind /dev/null $p; done`);
 
@@ -92,7 +94,7 @@ test("a start that fails removes a new cluster, and keeps the data of an old one
   writeFileSync(join(cluster.scratch, "unshare"), "#!/bin/sh\necho out of namespaces >&2; exit 1\n", { mode: 0o755 });
   const broken = { env: { PATH: `${cluster.scratch}:${process.env.PATH}` } };
   mkdirSync(cluster.dir);
-  const cgroup = new ClusterDir(cluster.dir).cgroupName();
+  const cgroup = cgroupNameOf(cluster);
   const expectFailure = async () => {
     const failure = { code: 1, stderr: expect.stringMatching(/node-1 failed to start[^]*out of namespaces/) };
     expect(await cluster.tryUnderway("up", broken)).toMatchObject(failure);
@@ -129,28 +131,27 @@ test("a directory that is not a cluster's is neither taken nor deleted", async (
 test("two starts at once make one cluster, on which a copy of its directory has no hold", async () => {
   const cluster = testCluster();
   await Promise.all([cluster.underway("up"), cluster.underway("up")]);
-  expect(processesWith("cmdline", `${cluster.dir}\0`)).toHaveLength(2);
+  await expectOneServerAndAgent(cluster);
   const copy = join(cluster.scratch, "copy");
   for (const name of ["underway.json", "run"]) cpSync(join(cluster.dir, name), join(copy, name), { recursive: true });
   await cluster.underway("delete", "--dir", copy);
   expect(await cluster.status()).toMatchObject({ state: "ready" });
 });
 
-test.each([
-  ["a reused process id", ({ supervisor }, { pid }) => ({ supervisor: { ...supervisor, pid } })],
-  ["a reboot", (_, bystander) => ({ bootId: "an earlier boot", supervisor: bystander })],
-])("after %s, old records name no process, and up starts afresh", async (_, staleRecord) => {
+test("after a reused process id, and after a reboot, old records name no process, and up starts afresh", async () => {
   const cluster = testCluster();
   await cluster.underway("up");
   const bystander = spawn("sleep", ["600"]);
   onTestFinished(() => void bystander.kill());
-  for (const name of ["server", "node-1"]) {
-    edit(join(cluster.dir, "run", `${name}.json`), (record) => staleRecord(record, inspect(bystander.pid)));
+  const reusedId = ({ supervisor }) => ({ supervisor: { ...supervisor, pid: bystander.pid } });
+  const reboot = () => ({ bootId: "an earlier boot", supervisor: inspect(bystander.pid) });
+  for (const staleRecord of [reusedId, reboot]) {
+    for (const name of ["server", "node-1"]) edit(join(cluster.dir, "run", `${name}.json`), staleRecord);
+    expect(await cluster.status(), staleRecord.name).toMatchObject({ state: "stopped" });
+    await cluster.underway("up");
+    await expectOneServerAndAgent(cluster);
+    expect(inspect(bystander.pid), staleRecord.name).toBeDefined();
   }
-  expect(await cluster.status()).toMatchObject({ state: "stopped" });
-  await cluster.underway("up");
-  expect(processesWith("cmdline", `${cluster.dir}\0`)).toHaveLength(2);
-  expect(inspect(bystander.pid)).toBeDefined();
 });
 
 test("under sudo, the cluster belongs to the invoking user and to nobody else", async () => {

@@ -45,7 +45,7 @@ test("Helm 4 installs, tests, upgrades, rolls back and uninstalls a chart, and w
 
   const absentImage = ["--set", "image=localhost/absent:1", "--no-hooks"];
   await expect(helm("upgrade", "web", CHART, ...absentImage, "--wait", "--timeout=2s")).rejects.toThrow(
-    /deadline exceeded/,
+    /deadline exceeded|exceed context deadline/,
   );
   expect((await get("deployment/web")).status.availableReplicas).toBe(1);
   const history = JSON.parse(await helm("history", "web", "-o", "json"));

@@ -13,11 +13,10 @@ import { Lease } from "../../src/model/generated/coordination-v1.ts";
 import { ConfigMap, Endpoints } from "../../src/model/generated/core-v1.ts";
 import { isStatus } from "../../src/model/status.ts";
 import { createAuthority, issueCertificate } from "../../src/model/x509.ts";
-import { webDeployment } from "../support/host.ts";
+import { eventually, webDeployment } from "../support/host.ts";
 import { newHosts } from "../support/hosts.ts";
 
 vi.setConfig({ testTimeout: 240_000, hookTimeout: 240_000 });
-const eventually = (read) => expect.poll(read, { timeout: 120_000, interval: 200 });
 const LOAD = { namespace: "default", labelSelector: "load" };
 const WEB = { namespace: "default", name: "web" };
 
@@ -193,18 +192,20 @@ test("three servers that start at once make one cluster, with one leader, and a 
 test("writes and watches go on when etcd's leader is killed, and when the next is cut off", async () => {
   const killed = etcdLeader();
   await outlive("etcd's leader killed", () => killed.program.stop());
+  await eventually(() => etcdLeader().name).not.toBe(killed.name);
   killed.restart();
   await eventually(() => killed.program.output).toContain("ready to serve client requests");
   const cut = etcdLeader();
   await outlive("etcd's leader cut off", () => cut.cutOff());
+  await eventually(() => etcdLeader().name).not.toBe(cut.name);
   cut.heal();
-  expect(cut).not.toBe(killed);
 });
 
 test("a leading server that is cut off refuses requests, and its controllers and its node move", async () => {
   const leader = await controllersLeader();
   const local = new Client(httpTransport({ ...access, server: leader.url, dial: dialFrom(leader.network) }));
   const answer = (path) => local.request({ method: "GET", path }).catch((error) => error.status.code);
+  await eventually(() => answer("/readyz")).toBe("ok");
   const watch = local.watch(ConfigMap, LOAD);
   await watch.next();
   const beganMs = performance.now();
@@ -231,7 +232,9 @@ test("a killed leader is replaced, and an agent starts while the server that it 
   await scaleWeb(3);
   await leader.start("server");
   await eventually(listedServers).toHaveLength(3);
-  expect(await leader.kubectl("get", "deployment", "web", "-o", "jsonpath={.status.readyReplicas}")).toBe("3");
+  await eventually(() => leader.kubectl("get", "deployment", "web", "-o", "jsonpath={.status.readyReplicas}")).toBe(
+    "3",
+  );
 });
 
 test("no acknowledged write is lost, and every watcher saw the same ordered history", async () => {

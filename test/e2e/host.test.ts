@@ -1,10 +1,17 @@
 import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
-import { ClusterDir } from "../../src/cluster/directory.ts";
 import { withNetlink } from "../../src/linux/netlink.ts";
 import { listenIn } from "../../src/linux/sockets.ts";
-import { cgroupsCalled, processesWith, runPod, testCluster, testNetwork, webDeployment } from "../support/host.ts";
+import {
+  cgroupNameOf,
+  cgroupsCalled,
+  processesWith,
+  runPod,
+  testCluster,
+  testNetwork,
+  webDeployment,
+} from "../support/host.ts";
 
 /** A host whose default route leads to a namespace with a web server, which answers with the address that it sees. */
 async function hostWithOutside() {
@@ -12,10 +19,11 @@ async function hostWithOutside() {
   withNetlink(host.path, (netlink) =>
     netlink.addVeth({ name: "wan", peer: { name: "lan", namespacePath: outside.path } }),
   );
+  // This end goes first. A route that is added with no carrier says `linkdown` until the kernel gets round to it.
+  await outside.sh("ip link set lan up; ip addr add 192.0.2.1/24 dev lan; ip addr add 203.0.113.1/32 dev lo");
   await host.sh(
     "echo 0 >/proc/sys/net/ipv4/ip_forward; ip addr add 192.0.2.2/24 dev wan; ip route add default via 192.0.2.1",
   );
-  await outside.sh("ip link set lan up; ip addr add 192.0.2.1/24 dev lan; ip addr add 203.0.113.1/32 dev lo");
   const server = createServer((request, response) => response.end(request.socket.remoteAddress));
   await listenIn(outside.path, server, "203.0.113.1", 80);
   onTestFinished(() => void server.close());
@@ -37,7 +45,7 @@ test("two clusters run side by side, each with a way out, and delete leaves the 
   expect((await b.get("deployments")).items).toEqual([]);
   expect(await runPod(a, "out", FETCH_OUTSIDE)).toBe("192.0.2.2");
 
-  const cgroup = new ClusterDir(a.dir).cgroupName();
+  const cgroup = cgroupNameOf(a);
   const traces = async () => ({
     processes: [...processesWith("cgroup", cgroup), ...processesWith("cmdline", a.dir)].length > 0,
     mounts: processesWith("mountinfo", a.dir).length > 0,

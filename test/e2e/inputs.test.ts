@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { newCluster } from "../support/cluster.ts";
 import { BUSYBOX, busyboxImage, writeBusyboxArchive } from "../support/images.ts";
+import { eventually } from "../support/poll.ts";
 import { startRegistry } from "../support/registry.ts";
 
 let cluster;
@@ -22,7 +23,6 @@ function podWith(name, volume, container = {}) {
   };
 }
 
-const poll = (read) => expect.poll(read, { timeout: 120_000, interval: 250 });
 const untilReady = (name) => cluster.kubectl("wait", "--timeout=120s", "--for=condition=Ready", `pod/${name}`);
 const waitOf = async (name) =>
   (await cluster.get("pod", name)).status.conditions?.find(({ type }) => type === "Waiting");
@@ -30,7 +30,7 @@ const waitOf = async (name) =>
 test("an untyped host path under /etc is awaited and never made", async () => {
   const path = "/etc/awaited-by-a-pod";
   await cluster.apply(podWith("reader", { hostPath: { path } }));
-  await poll(() => waitOf("reader")).toMatchObject({
+  await eventually(() => waitOf("reader")).toMatchObject({
     reason: "HostPathMissing",
     message: expect.stringContaining(path),
   });
@@ -45,15 +45,17 @@ test("another missing untyped path that is only read gets a stand-in and a warni
   await cluster.apply(podWith("logger", { hostPath: { path } }));
   await untilReady("logger");
   expect(existsSync(path)).toBe(false);
-  await poll(() => cluster.kubectl("events", "--for=pod/logger", "--types=Warning")).toContain("directory of its own");
+  await eventually(() => cluster.kubectl("events", "--for=pod/logger", "--types=Warning")).toContain(
+    "directory of its own",
+  );
 });
 
 test("a pod starts when its file appears on the host, and when its image is loaded", async () => {
   const [path, image] = [join(cluster.scratch, "late"), "localhost/late:1"];
   await cluster.apply(podWith("late", { hostPath: { path, type: "File" } }, { image, imagePullPolicy: "Never" }));
-  await poll(() => waitOf("late")).toMatchObject({ reason: "HostPathMissing" });
+  await eventually(() => waitOf("late")).toMatchObject({ reason: "HostPathMissing" });
   writeFileSync(path, "here");
-  await poll(() => waitOf("late")).toMatchObject({ reason: "ErrImageNeverPull" });
+  await eventually(() => waitOf("late")).toMatchObject({ reason: "ErrImageNeverPull" });
   await cluster.underway("image", "load", await writeBusyboxArchive(cluster.scratch, [busyboxImage(image)]));
   await untilReady("late");
   expect(await cluster.kubectl("exec", "late", "--", "cat", "/v")).toBe("here");

@@ -3,9 +3,8 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { createRequest, expiryMs, generateKey, parseCertificateRequest, signRequest } from "../../src/model/x509.ts";
-import { ClusterDir } from "../../src/cluster/directory.ts";
 import { attempt, UNDERWAY } from "../support/cluster.ts";
-import { cgroupsCalled, eventually, processesWith, webDeployment } from "../support/host.ts";
+import { cgroupNameOf, cgroupsCalled, eventually, processesWith, webDeployment } from "../support/host.ts";
 import { newHosts } from "../support/hosts.ts";
 
 const DAY_MS = 86_400_000;
@@ -263,7 +262,7 @@ test.for([
   ["delete", () => one],
 ])("%s leaves no container, mount, link or rule of an agent", async ([verb, pick]) => {
   const host = pick();
-  const cgroup = new ClusterDir(host.dir).cgroupName();
+  const cgroup = cgroupNameOf(host);
   const traces = async () => ({
     processes: processesWith("cgroup", cgroup).length,
     cgroups: (await cgroupsCalled(cgroup)).length,

@@ -4,13 +4,13 @@ import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { PUBLISHED_PORTS } from "../../src/model/load-balancer.ts";
 import { newCluster, run } from "../support/cluster.ts";
-import { eventually, processesWith } from "../support/host.ts";
+import { eventually } from "../support/host.ts";
 import { ask, DROPPED, expectAnswers, readyPods, servingPod } from "../support/matrix.ts";
 
 const NUMBERS = [1, 2, 3];
 const ALL = "web-1,web-2,web-3";
 const cluster = newCluster();
-let pods, services;
+let pods, services, components;
 
 const service = (name, spec = {}) => ({
   apiVersion: "v1",
@@ -26,7 +26,7 @@ const everyPod = () => Object.values(pods);
 
 /** Runs a script of this machine's programs in a node's network. */
 function onNode(n, script) {
-  const [pid] = processesWith("environ", `MARK=${cluster.dir}/host-${n}\0`);
+  const { pid } = components.find(({ name }) => name === `node-${n}`);
   return run(["nsenter", `--net=/proc/${pid}/ns/net`, "sh", "-ec", script]);
 }
 
@@ -37,9 +37,8 @@ function podsReachEachOther() {
 
 beforeAll(async () => {
   await cluster.start("--nodes", "3", "--fake-nodes", "1");
+  ({ components } = await cluster.status());
   const hosts = NUMBERS.map((n) => servingPod(`host-${n}`, `node-${n}`, { hostNetwork: true }));
-  for (const { metadata, spec } of hosts)
-    spec.containers[0].env.push({ name: "MARK", value: `${cluster.dir}/${metadata.name}` });
   const second = { "statefulset.kubernetes.io/pod-name": "web-2" };
   const webs = NUMBERS.map((n) => servingPod(`web-${n}`, `node-${n}`));
   Object.assign(webs[1].metadata.labels, second);

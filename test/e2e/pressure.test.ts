@@ -2,10 +2,11 @@
 import { randomBytes } from "node:crypto";
 import { readdirSync, statfsSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, afterEach, beforeAll, expect, test, vi } from "vitest";
+import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { findCondition } from "../../src/model/conditions.ts";
-import { newCluster, run } from "../support/cluster.ts";
+import { attempt, newCluster, run } from "../support/cluster.ts";
 import { BUSYBOX, busyboxImage } from "../support/images.ts";
+import { eventually } from "../support/poll.ts";
 import { startRegistry } from "../support/registry.ts";
 
 const MIB = 2 ** 20;
@@ -13,7 +14,6 @@ const IDLE = "trap 'exit 0' TERM; sleep 3600 & wait";
 const AT_EASE = "evictionPressureTransitionPeriod: 0s";
 const cluster = newCluster();
 const settingsFile = join(cluster.dir, "nodes", "node-1", "eviction.yaml");
-const until = (check) => vi.waitFor(check, { timeout: 90_000, interval: 100 });
 const waitFor = (condition, ...what) => cluster.kubectl("wait", `--for=${condition}`, "--timeout=90s", ...what);
 const untilPhase = (phase, ...pods) => waitFor(`jsonpath={.status.phase}=${phase}`, "pod", ...pods);
 const events = async (reason) => (await cluster.get("events", "--field-selector", `reason=${reason}`)).items;
@@ -53,7 +53,7 @@ afterEach(async ({ task }) => {
   if (task.result?.state === "fail") console.error(cluster.complaints());
   writeFileSync(settingsFile, AT_EASE);
   await cluster.kubectl("delete", "pods,events", "--all");
-  await until(async () => expect(await taints()).toEqual([]));
+  await eventually(taints).toEqual([]);
 });
 afterAll(async () => {
   await cluster.tryUnderway("delete");
@@ -80,7 +80,7 @@ test("a full disk costs unused images first, then dead containers' logs, and the
     for (const name of readdirSync(dir)) utimesSync(join(dir, name), 0, 0);
 
   lack(4 * MIB);
-  await until(async () => expect(await events("ImagesCollected")).toHaveLength(1));
+  await eventually(() => events("ImagesCollected")).toHaveLength(1);
   const images = await cluster.underway("image", "list");
   expect([unused, used, BUSYBOX].map((name) => images.includes(name))).toEqual([false, true, true]);
   expect((await cluster.kubectl("logs", "talker")).length).toBe(6_000_000);
@@ -98,7 +98,8 @@ test("a full disk costs unused images first, then dead containers' logs, and the
 test("a node recovers from a disk that a pod has filled to the last byte", async () => {
   await cluster.apply(pod("bystander", "true"), pod("glutton", "true"));
   await waitFor("condition=Ready", "pod", "--all");
-  await cluster.kubectl("exec", "glutton", "--", "sh", "-c", "cat /dev/zero > /hoard; true");
+  // The exec itself can fail: the eviction may end it, and runc may find no room for its file of the process id.
+  await attempt(["kubectl", "exec", "glutton", "--", "sh", "-c", "cat /dev/zero > /hoard"], { env: cluster.env });
   await untilPhase("Failed", "glutton");
   expect((await cluster.get("pod", "glutton")).status.reason).toBe("Evicted");
   await waitFor("condition=DiskPressure=False", "node", "node-1");
@@ -123,7 +124,7 @@ test("a node that is short of memory evicts in order, spares critical pods, and 
     status: "True",
     reason: "TerminationByKubelet",
   });
-  await until(async () => expect(await taints()).toEqual(["node.kubernetes.io/memory-pressure"]));
+  await eventually(taints).toEqual(["node.kubernetes.io/memory-pressure"]);
   await cluster.apply(pod("late", "true"));
   await untilPhase("Failed", "late", "small", "promised");
   expect((await cluster.get("pod", "late")).status.message).toBe(
@@ -140,9 +141,7 @@ test("a node that is short of memory evicts in order, spares critical pods, and 
 
 test("a mistake in the settings is told on the node", async () => {
   setThreshold("memory.available", "plenty");
-  await until(async () =>
-    expect(await cluster.kubectl("describe", "node", "node-1")).toMatch(
-      /InvalidEvictionSettings.*eviction\.yaml is ignored: .*"plenty"/,
-    ),
+  await eventually(() => cluster.kubectl("describe", "node", "node-1")).toMatch(
+    /InvalidEvictionSettings.*eviction\.yaml is ignored: .*"plenty"/,
   );
 });

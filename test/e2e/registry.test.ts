@@ -6,8 +6,8 @@ import { REGISTRY_HOST } from "../../src/model/image-streams.ts";
 import { newCluster } from "../support/cluster.ts";
 import { attempt } from "../support/commands.ts";
 import { busyboxImage } from "../support/images.ts";
+import { eventually } from "../support/poll.ts";
 import { startRegistry } from "../support/registry.ts";
-import { until } from "../support/until.ts";
 
 const cluster = newCluster();
 const IMAGE = `${REGISTRY_HOST}/shop/app:1`;
@@ -53,7 +53,7 @@ test("a pushed image runs, and its pod reaches the registry's Service", async ()
 test("another project's user can neither push to it nor run it from the node's copy, until allowed", async () => {
   expect((await push(bob, "shop/app:1")).stderr).toContain("403 (Forbidden)");
   await start(bob, "thief", IMAGE, "true");
-  await until(async () => expect(await bob.oc("get", "events")).toMatch(/Failed to pull.*pull access denied/));
+  await eventually(() => bob.oc("get", "events")).toMatch(/Failed to pull.*pull access denied/);
 
   await ann.oc("policy", "add-role-to-group", "system:image-puller", "system:serviceaccounts:rival");
   expect(await outputOf(bob, "guest", IMAGE, "echo", "allowed")).toBe("allowed\n");

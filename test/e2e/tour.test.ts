@@ -6,12 +6,12 @@ import { REGISTRY_HOST } from "../../src/model/image-streams.ts";
 import { finishedBuild, s2iBuilderImage, startGitServer, writeFiles } from "../support/builds.ts";
 import { CHECKOUT, newCluster, run } from "../support/cluster.ts";
 import { busyboxImage } from "../support/images.ts";
+import { poller } from "../support/poll.ts";
 import { routeFetcher } from "../support/routes.ts";
 import { jenkinsImage, mysqlImage, phpImage, startMirror } from "../support/stand-ins.ts";
 
 const LIBRARY = join(CHECKOUT, "../shared/corpus/openshift-library");
 const hasLibrary = existsSync(LIBRARY);
-const PATIENTLY = { timeout: 300_000, interval: 250 };
 const PHASE = String.raw`{.metadata.annotations.openshift\.io/deployment\.phase}`;
 const SIDE_BY_SIDE = { concurrent: true, timeout: 600_000 };
 
@@ -58,6 +58,7 @@ function startBuild(oc, name, dockerfile) {
   return oc("create", "-f", "-", { input });
 }
 
+const patiently = (expect, probe) => poller(300_000, expect)(probe);
 const page = async (url) => (await fetch(url)).body;
 
 const CONNECT = `$db = new mysqli(getenv("DATABASE_SERVICE_NAME"), getenv("DATABASE_USER"), getenv("DATABASE_PASSWORD"), getenv("DATABASE_NAME"));`;
@@ -87,14 +88,14 @@ describe.skipIf(!hasLibrary)("templates", SIDE_BY_SIDE, () => {
     expect,
   }) => {
     const { oc, log, shop } = await buildShop(expect, "2019-02");
-    await expect.poll(shop, PATIENTLY).toBe("lemon");
+    await patiently(expect, shop).toBe("lemon");
     expect(log).toContain(`Pulling image ${REGISTRY_HOST}/openshift/php@`);
     const image = await oc("get", "pods", "-l", "name=mysql", "-o", "jsonpath={..containers[0].image}");
     expect(image).toContain(`${REGISTRY_HOST}/openshift/mysql@`);
 
     await oc("rollout", "status", `dc/${app}`);
     await oc("set", "env", `dc/${app}`, "CAKE=baker's");
-    await expect.poll(() => oc("logs", "--version=2", `dc/${app}`), PATIENTLY).toContain("error in your SQL syntax");
+    await patiently(expect, () => oc("logs", "--version=2", `dc/${app}`)).toContain("error in your SQL syntax");
     // The template has its hook retried for six hours. Rather than wait, the next rollout gives up at the first failure.
     await oc("rollout", "cancel", `dc/${app}`);
     await oc("wait", `rc/${app}-2`, `--for=jsonpath=${PHASE}=Failed`, "--timeout=300s");
@@ -103,22 +104,22 @@ describe.skipIf(!hasLibrary)("templates", SIDE_BY_SIDE, () => {
     await oc("rollout", "latest", `dc/${app}`);
     await expect(oc("rollout", "status", `dc/${app}`)).rejects.toThrow("has failed progressing");
     expect(await oc("logs", "--version=3", `dc/${app}`)).toContain("error in your SQL syntax");
-    await expect.poll(shop, PATIENTLY).toBe("lemon");
+    await patiently(expect, shop).toBe("lemon");
   });
 
   test("today's CakePHP template serves from its database, and a failing test fails its build", async ({ expect }) => {
     const { oc, project, shop } = await buildShop(expect, "current");
     // Its hook is written in a Deployment, which has no such field, so the migration is the user's to run.
     for (const name of ["mysql", app]) await oc("rollout", "status", `deployment/${name}`);
-    await expect.poll(() => oc("exec", `deployment/${app}`, "--", "./migrate-database.sh"), PATIENTLY).toBe("");
-    await expect.poll(shop, PATIENTLY).toBe("lemon");
+    await patiently(expect, () => oc("exec", `deployment/${app}`, "--", "./migrate-database.sh")).toBe("");
+    await patiently(expect, shop).toBe("lemon");
 
     await git.commit(project, { "index.php": "<?php echo (" });
     await oc("start-build", app);
     const { status, log } = await finishedBuild(oc, `${app}-2`);
     expect(status).toMatchObject({ phase: "Failed", reason: "PostCommitHookFailed" });
     expect(log).toContain("Errors parsing index.php");
-    await expect.poll(shop, PATIENTLY).toBe("lemon");
+    await patiently(expect, shop).toBe("lemon");
   });
 
   test.for(["2017-09", "2019-02", "current"])(
@@ -131,7 +132,7 @@ describe.skipIf(!hasLibrary)("templates", SIDE_BY_SIDE, () => {
       const byRoute = () => page(`https://jenkins-${project}.apps.localhost/starts`);
       const byService = () => oc("exec", "client", "--", "wget", "-qO-", "http://jenkins/starts");
 
-      await expect.poll(byRoute, PATIENTLY).toMatch(/^jenkins-1-\w+\n$/);
+      await patiently(expect, byRoute).toMatch(/^jenkins-1-\w+\n$/);
       await oc("wait", "pod/client", "--for=condition=Ready", "--timeout=300s");
       await oc("rollout", "status", "dc/jenkins");
 
@@ -142,7 +143,7 @@ describe.skipIf(!hasLibrary)("templates", SIDE_BY_SIDE, () => {
         const after = await wake();
         expect(after).toMatch(new RegExp(`^${before}jenkins-1-\\w+\\n$`));
         before = after;
-        await expect.poll(() => oc("get", "service/jenkins", "-o", "json"), PATIENTLY).not.toContain("idled-at");
+        await patiently(expect, () => oc("get", "service/jenkins", "-o", "json")).not.toContain("idled-at");
       }
     },
   );
@@ -158,7 +159,7 @@ describe("tools", SIDE_BY_SIDE, () => {
     const { status, log } = await finishedBuild(oc, "site-1");
     expect(status.phase, log).toBe("Complete");
     await oc("expose", "service/site");
-    await expect.poll(() => page("http://site-first.apps.localhost/"), PATIENTLY).toBe("from git\n");
+    await patiently(expect, () => page("http://site-first.apps.localhost/")).toBe("from git\n");
 
     const secrets = JSON.parse(await oc("get", "secrets", "-o", "json")).items.flatMap(({ data }) =>
       Object.values(data),
@@ -224,6 +225,6 @@ describe("tools", SIDE_BY_SIDE, () => {
       env: { KUBECONFIG: kubeconfig },
     });
     expect(output).toContain("build greeter-s2i-1 complete");
-    await expect.poll(() => page("https://greeter-shifted.apps.localhost/"), PATIENTLY).toBe("from nodeshift\n");
+    await patiently(expect, () => page("https://greeter-shifted.apps.localhost/")).toBe("from nodeshift\n");
   });
 });

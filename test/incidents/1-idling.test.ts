@@ -223,7 +223,7 @@ test("a quiet Service is idled, though not under an open connection, and a datag
   await open;
   await eventually(pods).toEqual([]);
   await oc("annotate", "service", "jenkins", `${IDLE_AFTER}-`);
-  await oc("exec", "stranger", "--", "timeout", "1", "nslookup", "anything", service.spec.clusterIP).catch(() => {});
+  await oc("exec", "stranger", "--", "nslookup", "-timeout=1", "anything", service.spec.clusterIP).catch(() => {});
   await untilAwake();
 });
 

@@ -14,6 +14,7 @@ import { waitsOf } from "../promises/explained.ts";
 import { pushImage, s2iBuilderImage, startGitServer } from "../support/builds.ts";
 import { newCluster } from "../support/cluster.ts";
 import { BUSYBOX } from "../support/images.ts";
+import { poller } from "../support/poll.ts";
 import { INCIDENT_TIMEOUT_MS, sized } from "./size.ts";
 
 const NODES = sized(2, 10);
@@ -31,7 +32,7 @@ const cluster = newCluster();
 const stopped = new AbortController();
 let client, developer, beats;
 
-const soon = (probe) => expect.poll(probe, { timeout: sized(170_000, 900_000), interval: 200 });
+const soon = poller(sized(170_000, 900_000));
 
 async function follow(resource, selection = {}) {
   const informer = new Informer(resource, { client, clock: systemClock, signal: stopped.signal }, selection);

@@ -65,7 +65,9 @@ test("nodes keep their names, and a collision of labels is named", { timeout: IN
   const alertedAfterMs = Date.now() - collidedAtMs;
   await cluster.apply(routers());
   await inTime(() => waits("router")).toEqual([collision]);
-  expect(await cluster.oc("get", "co", "kube-scheduler")).toMatch(/4\.20\.0 +True +False +True .* share the label/);
+  await inTime(() => cluster.oc("get", "co", "kube-scheduler")).toMatch(
+    /4\.20\.0 +True +False +True .* share the label/,
+  );
 
   const before = { pids: await pids(), nodes: await nodes(), logging: await pods("logging") };
   await cluster.underway("restart", "--no-wait");
@@ -93,11 +95,11 @@ test("nodes keep their names, and a collision of labels is named", { timeout: IN
     { metadata: { uid: before.logging[0].metadata.uid }, status: { containerStatuses: [{ restartCount: 0 }] } },
   ]);
   expect(await cluster.kubectl("get", "deletionrecords")).toMatch(/web-.* RollingRestart +node\/node-/);
-  expect((await cluster.status()).alerts).toEqual([]);
+  await inTime(async () => (await cluster.status()).alerts).toEqual([]);
   expect(await cluster.oc("adm", "node-logs", "node-1", "-u", "kubelet", "--grep", "rolling", "--since=-1d")).toMatch(
     /^\w+ \d+ [\d:.]+ node-1 kubelet: info stopping for a rolling restart$/m,
   );
-  expect(await cluster.oc("adm", "top", "node", "node-1")).toMatch(/node-1 +\d+m/);
+  await inTime(() => cluster.oc("adm", "top", "node", "node-1")).toMatch(/node-1 +\d+m/);
   console.log(
     `Incident 4: the alert about ${FAKE_NODES} colliding labels came after ${alertedAfterMs / 1000} s, and ` +
       `${FAKE_NODES + REAL_NODES.length} nodes had restarted ${restartedAfterMs / 1000} s after the repair.`,

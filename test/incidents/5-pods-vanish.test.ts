@@ -8,6 +8,7 @@ import { processesWith } from "../support/host.ts";
 import { newHosts } from "../support/hosts.ts";
 import { BUSYBOX } from "../support/images.ts";
 import { conditionOf } from "../support/node-loss.ts";
+import { poller } from "../support/poll.ts";
 import { INCIDENT_TIMEOUT_MS, sized } from "./size.ts";
 
 const NODES = sized(2, 4);
@@ -19,7 +20,7 @@ const READY_WITHIN_S = sized(Infinity, 10);
 const SERVER_NAME = "api.cluster.test";
 const WORD = `word-${process.pid}-of-the-secret`;
 
-const soon = (probe) => expect.poll(probe, { timeout: sized(170_000, 1_800_000), interval: sized(300, 1000) });
+const soon = poller(sized(170_000, 1_800_000));
 const object = (kind, name, rest, apiVersion = "v1") => ({ apiVersion, kind, metadata: { name }, ...rest });
 
 /** It serves what it read at its start, from a variable and a volume, and how often it has started. */
@@ -176,7 +177,8 @@ test("pods outlast the loss of the server's name and of the way to it", { timeou
   server.cutOff();
   const cutAtMs = Date.now();
   await home.restartAgent();
-  for (const pid of processesWith("environ", `WORD=${WORD}\0`)) process.kill(pid, "SIGKILL");
+  // The server forks for each request, and a child may end by itself.
+  await attempt(["sh", "-c", 'kill -KILL "$@"', "sh", ...processesWith("environ", `WORD=${WORD}\0`).map(String)]);
   await expectServed(2);
   await soon(nodeStates).toEqual(nodes.map(() => "NodesSilentTogether"));
   await sleep(Math.max(0, cutAtMs + WITHOUT_ROUTE_MS - Date.now()));

@@ -1,10 +1,16 @@
 // Looking at the machine from end-to-end tests, in ways that other tests running beside them do not disturb.
-import { closeSync, readdirSync, readFileSync } from "node:fs";
-import { expect, onTestFinished } from "vitest";
+import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { onTestFinished } from "vitest";
+import { ClusterDir } from "../../src/cluster/directory.ts";
+import { isCgroupV2 } from "../../src/linux/cgroups.ts";
 import { openNewNamespace } from "../../src/linux/namespaces.ts";
 import { withNetlink } from "../../src/linux/netlink.ts";
 import { BUSYBOX } from "./images.ts";
 import { attempt, newCluster, run } from "./cluster.ts";
+import { eventually } from "./poll.ts";
+
+export { eventually };
 
 /** A cluster that goes when the test ends, and shows its complaints if the test fails. */
 export function testCluster(options?) {
@@ -26,9 +32,6 @@ export function testNetwork() {
   return { path, within, sh: (script) => run([...within, "sh", "-ec", script]) };
 }
 
-/** Repeats a probe until the matcher that follows is satisfied. */
-export const eventually = (probe) => expect.poll(probe, { timeout: 120_000, interval: 100 });
-
 /** The ids of the processes for which a file under /proc, such as `cmdline`, holds the text. */
 export function processesWith(file: string, text: string): number[] {
   const read = (pid, name) => {
@@ -43,9 +46,27 @@ export function processesWith(file: string, text: string): number[] {
     .filter((pid) => pid && read(pid, file).includes(text) && read(pid, "cmdline"));
 }
 
+/**
+ * The name of a cluster's cgroup. It follows the directory's inode, which is held until the test ends: or else another
+ * file's next cluster could get the same name the moment that this one is deleted.
+ */
+export function cgroupNameOf({ dir }): string {
+  const fd = openSync(dir, "r");
+  onTestFinished(() => closeSync(fd));
+  return new ClusterDir(dir).cgroupName();
+}
+
+/** Where a cluster that this process starts has its cgroups. Elsewhere, an earlier run may have left one of any name. */
+function ownCgroups(): string[] {
+  if (isCgroupV2()) return ["/sys/fs/cgroup"];
+  return [...readFileSync("/proc/self/cgroup", "utf8").matchAll(/^\d+:(?:name=)?([^:]*):(.*)$/gm)].map(
+    ([, controllers, path]) => join("/sys/fs/cgroup", controllers || "unified", path),
+  );
+}
+
 export async function cgroupsCalled(name: string): Promise<string[]> {
   // Other tests' cgroups vanish under it, which makes it exit 1.
-  const { stdout } = await attempt(["find", "/sys/fs/cgroup", "-type", "d", "-name", name]);
+  const { stdout } = await attempt(["find", ...ownCgroups(), "-type", "d", "-name", name]);
   return stdout.split("\n").filter(Boolean);
 }
 

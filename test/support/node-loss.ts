@@ -1,8 +1,7 @@
 // Workloads and probes for the tests that take a node away.
 import { existsSync } from "node:fs";
 import { expect } from "vitest";
-import { ClusterDir } from "../../src/cluster/directory.ts";
-import { cgroupsCalled, eventually, processesWith, webDeployment } from "./host.ts";
+import { cgroupNameOf, cgroupsCalled, eventually, processesWith, webDeployment } from "./host.ts";
 
 export const conditionOf = (object, type) => object?.status?.conditions?.find((each) => each.type === type);
 
@@ -53,7 +52,7 @@ export async function placeWorkloads(cluster, nodeName, tolerationSeconds?) {
 export const inTime = (probe) => expect.poll(probe, { timeout: 170_000, interval: 1000 });
 
 export async function expectDeleteToLeaveNothing(cluster) {
-  const cgroup = new ClusterDir(cluster.dir).cgroupName();
+  const cgroup = cgroupNameOf(cluster);
   await cluster.underway("delete");
   expect(processesWith("cgroup", cgroup)).toEqual([]);
   expect(processesWith("mountinfo", cluster.dir)).toEqual([]);

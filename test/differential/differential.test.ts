@@ -17,7 +17,7 @@ let comparison;
 beforeAll(async () => {
   servers = await startServers();
   comparison = new Comparison(servers);
-});
+}, 400_000);
 
 afterAll(async () => {
   await servers?.stop();

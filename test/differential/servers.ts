@@ -41,7 +41,8 @@ function sender({ server, caCert, cert, key }, networkNamespace) {
 
 async function startUpstream() {
   const dir = mkdtempSync(join(tmpdir(), "underway-peer-"));
-  const peer = (verb, ...args) => run([join(CHECKOUT, "tools/peer/upstream"), verb, dir, ...args]);
+  const peer = (verb, ...args) =>
+    run([join(CHECKOUT, "tools/peer/upstream"), verb, dir, ...args], { env: { UPSTREAM_TIMEOUT: "240" } });
   const state = (name) => readFileSync(join(dir, "state", name), "utf8").trim();
   await peer("up", "--control-plane-only");
   // The pids are those of the peer's own PID namespace, which `run` joins.

@@ -81,7 +81,8 @@ function readSettings(file: string, refuse: (problem: string, line?: number) => 
     const problem = error.code === "MULTIPLE_DOCS" ? "A second document begins here" : error.message;
     refuse(`${problem}.`, lines.linePos(error.pos[0]).line);
   }
-  if (contents === null || (isScalar(contents) && contents.source === "")) return [];
+  // Taking the default directory instead could make a command act on the wrong cluster.
+  if (contents === null) return refuse("it holds no settings.");
   if (!isMap(contents)) return refuse('it must hold lines of the form "name: value".', lineOf(contents));
   return contents.items.map(({ key, value }) => ({ name: String(key), line: lineOf(key), value }));
 }

@@ -4,6 +4,7 @@ import { hasEgress } from "../cluster/egress.ts";
 import { faultOf } from "../cluster/faults.ts";
 import { readPasswords } from "../cluster/logins.ts";
 import { obstacle } from "../cluster/readiness.ts";
+import { lackOfRoom } from "../cluster/room.ts";
 import { routeUrls } from "../cluster/router.ts";
 import {
   type ClusterSettings,
@@ -33,7 +34,7 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
     return { name, state: faultOf(dir, name) ?? state, pid: process?.pid, address };
   });
   const isStopped = components.every(({ state }) => state === "stopped");
-  const problem = isStopped ? undefined : await firstProblem(dir, settings);
+  const problem = isStopped ? undefined : (lackOfRoom(dir) ?? (await firstProblem(dir, settings)));
   const { appsDomain, routerAddress: address = LOOPBACK, httpPort, httpsPort } = settings;
   const report = {
     state: isStopped ? "stopped" : problem ? "degraded" : "ready",

@@ -10,6 +10,7 @@ import { launch } from "./launch.ts";
 import { whileLocked } from "./lock.ts";
 import { requirePrerequisites, requireRoot } from "./prerequisites.ts";
 import { untilReady } from "./readiness.ts";
+import { requireRoom } from "./room.ts";
 import {
   type ClusterSettings,
   componentNames,
@@ -46,6 +47,7 @@ export async function up(dir: ClusterDir, wishes: Wishes, say: Say, signal: Abor
   requirePrerequisites(dir);
   const made = dir.make();
   return exclusively(dir, say, async () => {
+    requireRoom(dir);
     const isNew = !dir.holdsCluster();
     if (isNew) {
       dir.claim();

@@ -19,7 +19,7 @@ const underway = (...args) => attempt([process.execPath, UNDERWAY, ...args]);
 beforeAll(() => install(join(project, "node_modules/underway"), SQLITE));
 afterAll(() => rmSync(project, { recursive: true }));
 
-test("a settings file gives up its options, yields to a flag, and names the directory for other commands", async () => {
+test("a settings file comes after flags and before the environment, and the example workflow runs on its cluster", async () => {
   const cluster = testCluster();
   const file = join(cluster.scratch, "cluster.yaml");
   writeFileSync(
@@ -30,8 +30,16 @@ test("a settings file gives up its options, yields to a flag, and names the dire
   await cluster.underway("up", "--nodes=1", "--config", file, elsewhere);
   const settings = JSON.parse(readFileSync(join(cluster.dir, "underway.json"), "utf8"));
   expect(settings).toMatchObject({ profile: "upstream", offline: true, without: ["scheduler"], nodes: [{}] });
-  await cluster.underway("delete", "--config", file, elsewhere);
-  expect(existsSync(cluster.dir)).toBe(false);
+  expect(await cluster.underway("env", "--config", file, elsewhere)).toContain(cluster.kubeconfig);
+
+  const { steps } = parse(readFileSync(join(CHECKOUT, "docs/workflow.yml"), "utf8")).jobs.test;
+  const script = steps.flatMap((step) => (step.run?.includes("npx underway") ? [step.run] : [])).join("\n");
+  for (const name of ["sudo", "npx"])
+    writeFileSync(join(cluster.scratch, name), '#!/bin/sh\nexec "$@"', { mode: 0o755 });
+  const env = { ...cluster.env, PATH: `${cluster.scratch}:${join(CHECKOUT, "bin")}:${process.env.PATH}` };
+  // The verdict of `why` on so young a cluster is not the point.
+  const output = await run(["sh", "-ec", script.replace(/ why$/m, "$& || [ $? != 2 ]")], { env, cwd: cluster.scratch });
+  expect(output).toMatch(/Underway is ready[^]*must-gather[^]*Deleted the cluster/);
 });
 
 test.for([
@@ -48,6 +56,10 @@ test.for([
     stdout: "",
     stderr: `error: ${file}, line 3: ${problem}\n`,
   });
+});
+
+test("an empty settings file is refused, and not taken for the default cluster", async () => {
+  expect((await underway("status", "--config", write("empty.yaml", ""))).stderr).toContain("it holds no settings");
 });
 
 test("each shell completes commands, options, choices and paths", async () => {
@@ -69,18 +81,6 @@ test("each shell completes commands, options, choices and paths", async () => {
   const inZsh = `compdef() {}; _describe() { print -l -- \${(P)2} }; source <(underway completion zsh)
     words=(underway status --output=j) CURRENT=3 _underway; words=(underway image lo) CURRENT=3 _underway`;
   expect(await shell("zsh", "-fc", inZsh)).toEqual(["--output=json", "load:load a Docker or OCI archive"]);
-});
-
-test("the example workflow's own steps run", async () => {
-  const cluster = testCluster();
-  const { steps } = parse(readFileSync(join(CHECKOUT, "docs/workflow.yml"), "utf8")).jobs.test;
-  const script = steps.flatMap((step) => (step.run?.includes("npx underway") ? [step.run] : [])).join("\n");
-  for (const name of ["sudo", "npx"])
-    writeFileSync(join(cluster.scratch, name), '#!/bin/sh\nexec "$@"', { mode: 0o755 });
-  const env = { ...cluster.env, PATH: `${cluster.scratch}:${join(CHECKOUT, "bin")}:${process.env.PATH}` };
-  // The verdict of `why` on so young a cluster is not the point.
-  const output = await run(["sh", "-ec", script.replace(/ why$/m, "$& || [ $? != 2 ]")], { env, cwd: cluster.scratch });
-  expect(output).toMatch(/Underway is ready[^]*must-gather[^]*Deleted the cluster/);
 });
 
 test("the manual's example runs without containers as an ordinary user, and leaves nothing", async () => {

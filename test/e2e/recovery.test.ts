@@ -26,6 +26,7 @@ import { ConfigMap, Pod } from "../../src/model/generated/core-v1.ts";
 import { silentLog } from "../../src/model/log.ts";
 import { openSqliteStore } from "../../src/store/sqlite/store.ts";
 import { newCluster, run, UNDERWAY } from "../support/cluster.ts";
+import { smallDisk } from "../support/disks.ts";
 import { eventually } from "../support/host.ts";
 import { BUSYBOX } from "../support/images.ts";
 import { install, renameChunks } from "../support/releases.ts";
@@ -232,4 +233,15 @@ test("replacing the installation restarts the server and the agent once it is wh
   // The code for logs has not been loaded until now.
   expect(await cluster.kubectl("logs", "keeper")).toBe("");
   await eventually(keeperStatus).toEqual(keeper);
+});
+
+test("on a full disk, up and backup say so and change nothing", async () => {
+  const full = await smallDisk("1m");
+  copyFileSync(dir.settings, join(full, "underway.json"));
+  expect(() => writeFileSync(join(full, "ballast"), Buffer.alloc(2 ** 21))).toThrow("ENOSPC");
+  for (const command of [["up"], ["backup", file]]) {
+    const refusal = { code: 1, stderr: expect.stringContaining(`the disk of ${full} is full; make room`) };
+    expect(await cluster.tryUnderway(...command, "--dir", full)).toMatchObject(refusal);
+  }
+  expect(readdirSync(full).toSorted()).toEqual(["ballast", "underway.json"]);
 });

@@ -132,7 +132,7 @@ test("neither command replaces what is not its own", async () => {
 
 test("a damaged store or a full disk fails the command, and leaves the last backup as it was", async () => {
   const { dir, file, take, restore } = await setUp();
-  const disk = await smallDisk("256k");
+  const disk = await smallDisk("640k");
   const small = join(disk, "backup");
   await take({}, small);
   const before = readFileSync(small);

@@ -13,6 +13,7 @@ import { soundNodes } from "../faults.ts";
 import { exclusively } from "../lifecycle.ts";
 import { endPause, whilePaused } from "../pause.ts";
 import { requireRoot } from "../prerequisites.ts";
+import { requireRoom } from "../room.ts";
 import { AGENT, type ClusterSettings, readSettings, SERVER } from "../settings.ts";
 import { supervisorOf } from "../supervisor.ts";
 import { imagesOf, recordsOf, SCRATCH, volumesOf } from "./contents.ts";
@@ -52,6 +53,7 @@ export async function takeBackup(dir: ClusterDir, file: string, wishes: BackupWi
     const clear = (): void => rmSync(scratch.path, { recursive: true, force: true });
     const writing = { passphrase: wishes.passphrase, takenAtMs: Date.now(), owner: statSync(dir.path) };
     clear();
+    requireRoom(dir);
     return writeBackupFile(file, writing, (append) => copy({ dir, settings, scratch, append }, wishes)).finally(clear);
   });
 }

@@ -9,6 +9,8 @@ import { searchPath } from "../programs.ts";
 
 /** A label of SELinux belongs to the place and the host, not to the data. */
 const EXACTLY = ["--numeric-owner", "--xattrs", "--xattrs-include=*", "--xattrs-exclude=security.selinux"];
+/** Records of 64 KiB, which is what a pipe carries at once. */
+const IN_BULK = "--blocking-factor=128";
 const EXIT_CHANGED = 1;
 const MOST_QUOTED_LINES = 5;
 
@@ -32,7 +34,7 @@ export async function pack(
   signal?.throwIfAborted();
   if (paths.length === 0) return undefined;
   const options = ["--format=posix", "--sparse", "--one-file-system", "--warning=no-file-ignored", ...EXACTLY];
-  const args = ["--create", "--file=-", ...options, "--null", "--verbatim-files-from", "--files-from=-"];
+  const args = ["--create", "--file=-", IN_BULK, ...options, "--null", "--verbatim-files-from", "--files-from=-"];
   const tar = spawn("tar", args, { cwd: root, env: environment(), detached: true });
   const stop = (): void => void tar.kill("SIGKILL");
   signal?.addEventListener("abort", stop);
@@ -53,7 +55,7 @@ export async function pack(
  * is empty and that one run of tar takes them all: it refuses `..`, and makes links that lead outside only at its end.
  */
 export async function unpack(archives: Bytes, root: string): Promise<string> {
-  const args = ["--extract", "--file=-", "--ignore-zeros", "--same-owner", "--same-permissions", ...EXACTLY];
+  const args = ["--extract", "--file=-", IN_BULK, "--ignore-zeros", "--same-owner", "--same-permissions", ...EXACTLY];
   // The mask is for the directories that lead to a member, which the archives do not describe.
   const command = ["-c", 'umask 077; exec tar "$@"', "sh", ...args, "--warning=no-timestamp"];
   const tar = spawn("sh", command, { cwd: root, env: environment(), stdio: ["pipe", "ignore", "pipe"] });

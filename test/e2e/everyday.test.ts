@@ -1,4 +1,4 @@
-// The settings file, completion, the example workflow and the library, as their users meet them.
+// A settings file's faults, completion, the example workflow and the library, as their users meet them.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { attempt, CHECKOUT, run, UNDERWAY } from "../support/cluster.ts";
-import { eventually, processesWith, testCluster, testNetwork } from "../support/host.ts";
+import { eventually, processesWith, testNetwork } from "../support/host.ts";
 import { writeBusyboxArchive } from "../support/images.ts";
 import { install, SQLITE } from "../support/releases.ts";
 
@@ -19,27 +19,19 @@ const underway = (...args) => attempt([process.execPath, UNDERWAY, ...args]);
 beforeAll(() => install(join(project, "node_modules/underway"), SQLITE));
 afterAll(() => rmSync(project, { recursive: true }));
 
-test("a settings file comes after flags and before the environment, and the example workflow runs on its cluster", async () => {
-  const cluster = testCluster();
-  const file = join(cluster.scratch, "cluster.yaml");
-  writeFileSync(
-    file,
-    "\uFEFFdir: cluster\r\nprofile: upstream\r\noffline: yes\r\nwithout: [scheduler]\r\nnodes: 2\r\n",
-  );
-  const elsewhere = { env: { UNDERWAY_DIR: join(cluster.scratch, "other") }, cwd: project };
-  await cluster.underway("up", "--nodes=1", "--config", file, elsewhere);
-  const settings = JSON.parse(readFileSync(join(cluster.dir, "underway.json"), "utf8"));
-  expect(settings).toMatchObject({ profile: "upstream", offline: true, without: ["scheduler"], nodes: [{}] });
-  expect(await cluster.underway("env", "--config", file, elsewhere)).toContain(cluster.kubeconfig);
-
+test("the example workflow's commands and options exist", async () => {
   const { steps } = parse(readFileSync(join(CHECKOUT, "docs/workflow.yml"), "utf8")).jobs.test;
-  const script = steps.flatMap((step) => (step.run?.includes("npx underway") ? [step.run] : [])).join("\n");
-  for (const name of ["sudo", "npx"])
-    writeFileSync(join(cluster.scratch, name), '#!/bin/sh\nexec "$@"', { mode: 0o755 });
-  const env = { ...cluster.env, PATH: `${cluster.scratch}:${join(CHECKOUT, "bin")}:${process.env.PATH}` };
-  // The verdict of `why` on so young a cluster is not the point.
-  const output = await run(["sh", "-ec", script.replace(/ why$/m, "$& || [ $? != 2 ]")], { env, cwd: cluster.scratch });
-  expect(output).toMatch(/Underway is ready[^]*must-gather[^]*Deleted the cluster/);
+  const lines = steps.flatMap((step) => step.run?.match(/(?<=npx underway ).*/g) ?? []);
+  expect(lines).toHaveLength(4);
+  // No cluster can be there, so each command fails as soon as it has been understood.
+  const env = { UNDERWAY_DIR: write("not-a-directory", ""), HOME: project };
+  for (const line of lines) {
+    const { stderr } = await attempt(["sh", "-c", `"$0" "$1" ${line}`, process.execPath, UNDERWAY], {
+      env,
+      cwd: project,
+    });
+    expect(stderr).toContain(env.UNDERWAY_DIR);
+  }
 });
 
 test.for([

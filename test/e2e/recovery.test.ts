@@ -78,7 +78,9 @@ async function stored(stopped) {
 
 beforeAll(async () => {
   install(installation);
-  await cluster.start();
+  const settings = join(cluster.scratch, "cluster.yaml");
+  writeFileSync(settings, "\uFEFFdir: cluster\r\napps-domain: apps.example.com\r\noffline: yes\r\nnodes: 2\r\n");
+  await cluster.start("--nodes=1", "--config", settings, { env: { UNDERWAY_DIR: installation }, cwd: "/" });
   const classes = ["local", "block"];
   const subjects = [{ kind: "ServiceAccount", name: "default" }];
   const container = {
@@ -113,6 +115,12 @@ beforeAll(async () => {
 });
 beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(cluster.complaints())));
 afterAll(() => cluster.dispose().finally(() => rmSync(installation, { recursive: true })));
+
+test("the settings file came after the flags and before the environment, and serves other commands too", async () => {
+  expect(readSettings(dir)).toMatchObject({ appsDomain: "apps.example.com", offline: true, nodes: [{}] });
+  const exports = await cluster.underway("env", "--config=cluster.yaml", { env: { UNDERWAY_DIR: installation } });
+  expect(exports).toContain(cluster.kubeconfig);
+});
 
 test("a backup that runs out of time, or is killed, lets the cluster go on", async () => {
   const before = await keeperStatus();

@@ -138,7 +138,8 @@ async function openSession(settings: HttpSettings): Promise<ClientHttp2Session> 
     maxSessionMemory: 256,
   });
   session.on("error", ignore); // Each of its streams fails with the same error.
-  session.once("connect", () => session.setLocalWindowSize(2 ** 24));
+  // The event comes even if the session has been closed meanwhile.
+  session.once("connect", () => session.destroyed || session.setLocalWindowSize(2 ** 24));
   dropWhenSilent(session, url.host, silenceMs);
   return session;
 }

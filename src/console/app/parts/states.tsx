@@ -41,11 +41,12 @@ export function Loading(): ReactNode {
   );
 }
 
-export function Failure({ error }: { error: unknown }): ReactNode {
+export function Failure({ error, actions }: { error: unknown; actions?: ReactNode }): ReactNode {
   const isForbidden = isStatus(error, "Forbidden");
   return (
     <Empty
       title={isForbidden ? "You may not see this" : "This could not be shown"}
+      actions={actions}
       icon={isForbidden ? LockIcon : ExclamationCircleIcon}
     >
       {messageOf(error)}

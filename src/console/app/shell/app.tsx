@@ -69,6 +69,8 @@ class Boundary extends Component<{ children: ReactNode }, { error?: unknown }> {
   }
 
   override render(): ReactNode {
-    return this.state.error ? <Failure error={this.state.error} /> : this.props.children;
+    // After an upgrade, the files that this page would load on first use are gone.
+    const reload = <Button onClick={() => location.reload()}>Reload</Button>;
+    return this.state.error ? <Failure error={this.state.error} actions={reload} /> : this.props.children;
   }
 }

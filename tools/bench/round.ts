@@ -10,7 +10,8 @@ import { requests } from "./requests.ts";
 import { usageOf } from "./usage.ts";
 import { burst, fileUpdates, firstPod, namespaces, singlePods } from "./workloads.ts";
 
-const SETTLE_MS = 10_000;
+/** Runtimes compact their heaps once, within half a minute of a start, and that is no part of idling. */
+const SETTLE_MS = 40_000;
 const IDLE_MS = 20_000;
 
 export async function* round(platform: Platform, dir: string, imageArchive: string): AsyncGenerator<Sample> {

@@ -1,6 +1,6 @@
 import { timestamp } from "./clock.ts";
 import { resolveSchema } from "./definitions.ts";
-import { clone, getOwn, isJsonObject, setOwn, type JsonObject } from "./json.ts";
+import { clone, freeze, getOwn, isJsonObject, setOwn, type JsonObject } from "./json.ts";
 import { formatQuantity, parseQuantity } from "./quantity.ts";
 import type { Schema } from "./schema.ts";
 import { badRequest } from "./status.ts";
@@ -8,6 +8,7 @@ import { badRequest } from "./status.ts";
 /**
  * A fresh copy of a value, as upstream would give it back after decoding it into its structs: fields in upstream's
  * order, scalars in canonical form, no nulls, and no unknown fields. Idempotent. A value of the wrong type is a 400.
+ * Only the `fieldsV1` of managed fields are shared with the value, and frozen.
  */
 export function normalize(value: unknown, schema: Schema): { value: unknown; unknownFields: string[] } {
   const walk: Walk = { path: [], unknownFields: [] };
@@ -32,7 +33,15 @@ function readerOf(schema: Schema): Reader {
 
 const SCHEMA_PROPS: Schema = { ref: "io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.JSONSchemaProps" };
 
+const FIELD_SET = "io.k8s.apimachinery.pkg.apis.meta.v1.FieldsV1";
+
+/** These are large and never changed, so every copy and version of an object shares them. */
+function readFieldSet(value: unknown): unknown {
+  return Object.isFrozen(value) ? (value ?? null) : freeze(clone(value));
+}
+
 function compile(unresolved: Schema): Reader {
+  if (unresolved.ref === FIELD_SET) return readFieldSet;
   if (unresolved.ref === `${SCHEMA_PROPS.ref}OrBool`) return readSchemaOrBoolean;
   if (unresolved.ref?.startsWith(`${SCHEMA_PROPS.ref}Or`)) return readSchemaUnion;
   const schema = resolveSchema(unresolved);

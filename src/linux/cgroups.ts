@@ -120,6 +120,19 @@ export class Cgroup {
     await Promise.all(Object.values(home.#directories).map((dir) => writeFile(join(dir, "cgroup.procs"), `${pid}`)));
   }
 
+  /**
+   * The first move of a process between cgroups after a pause waits some 10 ms for the kernel's other readers, and those
+   * that soon follow do not. This takes that wait off a program that is about to make one, by moving the caller, which
+   * must have been added here, to where it is. It ends when the signal aborts, or after a moment.
+   */
+  async prepareForMove(signal: AbortSignal): Promise<void> {
+    const file = (this.#v2 ? this.child("processes") : this).#file("pids", "cgroup.procs");
+    for (let moves = 0; moves < 4 && !signal.aborted; moves++) {
+      await writeFile(file, `${process.pid}`);
+      await delay(5);
+    }
+  }
+
   /** What an OCI runtime is given as `cgroupsPath` for a descendant. The runtime must run in a process added here. */
   runtimePath(descendant: string): string {
     return this.#v2 ? this.#file("", descendant).slice(MOUNT.length) : descendant;

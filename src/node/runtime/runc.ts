@@ -50,6 +50,7 @@ export interface RuntimeOptions {
 }
 
 const PODS_CGROUP = "pods";
+const PAUSE_MS = 100;
 const FIRST_REALTIME_SIGNAL = 34;
 const LAST_REALTIME_SIGNAL = 64;
 
@@ -76,6 +77,7 @@ class RuncRuntime implements Runtime {
   readonly #joined: Promise<void>;
   /** A start is mostly computing, so more at once only make each slower. One that hangs gives up its turn. */
   readonly #starts: Turns;
+  #launchedAtMs = 0;
 
   constructor(options: RuntimeOptions, cgroup: Cgroup) {
     const pods = cgroup.child(PODS_CGROUP);
@@ -203,6 +205,7 @@ class RuncRuntime implements Runtime {
     const dir = this.#runs.dirOf(id);
     const stdin = container.stdin ? ["--stdin", ...(stdinOnce ? [] : ["--leave-stdin-open"])] : [];
     signal.throwIfAborted();
+    this.#prepareForMove();
     const conmon = superviseContainer(id, dir, [...stdin, ...(container.tty ? ["--terminal"] : [])]);
     const abandon = (): void => void conmon.process.kill("SIGKILL");
     signal.addEventListener("abort", abandon);
@@ -233,6 +236,15 @@ class RuncRuntime implements Runtime {
       signal.removeEventListener("abort", abandon);
       conmon.process.stdio[3]?.destroy();
     }
+  }
+
+  /** runc moves the new process into its cgroup. Starts that follow each other closely prepare for each other. */
+  #prepareForMove(): void {
+    const { clock, signal } = this.#options;
+    const isAfterPause = clock.nowMs() - this.#launchedAtMs > PAUSE_MS;
+    this.#launchedAtMs = clock.nowMs();
+    // It only saves time, so a failure is none of the start's.
+    if (isAfterPause) this.#cgroup.prepareForMove(signal).catch(() => {});
   }
 
   /** Checked against the cgroup, because the id of a process that has ended may have gone to another. */

@@ -1,8 +1,9 @@
-// Bundles the command line into dist/. Dynamic imports become chunks of their own, so a process loads only what it uses.
+// Bundles the programs into dist/. Dynamic imports become chunks of their own, so a command loads only what it uses.
 import { readdir, readFile, rm } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { CONTENTS, writeContents } from "./contents.mjs";
+import { buildScript } from "./scripts.mjs";
 import { NOTHING, sharedShapes } from "./shared-shapes.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
@@ -58,14 +59,12 @@ const consoleApp = {
   metafile: true,
 };
 
-const [{ metafile }, builder, app] = await Promise.all([
+const [{ metafile }, builder, app, ...scripts] = await Promise.all([
   build({
     ...settings,
     splitting: true,
     entryPoints: {
       cli: "src/cli/main.ts",
-      server: "src/cluster/server.ts",
-      agent: "src/cluster/agent.ts",
       "fake-nodes": "src/cluster/fake-nodes.ts",
       index: "src/cluster/library/index.ts",
       keeper: "src/cluster/library/keeper.ts",
@@ -81,8 +80,12 @@ const [{ metafile }, builder, app] = await Promise.all([
     },
   }),
   build(consoleApp),
+  ...["server", "agent"].map((name) => buildScript(name, `src/cluster/${name}.ts`, settings)),
 ]);
-const outputs = { ...metafile.outputs, ...builder.metafile.outputs, ...app.metafile.outputs };
+const outputs = [
+  ...Object.keys({ ...metafile.outputs, ...builder.metafile.outputs, ...app.metafile.outputs }),
+  ...scripts.flat().map((name) => `dist/${name}`),
+];
 
 // Such an import has named exports when tests run the source, and none in the bundle.
 for (const [file, { imports }] of Object.entries(metafile.inputs)) {
@@ -91,14 +94,14 @@ for (const [file, { imports }] of Object.entries(metafile.inputs)) {
     throw new Error(`${file} imports the CommonJS package ${lazy.original} lazily: import a module that re-exports it`);
 }
 
-for (const file of Object.keys(outputs)) {
+for (const file of outputs.filter((name) => name.endsWith("js"))) {
   const line = (await readFile(`${root}${file}`, "utf8")).split("\n").find((text) => text.includes(NOTHING));
   if (line) throw new Error(`${file} has text that reads like a spread; word it otherwise: ${line}`);
 }
 
 // Old chunks go last, and unchanged ones keep their names, so building again does not pull them from a running cluster.
 for (const name of await readdir(`${root}dist`, { recursive: true })) {
-  const isStale = ![CONTENTS, "console"].includes(name) && !(`dist/${name}` in outputs);
+  const isStale = ![CONTENTS, "console"].includes(name) && !outputs.includes(`dist/${name}`);
   if (isStale) await rm(`${root}dist/${name}`, { recursive: true, force: true });
 }
 writeContents(`${root}dist`);

@@ -18,7 +18,7 @@ function localSettings({ name, dir, settings, credentials }: Daemon): NodeSettin
   return nodeSettings(dir, name, settings, node, { caCert: credentials.ca.cert, ...credentialOf(credentials, name) });
 }
 
-await runDaemon(async (daemon) => {
+void runDaemon(async (daemon) => {
   const { clock, log, signal } = daemon;
   const settings = { ...localSettings(daemon), router: localRouterSettings(daemon) };
   mkdirSync(settings.dir, { recursive: true, mode: 0o700 });

@@ -6,7 +6,7 @@ import { runDaemon } from "./daemon.ts";
 import { serverDial } from "./fabric.ts";
 import { descriptorPath, Inherited } from "./supervisor.ts";
 
-await runDaemon(async (daemon) => {
+void runDaemon(async (daemon) => {
   const networkNamespace = descriptorPath(Inherited.fabricNamespace);
   await startControlPlane(daemon, {
     networkNamespace,

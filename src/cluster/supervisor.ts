@@ -51,7 +51,8 @@ done`;
 
 /**
  * A small young generation, and one thread for V8's background work, keep an idle process small. The old generation
- * starts with room for what a start allocates, since a full collection then finds little to free.
+ * starts with room for what a start allocates, since a full collection then finds little to free. `boot.ts` names the
+ * V8 flags too.
  */
 export const NODE_FLAGS = ["--max-semi-space-size=2", "--initial-old-space-size=48", "--v8-pool-size=1"];
 

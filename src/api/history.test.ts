@@ -1,9 +1,10 @@
 // What happens as time passes, on a clock that the test moves.
 import { expect, onTestFinished, test } from "vitest";
 import { startTestApi } from "../../test/support/api.ts";
+import { until } from "../../test/support/until.ts";
 import { Informer } from "../client/informer.ts";
 import { ManualClock } from "../model/clock.ts";
-import { ConfigMap, Event, Secret } from "../model/generated/core-v1.ts";
+import { ConfigMap, Event, Pod, Secret } from "../model/generated/core-v1.ts";
 import { HISTORY_BOUNDS } from "../store/cache.ts";
 
 const namespace = "default";
@@ -47,6 +48,44 @@ test("a list whose snapshot was compacted away offers to go on from the latest s
   expect(status.code).toBe(410);
   const rest = await client.list(ConfigMap, { namespace, continue: status.metadata.continue });
   expect(rest.items.map(({ metadata }) => metadata.name)).toEqual(["b", "c", "d"]);
+});
+
+test("the pages of a long list show one revision, whatever is written or listed between them", async () => {
+  const { client, add } = await setUp();
+  const names = Array.from({ length: 520 }, (_, n) => `n-${String(n).padStart(3, "0")}`);
+  await Promise.all(names.map((name) => add(name)));
+  const listed = [];
+  let token;
+  for (const page of [0, 1, 2]) {
+    const { items, metadata } = await client.list(ConfigMap, { namespace, limit: 200, continue: token });
+    listed.push(...items.map((item) => item.metadata.name));
+    token = metadata.continue;
+    await add(`z-${page}`);
+    await client.delete(ConfigMap, { namespace, name: names.at(-1 - page) });
+    if (page === 1) expect((await client.list(ConfigMap, { namespace })).items.at(-1).metadata.name).toBe("z-1");
+  }
+  expect({ listed, token }).toEqual({ listed: names, token: undefined });
+});
+
+test("a watch of one node's pods, or of those with none, sees them come and go, and no others", async () => {
+  const { client } = await setUp();
+  const { resourceVersion } = (await client.list(Pod)).metadata;
+  const follow = async (node) => {
+    const events = client.watch(Pod, { fieldSelector: `spec.nodeName=${node}`, resourceVersion });
+    const seen = [];
+    for await (const { type, object } of events) if (seen.push(`${type} ${object.metadata.name}`) === 2) return seen;
+  };
+  const watches = Promise.all([follow("a"), follow("")]);
+  const metrics = () => client.request({ method: "GET", path: "/metrics" });
+  await until(async () => expect(await metrics()).toContain('resource="pods"} 2'));
+  const containers = [{ name: "main", image: "main" }];
+  await client.create(Pod, { metadata: { namespace, name: "other" }, spec: { containers, nodeName: "b" } });
+  const { metadata } = await client.create(Pod, { metadata: { namespace, name: "web" }, spec: { containers } });
+  await client.post(Pod, metadata, "binding", { metadata: { name: "web" }, target: { kind: "Node", name: "a" } });
+  expect((await client.list(Pod, { fieldSelector: "spec.nodeName=a" })).items).toHaveLength(1);
+  await client.delete(Pod, metadata, { gracePeriodSeconds: 0 });
+  const both = ["ADDED web", "DELETED web"];
+  expect(await watches).toEqual([both, both]);
 });
 
 test("a quiet watch gets a bookmark with the latest version every minute", async () => {

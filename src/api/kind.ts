@@ -85,6 +85,8 @@ export interface Kind<T extends KubeObject = KubeObject> {
   readonly columns?: readonly Column<T>[];
   /** Field selectors beyond `metadata.name` and `metadata.namespace`. */
   readonly fields?: Readonly<Record<string, { of(object: T): string | undefined }["of"]>>;
+  /** One of the `fields`, of a kind that is stored as it is, by which very many clients each select a few objects. */
+  readonly indexedField?: string;
   readonly subresources?: Readonly<Record<string, Subresource<T>>>;
 
   /** For a kind that is another view of what a different group or version stores. */

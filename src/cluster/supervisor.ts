@@ -3,6 +3,7 @@
 import { spawn, type StdioOptions } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, existsSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { totalmem } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Cgroup } from "../linux/cgroups.ts";
@@ -49,12 +50,20 @@ while [ -e ${SETTINGS_FILE} ]; do
   sleep $pause
 done`;
 
+/** Half of the memory. V8's own limit is at most 4 GiB on any machine, and a server holds every object in its heap. */
+const LARGEST_HEAP_MIB = Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2 / 2 ** 20);
+
 /**
  * A small young generation, and one thread for V8's background work, keep an idle process small. The old generation
  * starts with room for what a start allocates, since a full collection then finds little to free. `boot.ts` names the
  * V8 flags too.
  */
-export const NODE_FLAGS = ["--max-semi-space-size=2", "--initial-old-space-size=48", "--v8-pool-size=1"];
+export const NODE_FLAGS = [
+  "--max-semi-space-size=2",
+  "--initial-old-space-size=48",
+  "--v8-pool-size=1",
+  ...(LARGEST_HEAP_MIB > 4096 ? [`--max-old-space-size=${LARGEST_HEAP_MIB}`] : []),
+];
 
 export interface Component {
   readonly name: string;

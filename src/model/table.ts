@@ -18,6 +18,12 @@ export interface ReadonlyTable<T> {
   subscribe(listener: TableListener<T>): () => void;
 }
 
+/** The items under one value of an index. */
+export interface Scope<T> {
+  readonly index: Index<T>;
+  readonly value: string;
+}
+
 interface Bucket<T> {
   readonly items: Map<string, T>;
   snapshot?: readonly T[];
@@ -98,6 +104,9 @@ function refile<T>(
     buckets.set(value, { items: items.set(key, item as T) });
   }
 }
+
+/** Files every item under the empty string. */
+export const everything: Index<unknown> = () => [""];
 
 export const byNamespace: Index<KubeObject> = (object) => [object.metadata.namespace ?? ""];
 

@@ -15,7 +15,8 @@ export interface Controller<T extends KubeObject, Step = never> {
   readonly resource: Resource<T>;
   /** The objects that it decides about, if not all of them. */
   selects?(subject: T): boolean;
-  decide(subject: T, world: World): Decision<T, Step>;
+  /** `foreseen` has the `outcome` of each earlier decision whose actions are in flight. The world may show some already. */
+  decide(subject: T, world: World, foreseen?: readonly T[]): Decision<T, Step>;
 
   /** Carries out a step that is no plain API write. The next decision about this subject waits for it. */
   perform?(step: Step, context: StepContext<T>): Promise<void>;
@@ -43,6 +44,11 @@ export interface StepContext<T> {
 export interface Decision<T extends KubeObject, Step = never> {
   /** Carried out in order, stopping at the first that fails. The next decision about the subject sees their results. */
   readonly actions?: readonly Action<Step>[];
+  /**
+   * The subject as the actions will leave it, if that is all that later decisions need to know. Those then do not wait for
+   * the actions, whatever the concurrency. A decision without an outcome only counts if nothing was foreseen.
+   */
+  readonly outcome?: KubeObject;
   /** The subject's whole status, written after the actions if it differs. Absent: it is left as it is. */
   readonly status?: T extends { status?: infer Status } ? Status : never;
   /** What keeps the subject from its spec. The loop publishes it, withdraws it, and wakes on what it names. */

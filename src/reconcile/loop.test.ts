@@ -9,8 +9,8 @@ import { ConfigMap, Event, Namespace, Secret, Service } from "../model/generated
 import { EndpointSlice } from "../model/generated/discovery-v1.ts";
 import { silentLog } from "../model/log.ts";
 import { controlledBy } from "../model/object.ts";
-import { Table } from "../model/table.ts";
-import { create, together } from "./actions.ts";
+import { everything, Table } from "../model/table.ts";
+import { create, step, together } from "./actions.ts";
 import { runController } from "./loop.ts";
 import { awaiting, PUBLISH_WAIT_AFTER_MS } from "./wait.ts";
 
@@ -26,8 +26,8 @@ async function setUp(decide, resource = Service, more = {}) {
     name: "test",
     resource,
     selects: ({ metadata }) => metadata.name.startsWith("subject"),
-    decide(subject, world) {
-      const decision = decide(subject, world);
+    decide(subject, world, foreseen) {
+      const decision = decide(subject, world, foreseen);
       decisions.push(decision);
       return decision;
     },
@@ -253,4 +253,40 @@ test("a write that a webhook could not be asked about is tried again when the we
   const metadata = { namespace, name: "guard", labels: { "kubernetes.io/service-name": "guard" } };
   await client.create(EndpointSlice, { metadata, addressType: "IPv4", endpoints: [] });
   await until(() => expect(decisions.length).toBeGreaterThan(tries));
+});
+
+test("a subject that reads thousands of items rests, and then sees all that has changed meanwhile", async () => {
+  const items = new Table();
+  for (let n = 0; n < 20_000; n++) items.set(`${n}`, n);
+  const seen = [];
+  const { clock, settle } = await setUp((_, world) => {
+    seen.push(world.search(items, everything, "").length);
+    return {};
+  });
+  for (const key of ["a", "b"]) {
+    items.set(key, 0);
+    await settle();
+  }
+  expect(seen).toEqual([20_000]);
+  clock.advance(500);
+  await until(() => expect(seen).toEqual([20_000, 20_002]));
+});
+
+test("decisions with an outcome overlap and foresee each other, and one without is made when they are through", async () => {
+  let open;
+  const opened = new Promise((resolve) => (open = resolve));
+  const performed = [];
+  const decide = (subject, _world, foreseen) => {
+    const { name } = subject.metadata;
+    if (name === "subject") return {};
+    const actions = [step(`${name} after ${foreseen.length}`)];
+    return { actions, outcome: name === "subject-alone" ? undefined : subject };
+  };
+  const perform = (what) => performed.push(what) && opened;
+  const { add, settle } = await setUp(decide, ConfigMap, { perform, concurrency: 1 });
+  for (const name of ["subject-a", "subject-b", "subject-alone", "subject-c"]) await add(name);
+  await settle();
+  expect(performed).toEqual(["subject-a after 0", "subject-b after 1"]);
+  open();
+  await until(() => expect(performed.slice(2)).toEqual(["subject-alone after 0", "subject-c after 0"]));
 });

@@ -53,6 +53,13 @@ const LONGEST_RETRY_MS = 30_000;
 /** A conflict is normal, and is retried quietly. This many in a row are reported like any other failure. */
 const QUIET_CONFLICTS = 5;
 
+/**
+ * A subject that reads thousands of objects, as a large DaemonSet does, is also woken by each of them. A rest after each
+ * such decision lets changes gather, where otherwise its cost would be the square of its size. The longest is well within
+ * the second in which a change is promised to have its effect.
+ */
+const REST = { fromItems: 1000, itemsPerMs: 10, longestMs: 500 };
+
 /** What the loop remembers about one subject between passes. It is all safe to lose. */
 interface Memory {
   readonly uid: string;
@@ -62,6 +69,7 @@ interface Memory {
   /** Whether anything but the loop's own status write has changed since the latest decision. */
   disturbed: boolean;
   readsAfterFailure?: Read[];
+  restsUntilMs?: number;
   waitingSinceMs?: number;
   /** The message of the wait that this loop has published. */
   publishedWait?: string;
@@ -81,6 +89,8 @@ class Loop<T extends KubeObject, Step> {
   readonly #environment: LoopEnvironment;
   readonly #subjects: ReadonlyTable<T>;
   readonly #memories = new Map<string, Memory>();
+  /** By the promise of its actions, each outcome that is still to come about. */
+  readonly #foreseen = new Map<Promise<unknown>, T>();
   readonly #queue: WorkQueue;
   readonly #meter: QueueMeter | undefined;
   readonly #dependencies: Dependencies;
@@ -105,7 +115,7 @@ class Loop<T extends KubeObject, Step> {
       clock,
       meter: this.#meter,
       concurrency: controller.concurrency ?? 32,
-      run: (key) => this.#pass(key).catch((error: unknown) => this.#reportBug(key, error)),
+      run: (key, standAside) => this.#pass(key, standAside).catch((error: unknown) => this.#reportBug(key, error)),
       priority: (key) => {
         const subject = this.#subjects.get(key);
         return (subject && controller.priority?.(subject)) ?? 0;
@@ -152,11 +162,18 @@ class Loop<T extends KubeObject, Step> {
     return !!shown && (waitCondition !== WAITING || shown.message === this.#memories.get(key)?.publishedWait);
   }
 
-  async #pass(key: string): Promise<void> {
+  async #pass(key: string, standAside: () => void): Promise<void> {
     const subject = this.#subject(key);
-    if (!subject) return this.#forget(key);
+    if (!subject) {
+      standAside();
+      return this.#forget(key);
+    }
     const memory = this.#memoryOf(key, subject);
     if (this.#isBackingOff(subject, memory)) return;
+    if (memory.restsUntilMs !== undefined && this.#environment.clock.nowMs() < memory.restsUntilMs) {
+      memory.disturbed = true; // The pass is put off, and is no longer one that a back-off may skip.
+      return this.#queue.addAt(key, memory.restsUntilMs);
+    }
     memory.disturbed = false;
 
     // What would lift the last failure may change during this try, too late for it.
@@ -165,7 +182,17 @@ class Loop<T extends KubeObject, Step> {
     const beganAtMs = this.#environment.clock.nowMs();
     let decision = this.#decide(key, subject, reads);
     if (!decision) return;
-    const failed = await this.#carryOut(decision, subject);
+    if (!decision.outcome && this.#foreseen.size > 0) {
+      await Promise.allSettled(this.#foreseen.keys());
+      Object.assign(memory, { disturbed: true, restsUntilMs: undefined, readsAfterFailure: reads });
+      return this.#pass(key, standAside);
+    }
+    const acting = this.#carryOut(decision, subject);
+    if (decision.outcome) {
+      this.#foreseen.set(acting, decision.outcome as T);
+      standAside();
+    }
+    const failed = await acting.finally(() => this.#foreseen.delete(acting));
     memory.failures = failed ? memory.failures + 1 : 0;
     memory.retryAtMs = failed && this.#retryTime(memory.failures);
 
@@ -211,18 +238,22 @@ class Loop<T extends KubeObject, Step> {
   #decide(key: string, subject: T, reads: Read[], failure?: Failure): Decision<T, Step> | undefined {
     const { informers, clock, profile } = this.#environment;
     const world = new LiveWorld(informers, clock.nowMs(), profile, failure);
+    let decision: Decision<T, Step> | undefined;
     try {
-      let decision = this.#selects(subject) ? this.#controller.decide(subject, world) : {};
+      const foreseen = [...this.#foreseen.values()];
+      decision = this.#selects(subject) ? this.#controller.decide(subject, world, foreseen) : {};
       // A controller with subjects of its own may not watch the kinds that admission goes by.
       if (failure && !decision.wait && !this.#controller.subjects)
         decision = { ...decision, wait: { ...waitForRetry(failure), ...obstacleOf(failure, subject, world) } };
       for (const awaited of decision.wait?.on ?? []) world.await(awaited, !this.#controller.subjects);
+      this.#memoryOf(key, subject).restsUntilMs = restAfter(world);
       return decision;
     } catch (error) {
       if (error === NOT_LOADED) return undefined;
       throw error;
     } finally {
-      for (const read of world.reads) reads.push(read);
+      // An outcome changes the subject, and that brings the next pass. Only if it fails do the reads matter.
+      if (!decision?.outcome || failure) for (const read of world.reads) reads.push(read);
       this.#dependencies.replace(key, [...reads]);
     }
   }
@@ -345,6 +376,12 @@ class Loop<T extends KubeObject, Step> {
     this.#events.record(subject, { type: "Warning", reason: "ControllerFailed", message: messageOf(error) });
     this.#queue.addAt(key, this.#retryTime(++this.#memoryOf(key, subject).failures + QUIET_CONFLICTS));
   }
+}
+
+function restAfter({ searched, nowMs }: LiveWorld): number | undefined {
+  return searched < REST.fromItems
+    ? undefined
+    : nowMs + Math.min(Math.ceil(searched / REST.itemsPerMs), REST.longestMs);
 }
 
 function waitForRetry({ action, message, retryAtMs }: Failure): Wait {

@@ -4,10 +4,18 @@ import type { QueueMeter } from "./meter.ts";
 export interface QueueOptions {
   readonly clock: Clock;
   readonly concurrency: number;
-  /** Must not reject. */
-  run(key: string): Promise<void>;
+  /** Must not reject. A run that calls `standAside` no longer counts against the concurrency. */
+  run(key: string, standAside: () => void): Promise<void>;
   priority?(key: string): number;
   readonly meter?: QueueMeter;
+}
+
+const MOST_ASIDE = 32;
+
+/** Keys join at the end of `back`, and leave from the end of `front`. Taking a Set's first item gets slower each time. */
+interface Line {
+  front: string[];
+  readonly back: string[];
 }
 
 /**
@@ -17,9 +25,10 @@ export interface QueueOptions {
 export class WorkQueue {
   readonly #options: QueueOptions;
   readonly #queued = new Set<string>();
-  readonly #byPriority = new Map<number, Set<string>>();
+  readonly #byPriority = new Map<number, Line>();
   /** The keys that are running, and for each whether it must run again. */
   readonly #running = new Map<string, boolean>();
+  readonly #aside = new Set<string>();
   readonly #timers = new Map<string, () => void>();
   #isDrainScheduled = false;
   #isStopped = false;
@@ -34,7 +43,9 @@ export class WorkQueue {
     const priority = this.#options.priority?.(key) ?? 0;
     this.#queued.add(key);
     this.#options.meter?.queued(key);
-    this.#byPriority.set(priority, (this.#byPriority.get(priority) ?? new Set()).add(key));
+    const line = this.#byPriority.get(priority) ?? { front: [], back: [] };
+    line.back.push(key);
+    this.#byPriority.set(priority, line);
     this.#scheduleDrain();
   }
 
@@ -66,7 +77,7 @@ export class WorkQueue {
     this.#isDrainScheduled = true;
     setImmediate(() => {
       this.#isDrainScheduled = false;
-      while (!this.#isStopped && this.#running.size < this.#options.concurrency) {
+      while (!this.#isStopped && this.#running.size - this.#aside.size < this.#options.concurrency) {
         const key = this.#take();
         if (key === undefined) break;
         void this.#run(key);
@@ -76,11 +87,11 @@ export class WorkQueue {
 
   #take(): string | undefined {
     const highest = Math.max(...this.#byPriority.keys());
-    const keys = this.#byPriority.get(highest);
-    const [key] = keys ?? [];
-    if (!keys || key === undefined) return undefined;
-    keys.delete(key);
-    if (keys.size === 0) this.#byPriority.delete(highest);
+    const line = this.#byPriority.get(highest);
+    if (!line) return undefined;
+    if (line.front.length === 0) line.front = line.back.splice(0).toReversed();
+    const key = line.front.pop() as string;
+    if (line.front.length + line.back.length === 0) this.#byPriority.delete(highest);
     this.#queued.delete(key);
     return key;
   }
@@ -88,7 +99,8 @@ export class WorkQueue {
   async #run(key: string): Promise<void> {
     this.#running.set(key, false);
     this.#options.meter?.began(key);
-    await this.#options.run(key);
+    await this.#options.run(key, () => void (this.#aside.size < MOST_ASIDE && this.#aside.add(key)));
+    this.#aside.delete(key);
     this.#options.meter?.ended(key);
     const again = this.#running.get(key);
     this.#running.delete(key);

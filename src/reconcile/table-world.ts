@@ -1,11 +1,9 @@
 import type { ServedResource } from "../client/discovery.ts";
 import { keyOf, type KubeObject, type ObjectKey, type Resource } from "../model/object.ts";
 import type { Profile } from "../model/profile.ts";
-import { byControllerUid, byNamespace, type Index, type ReadonlyTable } from "../model/table.ts";
+import { byControllerUid, byNamespace, everything, type Index, type ReadonlyTable } from "../model/table.ts";
 import type { Read } from "./dependencies.ts";
 import type { Failure, World } from "./world.ts";
-
-const everything: Index<unknown> = () => [""];
 
 /** A World over tables, which notes each read. Subclasses say where the tables come from. */
 export abstract class TableWorld implements World {
@@ -13,6 +11,8 @@ export abstract class TableWorld implements World {
   readonly profile: Profile;
   readonly failure: Failure | undefined;
   readonly reads: Read[] = [];
+  /** How many items the reads by index have gone through. */
+  searched = 0;
 
   constructor(nowMs: number, profile: Profile, failure: Failure | undefined) {
     this.nowMs = nowMs;
@@ -57,6 +57,7 @@ export abstract class TableWorld implements World {
   search<V>(table: ReadonlyTable<V>, index: Index<V>, value: string, where?: (item: V) => boolean): readonly V[] {
     this.reads.push({ table, index, value, where } as Read);
     const items = index === everything ? table.all() : table.lookup(index, value);
+    this.searched += items.length;
     return where ? items.filter(where) : items;
   }
 }

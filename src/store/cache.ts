@@ -2,7 +2,7 @@ import type { Clock } from "../model/clock.ts";
 import { freeze } from "../model/json.ts";
 import type { Log } from "../model/log.ts";
 import type { KubeObject } from "../model/object.ts";
-import { Table, type ReadonlyTable } from "../model/table.ts";
+import { everything, type Index, type ReadonlyTable, type Scope, Table } from "../model/table.ts";
 import type { Change, Store } from "./store.ts";
 
 /** How far back a watch can resume and a paged list can continue. Whichever bound is met first applies. */
@@ -14,9 +14,14 @@ export interface Transition extends Change {
   readonly atMs: number;
 }
 
+type Listener = (transition: Transition) => void;
+
+const WHOLE: Scope<KubeObject> = { index: everything, value: "" };
+
 interface Collection {
   readonly table: Table<KubeObject>;
-  readonly listeners: Set<(transition: Transition) => void>;
+  /** By scope, so that a change costs nothing for the watchers of other nodes and namespaces. */
+  readonly listeners: Map<Index<KubeObject>, Map<string, Set<Listener>>>;
   /** Every change to this collection after this revision is still in the history. */
   completeAfter: number;
 }
@@ -65,17 +70,22 @@ export class WatchCache {
     return this.#collection(collection).completeAfter;
   }
 
-  /** Calls back with each change to a collection from now on. Returns a function that ends the subscription. */
-  subscribe(collection: string, listener: (transition: Transition) => void): () => void {
+  /**
+   * Calls back with each change from now on to an object that is, or was until then, within the scope. Returns a function
+   * that ends the subscription.
+   */
+  subscribe(collection: string, listener: Listener, { index, value }: Scope<KubeObject> = WHOLE): () => void {
     const { listeners } = this.#collection(collection);
-    listeners.add(listener);
-    return () => listeners.delete(listener);
+    const byValue = listeners.get(index) ?? new Map<string, Set<Listener>>();
+    const peers = byValue.get(value) ?? new Set<Listener>();
+    listeners.set(index, byValue.set(value, peers.add(listener)));
+    return () => void (peers.delete(listener) && peers.size === 0 && byValue.delete(value));
   }
 
   #collection(name: string): Collection {
     let collection = this.#collections.get(name);
     if (!collection) {
-      collection = { table: new Table(), listeners: new Set(), completeAfter: this.#loadedRevision };
+      collection = { table: new Table(), listeners: new Map(), completeAfter: this.#loadedRevision };
       this.#collections.set(name, collection);
     }
     return collection;
@@ -98,7 +108,7 @@ export class WatchCache {
           error: error instanceof Error ? error.stack : error,
         });
       }
-      for (const listener of listeners) listener(transition);
+      tell(listeners, transition);
     }
     this.#compact(atMs);
   }
@@ -116,5 +126,13 @@ export class WatchCache {
       dropped++;
     }
     this.#history = this.#history.slice(dropped);
+  }
+}
+
+function tell(listeners: Collection["listeners"], transition: Transition): void {
+  const { object, old } = transition;
+  for (const [index, byValue] of listeners) {
+    const values = new Set([...(object ? index(object) : []), ...(old ? index(old) : [])]);
+    for (const value of values) for (const listener of byValue.get(value) ?? []) listener(transition);
   }
 }

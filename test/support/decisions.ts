@@ -41,8 +41,8 @@ export function readyFor(seconds) {
 }
 
 /** The decision, with its actions in one flat list, and `of(type)` to pick among them. */
-export function decide(controller, subject, others = [], { nowMs = NOW_MS, ...options } = {}) {
-  const decision = controller.decide(subject, worldOf([subject, ...others], nowMs, options));
+export function decide(controller, subject, others = [], { nowMs = NOW_MS, foreseen, ...options } = {}) {
+  const decision = controller.decide(subject, worldOf([subject, ...others], nowMs, options), foreseen);
   const flatten = (action) => (action.type === "together" ? action.actions.flatMap(flatten) : [action]);
   const actions = (decision.actions ?? []).flatMap(flatten);
   const of = (type) => actions.filter((action) => action.type === type);

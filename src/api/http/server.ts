@@ -3,6 +3,7 @@ import { createSecureServer, type Http2SecureServer, type Http2ServerRequest } f
 import type { Duplex } from "node:stream";
 import type { TLSSocket } from "node:tls";
 import { isConsolePath } from "../../model/console.ts";
+import { onAbort } from "../../model/abort.ts";
 import { internalError, statusError, StatusError } from "../../model/status.ts";
 import { keyIdOfCertificate } from "../../model/joining.ts";
 import { messageOf } from "../../model/log.ts";
@@ -56,9 +57,8 @@ export function createHttpsServer(
   });
   server.on("secureConnection", (socket: TLSSocket) => {
     socket.setNoDelay(true);
-    const close = (): void => void socket.destroy();
-    api.context.signal.addEventListener("abort", close);
-    socket.once("close", () => api.context.signal.removeEventListener("abort", close));
+    const forget = onAbort(api.context.signal, () => socket.destroy());
+    socket.once("close", forget);
   });
   server.on("session", (session) => session.setLocalWindowSize(2 ** 22));
   return server;

@@ -19,8 +19,9 @@ export function expireObjects(kind: Kind, afterMs: number, storage: Storage, { c
   let cancel: (() => void) | undefined;
 
   function schedule(): void {
+    if (cancel || signal.aborted) return;
     const [firstMs] = due.values();
-    if (cancel || firstMs === undefined || signal.aborted) return;
+    if (firstMs === undefined) return;
     cancel = clock.after(Math.max(firstMs - clock.nowMs(), SWEEP_EVERY_MS), sweep);
   }
 

@@ -1,3 +1,4 @@
+import { onAbort } from "../../model/abort.ts";
 import type { Transition } from "../../store/cache.ts";
 import { kindKey } from "../kind.ts";
 import { countWatch } from "../metrics.ts";
@@ -23,7 +24,7 @@ export class Inbox {
 
   constructor(
     operation: Operation,
-    selection: Pick<Selection, "mayMatch">,
+    selection: Pick<Selection, "mayMatch" | "scope">,
     { timeoutMs, wantsBookmarks }: { timeoutMs: number; wantsBookmarks: boolean },
     otherCollections: readonly string[] = [],
   ) {
@@ -33,7 +34,7 @@ export class Inbox {
     this.#selection = selection;
     this.#cancels = [
       ...[collectionOf(kind), ...otherCollections].map((collection) =>
-        storage.cache.subscribe(collection, (transition) => this.#receive(transition)),
+        storage.cache.subscribe(collection, (transition) => this.#receive(transition), selection.scope),
       ),
       countWatch(context, { user: request.user, resource: kind.resource }),
       storage.onOutage(close),
@@ -42,10 +43,8 @@ export class Inbox {
         this.#isBookmarkDue = wantsBookmarks;
         close();
       }),
-      ...[request.signal, context.signal].map((signal) => {
-        signal.addEventListener("abort", close);
-        return () => signal.removeEventListener("abort", close);
-      }),
+      onAbort(request.signal, close),
+      onAbort(context.signal, close),
     ];
     if (wantsBookmarks) this.#scheduleBookmark();
     if (request.signal.aborted || context.signal.aborted) close();

@@ -2,11 +2,11 @@ import { Field, invalid } from "../../model/field.ts";
 import { isJsonObject } from "../../model/json.ts";
 import { keyOf, type KubeObject, type List } from "../../model/object.ts";
 import { badRequest, notFound, statusError, StatusError } from "../../model/status.ts";
-import { byNamespace } from "../../model/table.ts";
 import type { ApiResponse } from "../exchange.ts";
 import { target, type Operation } from "./operation.ts";
 import { present, presentList } from "./present.ts";
-import { integerParameter, selectionOf, type Selection } from "./selection.ts";
+import { integerParameter, selectionOf } from "./selection.ts";
+import { positionAfter, storedAt } from "./snapshots.ts";
 import { collectionOf } from "./storage.ts";
 
 export interface Page {
@@ -42,10 +42,10 @@ export async function select(operation: Operation): Promise<Page> {
   // Version 0 asks for whatever is cheapest, and is never paged.
   const limit = request.query.get("resourceVersion") === "0" ? 0 : (integerParameter(request.query, "limit") ?? 0);
 
-  const stored = storedAt(operation, selection, revision, after);
-  const first = after ? stored.findLastIndex(({ metadata }) => keyOf(metadata) <= after) + 1 : 0;
+  const stored = storedAt(storage.cache, collectionOf(kind), selection, revision);
+  if (!stored) throw expired(after);
   const items: KubeObject[] = [];
-  let next = first;
+  let next = after ? positionAfter(stored, after) : 0;
   while (next < stored.length && (limit <= 0 || items.length < limit)) {
     const chunk = stored.slice(next, limit > 0 ? next + limit - items.length : undefined);
     for (const object of await storage.view(kind, chunk)) if (selection.matches(object)) items.push(object);
@@ -91,44 +91,6 @@ export function tooNew(version: number, latest: number): StatusError {
     causes: [{ reason: "ResourceVersionTooLarge", message: "Too large resource version" }],
     retryAfterSeconds: 1,
   });
-}
-
-/** The stored objects that may match, sorted, as they were at a revision: the present, with the later changes undone. */
-function storedAt(
-  { kind, storage: { cache }, namespace }: Operation,
-  selection: Selection,
-  revision: number,
-  after: string | undefined,
-): readonly KubeObject[] {
-  const table = cache.table(collectionOf(kind));
-  const later = cache.since(collectionOf(kind), revision);
-  if (!later) throw expired(after);
-  const present =
-    selection.name !== undefined && (namespace || !kind.resource.namespaced)
-      ? [table.get(keyOf({ namespace, name: selection.name }))].filter((object) => object !== undefined)
-      : namespace
-        ? table.lookup(byNamespace, namespace)
-        : table.all();
-  if (later.length === 0) return sorted(present);
-
-  const objects = new Map(present.map((object) => [keyOf(object.metadata), object]));
-  for (const { key, old } of later.toReversed()) {
-    if (old && selection.mayMatch(old)) objects.set(key, old);
-    else objects.delete(key);
-  }
-  return sorted([...objects.values()]);
-}
-
-const sortedCopies = new WeakMap<readonly KubeObject[], readonly KubeObject[]>();
-
-function sorted(objects: readonly KubeObject[]): readonly KubeObject[] {
-  let copy = sortedCopies.get(objects);
-  if (!copy) {
-    const keyed = objects.map((object) => ({ key: keyOf(object.metadata), object }));
-    copy = keyed.sort((a, b) => (a.key < b.key ? -1 : 1)).map(({ object }) => object);
-    sortedCopies.set(objects, copy);
-  }
-  return copy;
 }
 
 function expired(after: string | undefined): StatusError {

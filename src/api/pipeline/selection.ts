@@ -1,7 +1,8 @@
 import { getOwn } from "../../model/json.ts";
-import type { KubeObject } from "../../model/object.ts";
+import { keyOf, type KubeObject } from "../../model/object.ts";
 import { matchesRequirement, parseFieldSelector, parseLabelSelector } from "../../model/selectors.ts";
 import { badRequest } from "../../model/status.ts";
+import { byNamespace, type Index, type ReadonlyTable, type Scope } from "../../model/table.ts";
 import type { Kind } from "../kind.ts";
 import type { Operation } from "./operation.ts";
 
@@ -9,6 +10,8 @@ import type { Operation } from "./operation.ts";
 export interface Selection {
   /** The one name that can match, if the request pins it. */
   readonly name: string | undefined;
+  /** The narrowest that is known to hold every match, if that is not the whole kind. */
+  readonly scope?: Scope<KubeObject>;
   /** Whether there are selectors beyond the namespace. */
   readonly isFiltered: boolean;
   /** A test by name and namespace alone, which holds for an object in any version. */
@@ -20,6 +23,18 @@ const COMMON_FIELDS: NonNullable<Kind["fields"]> = {
   "metadata.name": ({ metadata }) => metadata.name,
   "metadata.namespace": ({ metadata }) => metadata.namespace,
 };
+
+type FieldReader = (object: KubeObject) => string | undefined;
+
+const byKey: Index<KubeObject> = ({ metadata }) => [keyOf(metadata)];
+
+const fieldIndexes = new WeakMap<FieldReader, Index<KubeObject>>();
+
+function byField(read: FieldReader): Index<KubeObject> {
+  const index = fieldIndexes.get(read) ?? ((object) => [read(object) ?? ""]);
+  fieldIndexes.set(read, index);
+  return index;
+}
 
 export function selectionOf({
   kind,
@@ -36,8 +51,16 @@ export function selectionOf({
   const name = inPath ?? fields.find(({ field, equals }) => equals && field === "metadata.name")?.value;
   const mayMatch = ({ metadata }: KubeObject): boolean =>
     (!namespace || metadata.namespace === namespace) && (name === undefined || metadata.name === name);
+  const indexed = fields.find(({ field, equals }) => equals && field === kind.indexedField);
+  const scopeOf = (): Selection["scope"] => {
+    if (name !== undefined && (namespace || !kind.resource.namespaced))
+      return { index: byKey, value: keyOf({ namespace, name }) };
+    if (indexed) return { index: byField(indexed.read), value: indexed.value };
+    return namespace ? { index: byNamespace, value: namespace } : undefined;
+  };
   return {
     name,
+    scope: scopeOf(),
     isFiltered: labels.length + fields.length > 0 || kind.isShownTo !== undefined,
     mayMatch,
     matches: (object) =>
@@ -46,6 +69,13 @@ export function selectionOf({
       labels.every((requirement) => matchesRequirement(requirement, object.metadata.labels)) &&
       fields.every(({ read, equals, value }) => ((read(object) ?? "") === value) === equals),
   };
+}
+
+/** The stored objects within a selection's scope. */
+export function inScope(table: ReadonlyTable<KubeObject>, { scope }: Selection): readonly KubeObject[] {
+  if (!scope) return table.all();
+  if (scope.index !== byKey) return table.lookup(scope.index, scope.value);
+  return [table.get(scope.value)].filter((object) => object !== undefined);
 }
 
 export function integerParameter(query: URLSearchParams, name: string): number | undefined {

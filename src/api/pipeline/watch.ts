@@ -2,7 +2,6 @@ import { timestamp } from "../../model/clock.ts";
 import { Field, invalid } from "../../model/field.ts";
 import type { KubeObject } from "../../model/object.ts";
 import { statusError, StatusError } from "../../model/status.ts";
-import { byNamespace } from "../../model/table.ts";
 import type { Transition } from "../../store/cache.ts";
 import { atRevision } from "../../store/store.ts";
 import type { ApiResponse } from "../exchange.ts";
@@ -11,7 +10,7 @@ import { Inbox } from "./inbox.ts";
 import type { Operation } from "./operation.ts";
 import { presenterOfEvents } from "./present.ts";
 import { tooNew } from "./read.ts";
-import { integerParameter, selectionOf, type Selection } from "./selection.ts";
+import { inScope, integerParameter, selectionOf, type Selection } from "./selection.ts";
 import { collectionOf } from "./storage.ts";
 
 export interface Event {
@@ -36,15 +35,14 @@ export function watch(operation: Operation): ApiResponse {
   if (options.from > cache.revision) throw tooNew(options.from, cache.revision);
 
   async function* batches(): AsyncGenerator<readonly Event[]> {
-    const { kind, namespace } = operation;
+    const { kind } = operation;
     const collection = collectionOf(kind);
     const inbox = new Inbox(operation, selection, options);
     try {
       // Nothing is awaited between subscribing and reading the start, so no change is missed or seen twice.
       const start = cache.revision;
       if (options.sendsInitial) {
-        const table = cache.table(collection);
-        const existing = (namespace ? table.lookup(byNamespace, namespace) : table.all()).filter(selection.mayMatch);
+        const existing = inScope(cache.table(collection), selection).filter(selection.mayMatch);
         for (const chunk of chunks(existing)) {
           const objects = (await operation.storage.view(kind, chunk)).filter(selection.matches);
           yield objects.map((object) => ({ type: "ADDED", object: show(object) }));

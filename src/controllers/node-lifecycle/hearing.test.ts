@@ -37,6 +37,8 @@ function listenTo(names, profile = "default") {
     for (let second = 0; second < seconds; second++) {
       manual.advance(1000);
       heard.forEach(renew);
+      // One turn to confirm a silence, and one to publish it.
+      await new Promise(setImmediate);
       await new Promise(setImmediate);
     }
     return Object.fromEntries(

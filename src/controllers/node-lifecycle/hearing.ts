@@ -44,6 +44,7 @@ export class Hearing {
   readonly #environment: LoopEnvironment;
   readonly #nodes: ReadonlyTable<Node>;
   readonly #leases: ReadonlyTable<Lease>;
+  #isPublishDue = false;
 
   constructor(environment: LoopEnvironment) {
     const { informers, signal } = environment;
@@ -141,15 +142,25 @@ export class Hearing {
     if (this.#counts.get(name) !== count) return;
     if (!isUnchanged || clock.nowMs() - askedAtMs > STALL_MS) return this.#begin(name, count.sinceMs);
     count.isSilent = true;
-    this.#publish();
+    this.#publishSoon();
     this.#listen(name, count, quietMs, STEP_MS);
   }
 
   /** On a busy server many nodes are overdue and none is silent, and that must cost nothing. */
   #reconsider(): void {
-    if (this.#silences.size > 0) return this.#publish();
+    if (this.#silences.size > 0) return this.#publishSoon();
     for (const lapse of this.#ofDeleted) if (this.#lapses.get(lapse.name) === lapse) this.#lapses.delete(lapse.name);
     this.#ofDeleted.clear();
+  }
+
+  /** Publishing goes through all nodes, so those that fall silent in one turn of the event loop share it. */
+  #publishSoon(): void {
+    if (this.#isPublishDue) return;
+    this.#isPublishDue = true;
+    setImmediate(() => {
+      this.#isPublishDue = false;
+      this.#publish();
+    });
   }
 
   /** Fake nodes and real ones are counted apart, so that neither hides or feigns an outage of the other. */

@@ -1,5 +1,6 @@
 import { Namespace, Node, Pod } from "../../model/generated/core-v1.ts";
 import type { LabelSelector } from "../../model/generated/meta-v1.ts";
+import { memoized } from "../../model/memo.ts";
 import { controllerOf } from "../../model/object.ts";
 import { isPodActive, isPodFinished } from "../../model/pod.ts";
 import { matchesSelector } from "../../model/selectors.ts";
@@ -13,6 +14,7 @@ export interface Cluster {
   readonly nodes: readonly Node[];
   /** For claims, volumes and their classes. */
   readonly storage: Reader;
+  node(name: string | undefined): Node | undefined;
   /** The node on which a pod is placed. */
   nodeOf(pod: Pod): Node | undefined;
   /** The same array for as long as its content is the same, so that sums can be memoized on it. */
@@ -32,26 +34,52 @@ const isPlaced = (pod: Pod): boolean => !!pod.spec.nodeName && !isPodFinished(po
 
 const byNode: Index<Pod> = (pod) => (isPlaced(pod) ? [pod.spec.nodeName ?? ""] : []);
 
+const hasAffinity = ({ spec: { affinity } }: Pod): boolean => !!(affinity?.podAffinity ?? affinity?.podAntiAffinity);
+
 const byRole: Index<Pod> = (pod) => {
-  const { nodeName, affinity } = pod.spec;
-  if (!nodeName) return pod.status?.nominatedNodeName && isPodActive(pod) ? ["nominated"] : [];
-  return isPlaced(pod) && (affinity?.podAffinity || affinity?.podAntiAffinity) ? ["with affinity"] : [];
+  if (!pod.spec.nodeName) return pod.status?.nominatedNodeName && isPodActive(pod) ? ["nominated"] : [];
+  return isPlaced(pod) && hasAffinity(pod) ? ["with affinity"] : [];
 };
 
-/** Reads the world only as far as it is asked, so a pod that fits nowhere wakes only for what could change that. */
-export function clusterOf(world: World): Cluster {
+const byName = memoized(
+  (nodes: readonly Node[]) => new Map<string | undefined, Node>(nodes.map((node) => [node.metadata.name, node])),
+);
+
+/**
+ * Reads the world only as far as it is asked, so a pod that fits nowhere wakes only for what could change that. The
+ * `foreseen` pods are being bound, and count as placed.
+ */
+export function clusterOf(world: World, foreseen: readonly Pod[] = []): Cluster {
   const nodes = world.list(Node);
-  let nodesByName: Map<string | undefined, Node> | undefined;
+  const node = (name: string | undefined): Node | undefined => byName(nodes).get(name);
+  const residents = new Map<string, readonly Pod[]>();
+  const orForeseen = (placed: readonly Pod[], belongs: (pod: Pod) => boolean): readonly Pod[] => {
+    const coming = foreseen.filter((pod) => belongs(pod) && !placed.some((it) => it.metadata.uid === pod.metadata.uid));
+    return coming.length > 0 ? [...placed, ...coming] : placed;
+  };
   return {
     nodes,
     storage: world,
-    nodeOf: (pod) => (nodesByName ??= new Map(nodes.map((node) => [node.metadata.name, node]))).get(pod.spec.nodeName),
-    placedOn: (node) => world.lookup(Pod, byNode, node.metadata.name),
-    placedMatching: (namespace, selector) => selectedBy(world, Pod, namespace, selector, isPlaced),
-    placedWithAffinity: () => world.lookup(Pod, byRole, "with affinity"),
+    node,
+    nodeOf: (pod) => node(pod.spec.nodeName),
+    placedOn({ metadata: { name } }) {
+      const placed =
+        residents.get(name) ?? orForeseen(world.lookup(Pod, byNode, name), (it) => it.spec.nodeName === name);
+      residents.set(name, placed);
+      return placed;
+    },
+    placedMatching: (namespace, selector) =>
+      orForeseen(
+        selectedBy(world, Pod, namespace, selector, isPlaced),
+        ({ metadata }) =>
+          (namespace ?? metadata.namespace) === metadata.namespace && matchesSelector(selector, metadata.labels),
+      ),
+    placedWithAffinity: () => orForeseen(world.lookup(Pod, byRole, "with affinity"), hasAffinity),
     siblingsOf(pod) {
-      const owner = controllerOf(pod);
-      return owner ? world.lookup(Pod, byControllerUid, owner.uid, (it) => isPlaced(it) && isPodActive(it)) : [];
+      const uid = controllerOf(pod)?.uid;
+      if (!uid) return [];
+      const running = world.lookup(Pod, byControllerUid, uid, (it) => isPlaced(it) && isPodActive(it));
+      return orForeseen(running, (it) => controllerOf(it)?.uid === uid);
     },
     nominated: () => world.lookup(Pod, byRole, "nominated"),
     namespacesMatching: (selector) =>

@@ -1,7 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { decide, secondsAgo, stored, storedNode, storedPod } from "../../../test/support/decisions.ts";
+import { decide, NOW_MS, secondsAgo, stored, storedNode, storedPod } from "../../../test/support/decisions.ts";
 import { Namespace } from "../../model/generated/core-v1.ts";
 import { PodDisruptionBudget } from "../../model/generated/policy-v1.ts";
+import { worldOf } from "../../reconcile/snapshot.ts";
 import { scheduler } from "./controller.ts";
 
 const ZONE = "topology.kubernetes.io/zone";
@@ -142,5 +143,51 @@ describe("preemption", () => {
     expect(decide(scheduler, aloof, [zones[0], lesser("a", "web", 5, web), lesser("a", "other", 1)]).deleted).toEqual([
       "web",
     ]);
+  });
+});
+
+test("a pod whose binding is in flight counts as placed, and only once", () => {
+  const beside = (first, second, { isShown = false } = {}) => {
+    const { outcome } = decide(scheduler, storedPod("first", first), zones);
+    expect(outcome.spec.nodeName).toBe("a");
+    const others = [isShown ? outcome : storedPod("first", first), ...zones.slice(0, 1)];
+    return !!decide(scheduler, storedPod("second", second), others, { foreseen: [outcome] }).outcome;
+  };
+  const shuns = { spec: required("podAntiAffinity", webTerm) };
+  expect(beside({ cpu: "1" }, { cpu: "2" })).toBe(false);
+  expect(beside({ cpu: "1" }, { cpu: "1" }, { isShown: true })).toBe(true);
+  expect(beside({ metadata: web }, shuns)).toBe(false);
+  expect(beside(shuns, { metadata: web })).toBe(false);
+});
+
+describe("a large cluster", () => {
+  const many = (count, more = () => ({})) => Array.from({ length: count }, (_, n) => storedNode(`n-${n}`, more(n)));
+
+  test("the one node that fits is found, wherever it is", () => {
+    const nodes = many(300);
+    for (const { metadata } of nodes.filter((_, n) => n % 23 === 0))
+      expect(chosen(storedPod("new", { spec: { nodeSelector: metadata.labels } }), nodes)).toBe(metadata.name);
+  });
+
+  test("placing a pod reads as much of 2,000 nodes as of 200, and a daemon's reads only its own", () => {
+    const readsOf = (pod, count) => {
+      const world = worldOf([pod, ...many(count)], NOW_MS);
+      expect(scheduler.decide(pod, world).actions[0].type).toBe("post");
+      return world.reads.length;
+    };
+    expect(readsOf(storedPod("new"), 2000)).toBe(readsOf(storedPod("new"), 200));
+    const nodeSelectorTerms = [{ matchFields: [{ key: "metadata.name", operator: "In", values: ["n-0"] }] }];
+    const affinity = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
+    expect(readsOf(storedPod("daemon", { spec: { affinity } }), 2000)).toBe(readsOf(storedPod("new"), 1));
+  });
+
+  test("replicas are spread over zones whose nodes registered one zone after another", () => {
+    const nodes = many(900, (n) => ({ labels: { [ZONE]: `zone-${Math.floor(n / 300)}` } }));
+    const metadata = { ownerReferences: [{ uid: "set", controller: true }] };
+    const placed = [];
+    for (let n = 0; n < 6; n++)
+      placed.push(on(chosen(storedPod(`new-${n}`, { metadata }), [...nodes, ...placed]), `old-${n}`, { metadata }));
+    const zonesTaken = placed.map(({ spec }) => Math.floor(Number(spec.nodeName.slice(2)) / 300));
+    expect(zonesTaken.toSorted()).toEqual([0, 0, 1, 1, 2, 2]);
   });
 });

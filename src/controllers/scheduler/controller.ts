@@ -11,6 +11,7 @@ import type { World } from "../../reconcile/world.ts";
 import { disrupt } from "../disruption.ts";
 import { rolloutCycle } from "../volumes/cycles.ts";
 import { podsUsing } from "../volumes/holders.ts";
+import { candidatesFor } from "./candidates.ts";
 import { type Cluster, clusterOf, priorityOf } from "./cluster.ts";
 import { type Judge, judgeFor, summarize } from "./filters/index.ts";
 import { type Budgets, leastHarmful, type Preemption, prospectOn } from "./preemption.ts";
@@ -20,7 +21,7 @@ import { claimProblemOf, claimsUsedBy, volumeChooser } from "./volumes.ts";
 const NAME = "default-scheduler";
 
 /**
- * Binds each pod to the best node that it fits. Pods are taken one at a time, so each sees the bindings before it. One
+ * Binds each pod to the best node that it fits. Each sees the bindings before it, even those still in flight. One
  * that fits nowhere has read what stands in its way, and is therefore decided again the moment that any of it changes.
  */
 export const scheduler: Controller<Pod> = {
@@ -30,7 +31,7 @@ export const scheduler: Controller<Pod> = {
   priority: priorityOf,
   selects: (pod) => (pod.spec.schedulerName ?? NAME) === NAME && (isPending(pod) || showsSchedulersWait(pod)),
 
-  decide(pod, world) {
+  decide(pod, world, foreseen) {
     if (!isPending(pod)) return { status: pod.status }; // With no wait, so that the published one is withdrawn.
 
     const gates = pod.spec.schedulingGates?.map((gate) => gate.name) ?? [];
@@ -39,12 +40,11 @@ export const scheduler: Controller<Pod> = {
       return { wait: { reason: "SchedulingGated", message, on: [] } };
     }
 
-    const cluster = clusterOf(world);
+    const cluster = clusterOf(world, foreseen);
     const claimProblem = cluster.nodes.length > 0 && claimProblemOf(pod, world);
     if (claimProblem) return withoutClaims(pod, claimProblem, cluster, world);
     const judge = judgeFor(pod, cluster);
-    const fitting = cluster.nodes.filter((node) => !judge(node));
-    const node = fitting.find((it) => isNominated(it, pod)) ?? bestNode(pod, fitting, cluster);
+    const node = bestNode(pod, candidatesFor(pod, cluster, judge), cluster);
     return node ? place(pod, node, world) : withoutRoom(pod, cluster, judge, world);
   },
 };
@@ -78,6 +78,9 @@ function isNominated(node: Node, pod: Pod): boolean {
 
 /** While another party provisions its volumes, the pod's nomination keeps its room on the node. */
 function place(pod: Pod, node: Node, world: World): Decision<Pod> {
+  // Claims and nominations are not among what the cluster foresees, so their pods go one at a time.
+  if (claimsOf(pod).length === 0 && !pod.status?.nominatedNodeName)
+    return { actions: bind(pod, node), outcome: { ...pod, spec: { ...pod.spec, nodeName: node.metadata.name } } };
   const { actions = [], awaited = [] } = volumeChooser(claimsUsedBy(pod, world), world)(node) ?? {};
   if (awaited.length === 0) return { actions: [...actions, ...bind(pod, node)] };
   const names = awaited.map(({ metadata }) => metadata.name).join(", ");

@@ -1,20 +1,12 @@
 // What pods take from a node, as numbers: CPU in millicores, and everything else in whole units.
 import type { Node, Pod } from "../../model/generated/core-v1.ts";
+import { memoized } from "../../model/memo.ts";
 import { hostPortsOf } from "../../model/placement.ts";
 import { podResources, type ResourceList } from "../../model/pod.ts";
 import { millisOf, unitsOf } from "../../model/quantity.ts";
+import { sumOf } from "../lists.ts";
 
 export type Amounts = ReadonlyMap<string, number>;
-
-/** Objects and the tables' arrays never change, so a result holds for as long as its argument lives. */
-function memoized<From extends object, To>(compute: (from: From) => To): (from: From) => To {
-  const results = new WeakMap<From, To>();
-  return (from) => {
-    const result = results.get(from) ?? compute(from);
-    results.set(from, result);
-    return result;
-  };
-}
 
 function amountsOf(list: ResourceList = {}): Amounts {
   return new Map(Object.entries(list).map(([name, text]) => [name, name === "cpu" ? millisOf(text) : unitsOf(text)]));
@@ -37,11 +29,10 @@ export const requestsOfAll = memoized((pods: readonly Pod[]) => total(pods.map(r
 /** In scores, a pod that requests nothing counts for a little, or all such pods would go to one node. */
 const NOMINAL: Readonly<Record<string, number>> = { cpu: 100, memory: 200 * 2 ** 20 };
 
-export function weightOf(pod: Pod): Amounts {
-  return new Map(Object.entries(NOMINAL).map(([name, nominal]) => [name, requestsOf(pod).get(name) ?? nominal]));
-}
-
-export const weightOfAll = memoized((pods: readonly Pod[]) => total(pods.map(weightOf)));
+export const weightOfAll = memoized((pods: readonly Pod[]): Amounts => {
+  const weigh = (name: string, nominal: number): number => sumOf(pods, (pod) => requestsOf(pod).get(name) ?? nominal);
+  return new Map(Object.entries(NOMINAL).map(([name, nominal]) => [name, weigh(name, nominal)]));
+});
 
 function total(parts: readonly Amounts[]): Amounts {
   const sums = new Map<string, number>();

@@ -5,7 +5,7 @@ import { tolerates } from "../../model/pod.ts";
 import { by, first, sumOf } from "../lists.ts";
 import { preferredTerms, requiredTerms } from "./affinity-terms.ts";
 import type { Cluster } from "./cluster.ts";
-import { allocatableOf, type Amounts, requestsOf, requestsOfAll, weightOf, weightOfAll } from "./demand.ts";
+import { allocatableOf, type Amounts, requestsOf, requestsOfAll, weightOfAll } from "./demand.ts";
 import { spreadsOf } from "./filters/topology-spread.ts";
 import { Census, domainOf } from "./topology.ts";
 
@@ -18,11 +18,13 @@ function shares(node: Node, taken: Amounts, added: Amounts): [cpu: number, memor
   return [share("cpu"), share("memory")];
 }
 
-const leastAllocated: Score = (pod, nodes, cluster) =>
-  nodes.map((node) => {
-    const [cpu, memory] = shares(node, weightOfAll(cluster.placedOn(node)), weightOf(pod));
+const leastAllocated: Score = (pod, nodes, cluster) => {
+  const added = weightOfAll([pod]);
+  return nodes.map((node) => {
+    const [cpu, memory] = shares(node, weightOfAll(cluster.placedOn(node)), added);
     return 1 - (cpu + memory) / 2;
   });
+};
 
 const balanced: Score = (pod, nodes, cluster) =>
   nodes.map((node) => {

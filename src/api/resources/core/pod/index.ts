@@ -124,6 +124,7 @@ export const podKind: Kind<Pod> = {
     "status.podIP": ({ status }) => status?.podIP,
     "status.nominatedNodeName": ({ status }) => status?.nominatedNodeName,
   },
+  indexedField: "spec.nodeName",
   subresources: {
     attach: podAttach,
     binding: podBinding,

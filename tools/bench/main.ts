@@ -1,56 +1,67 @@
-// `sudo npm run bench`: Underway and upstream Kubernetes in turn, on this machine. See docs/performance.md.
-import { mkdtempSync, rmSync } from "node:fs";
-import { cpus, loadavg, release, tmpdir, totalmem } from "node:os";
-import { join } from "node:path";
+// `sudo npm run bench -- [PART...]`. See docs/performance.md.
+import { cpus, loadavg, release, totalmem } from "node:os";
 import { parseArgs } from "node:util";
-import { writeBusyboxArchive } from "../../test/support/images.ts";
-import { underway, upstream, type Platform } from "./platforms.ts";
-import { type Measure, MEASURES, type Sample } from "./measures.ts";
-import { round } from "./round.ts";
+import { messageOf } from "../../src/model/log.ts";
+import { churn } from "./churn.ts";
+import { compare } from "./compare.ts";
+import { router } from "./router.ts";
+import { scale } from "./scale.ts";
+import { services } from "./services.ts";
 
-const { values } = parseArgs({ options: { rounds: { type: "string", default: "3" }, alone: { type: "boolean" } } });
-const rounds = Number(values.rounds);
-if (!Number.isInteger(rounds) || rounds < 1)
-  throw new Error(`--rounds must be a whole number above 0, unlike ${values.rounds}`);
+const interruption = new AbortController();
+const interrupted = interruption.signal;
+for (const name of ["SIGINT", "SIGTERM"]) process.on(name, () => interruption.abort(new Error("it was interrupted")));
 
-const samples = new Map<Platform, Sample[]>(
-  (values.alone ? [underway] : [underway, upstream]).map((each) => [each, []]),
-);
-const [load] = loadavg();
-const scratch = mkdtempSync(join(tmpdir(), "underway-bench-"));
+/** A part prints its figures, and resolves to why it did not finish, if it did not. */
+type Part = () => Promise<string | undefined>;
+
+function count(option: string, text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new Error(`--${option} takes whole numbers above 0, unlike "${text}"`);
+  return Number(text);
+}
+
+function counts(option: string, text: string): number[] {
+  return [...new Set(text.split(",").map((each) => count(option, each)))].toSorted((a, b) => a - b);
+}
+
+function chosenParts(): [name: string, Part][] {
+  const text = { type: "string" } as const;
+  const { values, positionals } = parseArgs({
+    allowPositionals: true,
+    options: { rounds: text, alone: { type: "boolean" }, nodes: text, plot: text, services: text, minutes: text },
+  });
+  const rounds = count("rounds", values.rounds ?? "3");
+  const nodes = counts("nodes", values.nodes ?? "100,1000,5000");
+  const serviceCounts = counts("services", values.services ?? "50,500,5000");
+  const minutes = count("minutes", values.minutes ?? "60");
+  const parts = new Map<string, Part>([
+    ["compare", () => compare(rounds, !!values.alone, interrupted)],
+    ["scale", () => scale(nodes, values.plot ?? "docs/scale.svg", interrupted)],
+    ["services", () => services(serviceCounts, interrupted)],
+    ["router", () => router(interrupted)],
+    ["churn", () => churn(minutes, interrupted)],
+  ]);
+  const unasked = values.rounds || values.alone ? ["compare"] : [...parts.keys()];
+  return (positionals.length > 0 ? positionals : unasked).map((name) => {
+    const part = parts.get(name);
+    if (!part) throw new Error(`There is no part "${name}"; the parts are ${[...parts.keys()].join(", ")}`);
+    return [name, part];
+  });
+}
+
 try {
-  const imageArchive = await writeBusyboxArchive(scratch);
-  for (let n = 1; n <= rounds; n++) {
-    for (const [platform, taken] of samples) {
-      console.error(`Round ${n} of ${rounds}: ${platform.name}`);
-      for await (const sample of round(platform, join(scratch, `${platform.name}-${n}`), imageArchive))
-        taken.push(sample);
-    }
+  const parts = chosenParts();
+  const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;
+  console.log(`${cpus().length} x ${cpus()[0]?.model}, ${memory}, Linux ${release()}, Node.js ${process.version}`);
+  for (const [name, part] of parts) {
+    interrupted.throwIfAborted();
+    console.log(`\n## ${name}\n\nThe load average was ${loadavg()[0]} before.\n`);
+    const failure = await part();
+    if (failure === undefined) continue;
+    console.log(`\nIt did not finish ${failure}.`);
+    process.exitCode = 1;
   }
-} finally {
-  rmSync(scratch, { recursive: true, force: true });
-}
-
-function summary(platform: Platform, measure: Measure): { figure: number; count: number; text: string } {
-  const sorted = (samples.get(platform) ?? [])
-    .filter(([name]) => name === measure.of)
-    .map(([, value]) => value)
-    .toSorted((a, b) => a - b);
-  const at = (index: number): number => sorted.at(index) ?? NaN;
-  const median = (at(Math.floor((sorted.length - 1) / 2)) + at(Math.floor(sorted.length / 2))) / 2;
-  const figure = measure.percentile ? at(Math.ceil((sorted.length * measure.percentile) / 100) - 1) : median;
-  const show = (value: number): string => value.toFixed(value < 10 ? 2 : 0);
-  return { figure, count: sorted.length, text: `${show(figure)} (${show(at(0))}-${show(at(-1))})` };
-}
-
-console.log(
-  `${cpus().length} x ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Linux ${release()}, Node.js ${process.version}, load ${load} before\n`,
-);
-console.log("| Measure: median (range) | Underway | Upstream | Ratio | n |\n| --- | --- | --- | --- | --- |");
-for (const measure of MEASURES) {
-  const ours = summary(underway, measure);
-  const theirs = summary(upstream, measure);
-  const ratio = (theirs.figure / ours.figure) ** (measure.isRate ? -1 : 1);
-  const beside = values.alone ? "|" : `${theirs.text} | ${ratio.toFixed(1)}x`;
-  console.log(`| ${measure.label} | ${ours.text} | ${beside} | ${ours.count} |`);
+} catch (error) {
+  console.error(`bench: ${messageOf(error)}.`);
+  process.exitCode = 1;
 }

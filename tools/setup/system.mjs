@@ -55,6 +55,8 @@ export const TEST_PACKAGES = {
   iptables: program("iptables"),
 };
 
+export const BENCH_PACKAGES = { ...TEST_PACKAGES, haproxy: program("haproxy"), wrk: program("wrk") };
+
 /** The services that these packages would start, now and at every boot. Tests run their own copies. */
 const SERVICES = {
   containerd: "containerd",
@@ -63,6 +65,7 @@ const SERVICES = {
   "glusterfs-server": "glusterd",
   prometheus: "prometheus",
   "prometheus-alertmanager": "prometheus-alertmanager",
+  haproxy: "haproxy",
 };
 /** Debian's packages start no service while this program refuses. */
 const POLICY = "/usr/sbin/policy-rc.d";

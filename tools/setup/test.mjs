@@ -7,7 +7,7 @@ import { installClients, SOAK_CLIENTS, TEST_CLIENTS } from "./clients.mjs";
 import { installPackage } from "./installs.mjs";
 import { soakPrefix, toolsBin } from "./paths.mjs";
 import { attempt, giveBack, installAndBuild, requireRootOnLinux, say, typeScript } from "./steps.mjs";
-import { installSystemPackages, TEST_PACKAGES } from "./system.mjs";
+import { BENCH_PACKAGES, installSystemPackages, TEST_PACKAGES } from "./system.mjs";
 
 const PROGRAMS = {
   behaviour: "test/support/run-behaviour.ts",
@@ -24,7 +24,7 @@ const vitestArgs = only ? [] : process.argv.slice(2);
 
 requireRootOnLinux(only ? `npm run ${only}` : "npm test");
 installAndBuild();
-installSystemPackages(TEST_PACKAGES);
+installSystemPackages(only === "bench" ? BENCH_PACKAGES : TEST_PACKAGES);
 installClients(TEST_CLIENTS);
 if (only === "soak") installClients(SOAK_CLIENTS, soakPrefix);
 

@@ -23,7 +23,7 @@ const IMAGE = "localhost/haproxy:1";
 const web = { namespace: "routed", name: "web" };
 const host = "web.apps.localhost";
 const CONNECTIONS = 32;
-const SECONDS = { warming: 2, throughput: 5, latency: 2 };
+const SECONDS = { warming: 6, throughput: 5, latency: 2 };
 /** In the node's own network namespace, where they are free. */
 const HAPROXY_PORTS = { http: 9080, https: 9443 };
 

@@ -49,7 +49,8 @@ export async function scale(sizes: number[], plotFile: string, interrupted: Abor
     results.set(nodes, figures);
     const minutes = 10 + Math.ceil(nodes / 100);
     const failure = await onRig({ minutes, fakeNodes: nodes, interrupted }, async (rig) => {
-      for (const step of [fill, churn, watchers, restart]) Object.assign(figures, await step(rig, nodes));
+      for (const step of [fill, churn, watchers]) Object.assign(figures, await step(rig, nodes));
+      await restart(rig, figures);
     });
     if (failure) failures.push(`at ${nodes} nodes, ${failure}`);
   }
@@ -134,14 +135,14 @@ async function watchers(rig: Rig): Promise<Figures> {
   return { fanOut: percentile(await fanOut(rig), 50) };
 }
 
-async function restart(rig: Rig): Promise<Figures> {
+async function restart(rig: Rig, figures: Figures): Promise<void> {
   rig.begin("restarting the server");
   const isAnswered = (): Promise<unknown> => rig.client.get(Namespace, { name: "default" }).catch(() => false);
   const beganMs = performance.now();
   const seconds = (): number => (performance.now() - beganMs) / 1000;
   process.kill(rig.footprint(SERVER).pid, "SIGKILL");
   while (!(await isAnswered())) await delay(20, undefined, { signal: rig.signal });
-  const answers = seconds();
+  figures.answers = seconds();
   await deploy(rig, { namespace: projectOf(0), name: "afterwards" }, PODS_PER_NODE, ON_FAKE_NODES);
-  return { answers, recovers: seconds() };
+  figures.recovers = seconds();
 }

@@ -14,7 +14,7 @@ const POLL_MS = 3;
 const CONNECT_MS = 200;
 
 export function services(counts: readonly number[], interrupted: AbortSignal): Promise<string | undefined> {
-  return onRig({ minutes: 5 + Math.ceil(Math.max(...counts) / 1000), interrupted }, async (rig) => {
+  return onRig({ minutes: 10 + Math.ceil(Math.max(...counts) / 1000), interrupted }, async (rig) => {
     await createProject(rig, namespace);
     for (const name of ["blue", "green", "others"]) await deploy(rig, { namespace, name }, 2, webServer(name));
     const switched = await expose(rig, { namespace, name: "switched" }, "blue");

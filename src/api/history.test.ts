@@ -55,16 +55,17 @@ test("the pages of a long list show one revision, whatever is written or listed 
   const names = Array.from({ length: 520 }, (_, n) => `n-${String(n).padStart(3, "0")}`);
   await Promise.all(names.map((name) => add(name)));
   const listed = [];
-  let token;
+  let token, between;
   for (const page of [0, 1, 2]) {
     const { items, metadata } = await client.list(ConfigMap, { namespace, limit: 200, continue: token });
     listed.push(...items.map((item) => item.metadata.name));
     token = metadata.continue;
     await add(`z-${page}`);
     await client.delete(ConfigMap, { namespace, name: names.at(-1 - page) });
-    if (page === 1) expect((await client.list(ConfigMap, { namespace })).items.at(-1).metadata.name).toBe("z-1");
+    if (page === 1) between = await client.list(ConfigMap, { namespace });
   }
   expect({ listed, token }).toEqual({ listed: names, token: undefined });
+  expect(between.items.at(-1).metadata.name).toBe("z-1");
 });
 
 test("a watch of one node's pods, or of those with none, sees them come and go, and no others", async () => {

@@ -79,8 +79,10 @@ function isNominated(node: Node, pod: Pod): boolean {
 /** While another party provisions its volumes, the pod's nomination keeps its room on the node. */
 function place(pod: Pod, node: Node, world: World): Decision<Pod> {
   // Claims and nominations are not among what the cluster foresees, so their pods go one at a time.
-  if (claimsOf(pod).length === 0 && !pod.status?.nominatedNodeName)
-    return { actions: bind(pod, node), outcome: { ...pod, spec: { ...pod.spec, nodeName: node.metadata.name } } };
+  if (claimsOf(pod).length === 0 && !pod.status?.nominatedNodeName) {
+    const outcome: Pod = { ...pod, spec: { ...pod.spec, nodeName: node.metadata.name } };
+    return { actions: bind(pod, node), outcome };
+  }
   const { actions = [], awaited = [] } = volumeChooser(claimsUsedBy(pod, world), world)(node) ?? {};
   if (awaited.length === 0) return { actions: [...actions, ...bind(pod, node)] };
   const names = awaited.map(({ metadata }) => metadata.name).join(", ");

@@ -8,9 +8,8 @@ declare const SCRIPT: string;
 const require = createRequire(import.meta.url);
 
 // The heap has its sizes by now. V8 refuses compiled code, Node's own too, for as long as a flag is not at its default.
-(require("node:v8") as typeof import("node:v8")).setFlagsFromString(
-  "--max-semi-space-size=0 --initial-old-space-size=0",
-);
+const defaults = process.execArgv.filter((flag) => flag.includes("-space-size=")).map((it) => it.replace(/\d+$/, "0"));
+(require("node:v8") as typeof import("node:v8")).setFlagsFromString(defaults.join(" "));
 
 const { readFileSync } = require("node:fs") as typeof import("node:fs");
 const { Script } = require("node:vm") as typeof import("node:vm");

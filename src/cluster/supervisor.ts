@@ -55,8 +55,7 @@ const LARGEST_HEAP_MIB = Math.floor(Math.min(totalmem(), process.constrainedMemo
 
 /**
  * A small young generation, and one thread for V8's background work, keep an idle process small. The old generation
- * starts with room for what a start allocates, since a full collection then finds little to free. `boot.ts` names the
- * V8 flags too.
+ * starts with room for what a start allocates, since a full collection then finds little to free.
  */
 export const NODE_FLAGS = [
   "--max-semi-space-size=2",

@@ -7,15 +7,7 @@ import { OAuthError } from "./errors.ts";
 import { approve, type Grant, hasApproved, issueAccessToken, issueCode } from "./grants.ts";
 import { logIn } from "./login.ts";
 import { approvalPage, loginPage } from "./pages.ts";
-import {
-  basicCredentials,
-  NO_STORE,
-  redirect,
-  requireOwnForm,
-  sessionHeaders,
-  sessionUser,
-  type Visit,
-} from "./visit.ts";
+import { basicCredentials, NO_STORE, redirect, provenUser, requireOwnForm, type Visit } from "./visit.ts";
 
 export async function authorize(visit: Visit): Promise<ApiResponse> {
   const { request, context, origin } = visit;
@@ -80,12 +72,9 @@ async function identify(visit: Visit, client: Client): Promise<User | ApiRespons
       unauthorized("A user name and its password are required", { "www-authenticate": 'Basic realm="openshift"' })
     );
   }
-  // A browser sends a cookie to every port of its host, the router's too. Such a login neither leaves nor heeds one.
-  const isSessionless = request.query.get("prompt") === "login" && client.grantMethod === "auto";
-  if (!form.has("username")) return (!isSessionless && sessionUser(visit)) || loginPage(visit);
+  if (!form.has("username")) return provenUser(visit) ?? loginPage(visit);
   const user = await logIn(form.get("username") ?? "", form.get("password") ?? "", request, context);
-  if (!user) return loginPage(visit, "The user name or the password is wrong.");
-  return isSessionless ? user : redirect(`${request.path}?${request.query}`, sessionHeaders(visit, user));
+  return user ?? loginPage(visit, "The user name or the password is wrong.");
 }
 
 function unauthorized(message: string, headers: Record<string, string>): ApiResponse {
@@ -108,7 +97,7 @@ async function seekApproval(
   const { form, context } = visit;
   if (form.has("deny")) throw new OAuthError("access_denied", "The user denied the request.");
   if (client.grantMethod === "auto" || hasApproved(user, client, scopes, context)) return undefined;
-  if (!form.has("approve")) return approvalPage(visit, user.metadata.name, client.metadata.name, scopes, target);
+  if (!form.has("approve")) return approvalPage(visit, user, client.metadata.name, scopes, target);
   await approve(user, client, scopes, context);
   return undefined;
 }

@@ -44,7 +44,7 @@ async function send(address, { form, headers = {} } = {}) {
   return { code: response.statusCode, headers: response.headers, body: await text(response) };
 }
 
-/** Keeps cookies, follows redirects within the server, and fills in the hidden field of the page that it is on. */
+/** Keeps cookies, follows redirects within the server, and fills in the hidden fields of the page that it is on. */
 function newBrowser() {
   const cookies = new Map();
   let page;
@@ -56,10 +56,11 @@ function newBrowser() {
     for (const line of answer.headers["set-cookie"] ?? []) cookies.set(line.split("=")[0], line.split(";")[0]);
     const next = answer.headers.location && new URL(answer.headers.location, server.http.server);
     if (next?.origin === server.http.server) return open(next);
-    if (answer.code === 200) page = { address, csrf: /name="csrf" value="(.*?)"/.exec(answer.body)?.[1] };
-    return { ...answer, next };
+    const hidden = Array.from(answer.body.matchAll(/type="hidden" name="(\w+)" value="(.*?)"/g), ([, ...pair]) => pair);
+    if (answer.code === 200) page = { address, fields: Object.fromEntries(hidden) };
+    return { ...answer, ...page, next };
   }
-  const submit = (fields, headers) => open(page.address, { csrf: page.csrf, ...fields }, headers);
+  const submit = (fields, headers) => open(page.address, { ...page.fields, ...fields }, headers);
   return { open, submit, logIn: () => submit({ username: "developer", password: server.passwords.developer }) };
 }
 
@@ -126,16 +127,19 @@ test("the token pages show a token after a login, and refuse forms from elsewher
   expect((await review(token)).user.username).toBe("developer");
 });
 
-test("with prompt=login, a login neither heeds a session nor leaves one", async () => {
-  const [known, fresh] = [newBrowser(), newBrowser()];
-  await known.open(authorizeUrl(APP));
-  await known.logIn();
-  expect((await known.open(authorizeUrl(APP))).next.searchParams.has("code")).toBe(true);
-  expect((await known.open(authorizeUrl({ ...APP, prompt: "login" }))).body).toContain("Log in to Underway");
+test("a login leaves nothing in the browser that gets another token", async () => {
+  const browser = newBrowser();
+  for (const address of ["/oauth/token/request", authorizeUrl(APP), authorizeUrl(APP)]) {
+    expect((await browser.open(address)).body).toContain("Log in to Underway");
+    expect((await browser.logIn()).body).not.toContain("Log in to Underway");
+  }
+});
 
-  await fresh.open(authorizeUrl({ ...APP, prompt: "login" }));
-  expect((await fresh.logIn()).next.searchParams.has("code")).toBe(true);
-  expect((await fresh.open(authorizeUrl(APP))).body).toContain("Log in to Underway");
+test("a link to another browser's token leads to the login page", async () => {
+  const [own, other] = [newBrowser(), newBrowser()];
+  await other.open("/oauth/token/request");
+  await own.open((await other.logIn()).address);
+  expect((await own.submit({})).body).toContain("Log in to Underway");
 });
 
 test("a code works once, with its client's secret, redirect and verifier", async () => {
@@ -198,11 +202,15 @@ test("a service account is a client for its admitted Route, once the user approv
       "access_denied",
     );
   await browser.open(authorizeUrl(query));
-  expect((await browser.logIn()).body).toContain("Allow access?");
+  const { body, fields } = await browser.logIn();
+  expect(body).toContain("Allow access?");
   expect((await browser.submit({ deny: "true" })).next.searchParams.get("error")).toBe("access_denied");
   expect((await browser.submit({ approve: "true" })).next.searchParams.get("state")).toBe("a b");
-  const code = (await browser.open(authorizeUrl(query))).next.searchParams.get("code");
-  expect((await browser.open(authorizeUrl({ ...query, scope: "role:view:shop" }))).body).toContain("Allow access?");
+  const code = await codeFor(query);
+  // The login that the approval carries is good for no other request.
+  const wider = authorizeUrl({ ...query, scope: "role:view:shop" });
+  expect((await browser.open(wider, { ...fields, approve: "true" })).body).toContain("Log in to Underway");
+  expect((await browser.logIn()).body).toContain("Allow access?");
 
   expect((await exchange({ code, client_id, client_secret: (await challenge("developer")).access_token })).error).toBe(
     "unauthorized_client",

@@ -1,9 +1,10 @@
 // The pages that a browser sees. They have no script, and load nothing.
 import { createHash } from "node:crypto";
+import type { User } from "../../model/generated/openshift-user-v1.ts";
 import { parseRoleScope, USER_SCOPES } from "../auth/scopes.ts";
 import type { ApiResponse } from "../exchange.ts";
 import type { OAuthError } from "./errors.ts";
-import { csrfOf, NO_STORE, type Visit } from "./visit.ts";
+import { csrfOf, loginProof, NO_STORE, type Visit } from "./visit.ts";
 
 const STYLE = `
 :root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }
@@ -72,7 +73,7 @@ function meaningOf(scope: string): string {
 
 export function approvalPage(
   visit: Visit,
-  user: string,
+  user: User,
   client: string,
   scopes: readonly string[],
   to: URL,
@@ -80,9 +81,10 @@ export function approvalPage(
   return formPage(
     visit,
     "Allow access?",
-    `<p><b>${escape(client)}</b> asks to use your account, <b>${escape(user)}</b>, to:</p>
+    `<p><b>${escape(client)}</b> asks to use your account, <b>${escape(user.metadata.name)}</b>, to:</p>
 <ul>${scopes.map((scope) => `<li>${escape(meaningOf(scope))} (<code>${escape(scope)}</code>)</li>`).join("")}</ul>
 <p>You will be sent to ${escape(to.href)}</p>
+<input type="hidden" name="login" value="${loginProof(visit, user)}">
 <button name="approve" value="true">Allow</button> <button name="deny" value="true">Deny</button>`,
   );
 }

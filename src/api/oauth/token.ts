@@ -5,7 +5,7 @@ import { findClient, isSecretOf } from "./clients.ts";
 import { OAuthError } from "./errors.ts";
 import { issueAccessToken, redeemCode, requireVerifier } from "./grants.ts";
 import { revealPage, tokenPage } from "./pages.ts";
-import { basicCredentials, NO_STORE, redirect, requireOwnForm, sessionUser, type Visit } from "./visit.ts";
+import { basicCredentials, csrfOf, NO_STORE, redirect, requireOwnForm, type Visit } from "./visit.ts";
 
 export async function token(visit: Visit): Promise<ApiResponse> {
   const { form, context } = visit;
@@ -32,8 +32,9 @@ function clientCredentials(visit: Visit): { id: string; secret: string } {
   return { id: unescape(basic.name), secret: unescape(basic.password) };
 }
 
-export function requestToken(): ApiResponse {
-  return redirect(`/oauth/authorize?client_id=${BROWSER_CLIENT}&response_type=code`);
+export function requestToken(visit: Visit): ApiResponse {
+  const { state, headers } = csrfOf(visit);
+  return redirect(`/oauth/authorize?client_id=${BROWSER_CLIENT}&response_type=code&state=${state}`, headers);
 }
 
 /** The token appears only after a click, so that a reload or a link preview does not use up the code. */
@@ -43,10 +44,9 @@ export async function displayToken(visit: Visit): Promise<ApiResponse> {
   if (!code) throw new OAuthError("access_denied", "No token was granted; request one at /oauth/token/request.");
   if (request.method === "GET") return revealPage(visit);
   requireOwnForm(visit);
-  const user = sessionUser(visit);
-  if (!user) return requestToken();
+  // Otherwise the code may be somebody else's, planted by a link.
+  if (request.query.get("state") !== csrfOf(visit).state) return requestToken(visit);
   const client = findClient(BROWSER_CLIENT, context);
   const grant = await redeemCode(code, client, context);
-  if (grant.userUID !== user.metadata.uid) throw new OAuthError("invalid_grant", "The code is another user's.");
   return tokenPage(visit, (await issueAccessToken(grant, client, context)).access_token);
 }

@@ -1,4 +1,5 @@
-// One request to the OAuth server, and the cookies by which it knows a browser.
+// One request to the OAuth server, and how it knows a browser. A browser sends a cookie to every port of its host, the
+// router's too, so no cookie here stands for a user: each authorization asks for the password.
 import { createHmac, randomBytes } from "node:crypto";
 import { User } from "../../model/generated/openshift-user-v1.ts";
 import type { ApiContext } from "../context.ts";
@@ -6,10 +7,9 @@ import { type ApiRequest, type ApiResponse, header } from "../exchange.ts";
 import { OAuthError } from "./errors.ts";
 import { isSameSecret } from "./htpasswd.ts";
 
-const SESSION_COOKIE = "__Host-underway-session";
 const CSRF_COOKIE = "__Host-underway-csrf";
-/** A session only has to last from the login page to the approval. */
-const SESSION_SECONDS = 300;
+/** From the login page to the approval. */
+const LOGIN_SECONDS = 300;
 
 export const NO_STORE = { "cache-control": "no-store", pragma: "no-cache" };
 
@@ -54,25 +54,30 @@ function signature({ context }: Visit, purpose: string, text: string): string {
   return createHmac("sha256", context.settings.serviceAccountKey).update(`${purpose} ${text}`).digest("base64url");
 }
 
-export function sessionHeaders(visit: Visit, { metadata }: User): Record<string, string> {
-  const endsAtMs = visit.context.clock.nowMs() + SESSION_SECONDS * 1000;
+/** For the approval form to carry. It is good for this one request of a client. */
+export function loginProof(visit: Visit, { metadata }: User): string {
+  const endsAtMs = visit.context.clock.nowMs() + LOGIN_SECONDS * 1000;
   const payload = Buffer.from(JSON.stringify([metadata.name, metadata.uid, endsAtMs])).toString("base64url");
-  return setCookie(SESSION_COOKIE, `${payload}.${signature(visit, "session", payload)}`);
+  return `${payload}.${signature(visit, "login", `${payload} ${visit.request.query}`)}`;
 }
 
-export function sessionUser(visit: Visit): User | undefined {
-  const [payload = "", signed = ""] = cookieOf(visit, SESSION_COOKIE)?.split(".") ?? [];
-  if (!isSameSecret(signed, signature(visit, "session", payload))) return undefined;
+export function provenUser(visit: Visit): User | undefined {
+  const [payload = "", signed = ""] = visit.form.get("login")?.split(".") ?? [];
+  if (!isSameSecret(signed, signature(visit, "login", `${payload} ${visit.request.query}`))) return undefined;
   const [name, uid, endsAtMs] = JSON.parse(Buffer.from(payload, "base64url").toString()) as [string, string, number];
   const user = visit.context.table(User).get(name);
   return user?.metadata.uid === uid && visit.context.clock.nowMs() < endsAtMs ? user : undefined;
 }
 
-/** The value for a form's hidden field, and the cookie that must come back with it. */
-export function csrfOf(visit: Visit): { field: string; headers: Record<string, string> } {
+/** The values for a form's hidden field and for a request's `state`, and the cookie that must come back with them. */
+export function csrfOf(visit: Visit): { field: string; state: string; headers: Record<string, string> } {
   const held = cookieOf(visit, CSRF_COOKIE) ?? "";
   const nonce = /^[\w-]{32}$/.test(held) ? held : randomBytes(24).toString("base64url");
-  return { field: signature(visit, "csrf", nonce), headers: setCookie(CSRF_COOKIE, nonce) };
+  return {
+    field: signature(visit, "csrf", nonce),
+    state: signature(visit, "state", nonce),
+    headers: setCookie(CSRF_COOKIE, nonce),
+  };
 }
 
 /** Cookies are shared by all ports of a host, so the form's origin is checked as well. */

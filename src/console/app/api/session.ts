@@ -50,7 +50,6 @@ export async function beginLogin(path: string = location.pathname): Promise<void
   const query = new URLSearchParams({
     ...CLIENT,
     response_type: "code",
-    prompt: "login",
     state: attempt.state,
     code_challenge: await sha256(attempt.verifier),
     code_challenge_method: "S256",

@@ -40,7 +40,7 @@ const networkKind = singletonKind({
 
 const apiServerKind = singletonKind({
   resource: APIServer,
-  facts: () => ({ spec: { audit: { profile: "Default" }, encryption: { type: "identity" } } }),
+  facts: () => ({ spec: { audit: { profile: "Default" }, encryption: { type: "aesgcm" } } }),
 });
 
 const proxyKind = singletonKind({ resource: Proxy, facts: () => ({}) });

@@ -133,13 +133,16 @@ function copiesOfSecret({ dir }) {
 test("pods outlast the loss of the server's name and of the way to it", { timeout: INCIDENT_TIMEOUT_MS }, async () => {
   const { server, nodes, restartServer } = await startMachines();
   const [home, neighbour] = nodes;
+  // Raw, since kubectl takes seconds to print a thousand pods, and the repair is timed.
   const pods = async () =>
-    (await server.get("pods")).items.map(({ metadata, status }) => ({
-      name: metadata.name,
-      uid: metadata.uid,
-      isReady: conditionOf({ status }, "Ready")?.status === "True" && !metadata.deletionTimestamp,
-      restarts: status.containerStatuses?.[0].restartCount,
-    }));
+    JSON.parse(await server.kubectl("get", "--raw", "/api/v1/namespaces/default/pods")).items.map(
+      ({ metadata, status }) => ({
+        name: metadata.name,
+        uid: metadata.uid,
+        isReady: conditionOf({ status }, "Ready")?.status === "True" && !metadata.deletionTimestamp,
+        restarts: status.containerStatuses?.[0].restartCount,
+      }),
+    );
   const readyCount = async () => (await pods()).filter(({ isReady }) => isReady).length;
   const nodeStates = async () =>
     (await server.get("nodes")).items.map(

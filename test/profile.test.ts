@@ -17,6 +17,7 @@ import { OUT_OF_SERVICE, UNREACHABLE } from "../src/model/nodes.ts";
 import { referenceTo } from "../src/model/object.ts";
 import { uniqueNameOf } from "../src/model/storage.ts";
 import { Table } from "../src/model/table.ts";
+import { PodMeter } from "../src/node/pods/meter.ts";
 import { probe } from "../src/node/pods/probes.ts";
 import { Puller } from "../src/node/pods/puller.ts";
 import { defaultSettings } from "../src/node/pressure/thresholds.ts";
@@ -203,7 +204,13 @@ const DIFFERENCES = [
             () => resolve("the node's copy"),
             ({ message }) => resolve(message),
           );
-        const puller = new Puller({ images, runtime: { runs }, tasks: { start }, profile, clock, signal, tell() {} });
+        const parts = {
+          images,
+          runtime: { runs },
+          tasks: { start },
+          meter: new PodMeter(new Table(), new Table(), clock),
+        };
+        const puller = new Puller({ ...parts, profile, clock, signal, tell() {} });
         const container = { name: "main", image: "example.com/app", imagePullPolicy: "Always" };
         puller.get({ type: "image", pod: storedPod("pod"), container, restartCount: 1, pullSecrets: [] });
       });

@@ -9,6 +9,8 @@ import { startServers } from "./servers.ts";
 
 const SEEDS = (process.env.DIFFERENTIAL_SEEDS ?? "1").split(",");
 const ONLY = new RegExp(process.env.DIFFERENTIAL_KINDS ?? "");
+/** Mutations for each kind of request. `npm run differential` asks for the full size. */
+const ROUNDS = process.env.DIFFERENTIAL_SIZE === "full" ? { own: 4, corpus: 1 } : { own: 1, corpus: 0 };
 const MOST_SHOWN = 20;
 
 let servers;
@@ -33,10 +35,10 @@ async function expectAlike(manifests, options) {
 
 describe.each(SEEDS)("with seed %s", { timeout: 600_000 }, (seed) => {
   test("the project's manifests and their mutations are answered alike", () =>
-    expectAlike(ownManifests(), { seed, rounds: 4 }));
+    expectAlike(ownManifests(), { seed, rounds: ROUNDS.own }));
 
-  test.skipIf(!hasCorpus)("the corpus and its mutations are answered alike", () =>
-    expectAlike(corpusManifests(), { seed, rounds: 1 }),
+  test.skipIf(!hasCorpus)("the corpus is answered alike", () =>
+    expectAlike(corpusManifests(), { seed, rounds: ROUNDS.corpus }),
   );
 });
 

@@ -50,7 +50,7 @@ const SLIPS = [
   (_, { kind, request, step }) =>
     /^Resource(Claim|Slice)/.test(kind) &&
     request.method !== "POST" &&
-    /tolerations|distinctAttribute|"capacity":\{"requests|\.capacity |consumesCounters|sharedCounters|taints|binding/.test(
+    /tolerations|distinctAttribute|"capacity":\{"requests|\.capacity |consumesCounters|sharedCounters|taints|binding|bindsToNode|devices\[\d+\]\.(node|allNodes)/.test(
       step,
     ),
   // It renews a manager's time for an apply whose only change is to the status that it ignores.

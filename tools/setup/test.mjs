@@ -1,5 +1,4 @@
-// `sudo npm test`, `npm run behaviour`, `incidents`, `chaos`, `soak` and `bench`: all set-up, then the work, in namespaces with
-// no route out. See test/README.md.
+// `sudo npm test` and the other commands of test/README.md: all set-up, then the work, in namespaces with no route out.
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
@@ -19,7 +18,7 @@ const PROGRAMS = {
 };
 
 const [first, ...rest] = process.argv.slice(2);
-const only = [...Object.keys(PROGRAMS), "incidents"].find((name) => first === `--${name}`);
+const only = [...Object.keys(PROGRAMS), "incidents", "differential"].find((name) => first === `--${name}`);
 const vitestArgs = only ? [] : process.argv.slice(2);
 
 requireRootOnLinux(only ? `npm run ${only}` : "npm test");
@@ -65,6 +64,9 @@ if (only === "incidents") {
     "--maxWorkers=1",
     ...chosen,
   ]);
+} else if (only === "differential") {
+  env.DIFFERENTIAL_SIZE = "full";
+  results.differential = vitest("test/differential", ...rest);
 } else if (only) {
   results[only] = program(only, ...rest);
 } else {

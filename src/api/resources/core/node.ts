@@ -3,7 +3,7 @@ import type { Field } from "../../../model/field.ts";
 import { Node, type NodeSpec, type NodeSystemInfo, type Taint } from "../../../model/generated/core-v1.ts";
 import { equal } from "../../../model/json.ts";
 import { labelValue, qualifiedKey } from "../../../model/names.ts";
-import { statusSubresource, type Column, type Kind } from "../../kind.ts";
+import { statusSubresource, withStatusOf, type Column, type Kind } from "../../kind.ts";
 import { nodeProxy } from "../../streams/index.ts";
 import { NONE, wide } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
@@ -43,6 +43,12 @@ function validateStatus({ status }: Node, at: Field, old: Node | undefined): voi
   }
   const unique = uniqueness();
   if (old) at.child("status", "addresses").each(status?.addresses, (address, item) => unique(item, address));
+}
+
+/** `config` belongs to a feature that upstream has removed. */
+function withNewStatus(sent: Node, old: Node): Node {
+  delete sent.status?.config;
+  return withStatusOf(sent, old);
 }
 
 function statusCell({ spec, status }: Node): string {
@@ -110,5 +116,5 @@ export const nodeKind: Kind<Node> = {
     infoColumn("Container-Runtime", "containerRuntimeVersion"),
   ],
   fields: { "spec.unschedulable": ({ spec }) => String(spec.unschedulable ?? false) },
-  subresources: { proxy: nodeProxy, status: statusSubresource<Node>(validateStatus) },
+  subresources: { proxy: nodeProxy, status: { ...statusSubresource<Node>(validateStatus), merge: withNewStatus } },
 };

@@ -47,9 +47,9 @@ export function measuredScheduler({ metrics, informers, signal }: LoopEnvironmen
 
   return {
     ...scheduler,
-    decide(pod, world) {
+    decide(pod, world, foreseen) {
       const beganAtMs = performance.now();
-      const decision = scheduler.decide(pod, world);
+      const decision = scheduler.decide(pod, world, foreseen);
       if (!isPending(pod) || isGated(pod)) return decision;
       const key = keyOf(pod.metadata);
       const { firstAtMs = beganAtMs, lastAtMs = beganAtMs, attempts = 0 } = trials.get(key) ?? {};

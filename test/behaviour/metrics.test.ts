@@ -20,6 +20,10 @@ const SPINNER = {
   resources: { requests: { cpu: "10m" }, limits: { cpu: "50m" } },
 };
 
+/** The API gives a node 3 s, which a busy machine can miss. Any other failure stands. */
+const patiently = (read) =>
+  read().catch((error) => (/no answer in \d+ s/.test(error.message) ? patiently(read) : Promise.reject(error)));
+
 function autoscaler(name, spec) {
   const scaleTargetRef = { apiVersion: "apps/v1", kind: "Deployment", name };
   return { metadata: { name }, spec: { scaleTargetRef, maxReplicas: 2, ...spec } };
@@ -40,7 +44,8 @@ behaviour(
     await t.create(Pod, { metadata: { name: "idle" }, spec: podSpec() });
     const [{ spec }] = await Promise.all([t.untilReady("busy"), t.untilReady("idle")]);
 
-    const rows = await t.kubectl("top", "pod", "--containers", "--no-headers", "-l", "app=busy");
+    const kubectl = (...args) => patiently(() => t.kubectl(...args));
+    const rows = await kubectl("top", "pod", "--containers", "--no-headers", "-l", "app=busy");
     expect(rows).toMatch(/^busy +holder +\d+m +2\dMi *\nbusy +spinner +\d+m +\dMi *\n$/);
     await t.eventually(async () => {
       const [held, spun] = (await t.get(PodMetrics, "busy")).containers.map(({ usage }) => usage);
@@ -48,10 +53,15 @@ behaviour(
       expect(millisOf(spun.cpu)).toBeGreaterThan(10);
       expect(millisOf(spun.cpu)).toBeLessThan(70);
     });
-    expect(await t.run("oc", ["adm", "top", "pod", "-n", t.namespace, "idle"])).toMatch(/\nidle +\d+m +\dMi/);
-    expect(await t.kubectl("top", "node", spec.nodeName)).toMatch(/ \d+m +\d+% +[1-9]\d+Mi +\d+%/);
-    expect(await t.kubectl("get", "podmetrics", "--field-selector", "metadata.name=idle")).toMatch(
-      /^NAME +CPU +MEMORY +WINDOW\nidle +\S+ +\d+\w+ +[\d.]+s\n$/,
+    expect(await patiently(() => t.run("oc", ["adm", "top", "pod", "-n", t.namespace, "idle"]))).toMatch(
+      /\nidle +\d+m +\dMi/,
+    );
+    expect(await kubectl("top", "node", spec.nodeName)).toMatch(/ \d+m +\d+% +[1-9]\d+Mi +\d+%/);
+    // A list leaves out a node that is late, with only a warning.
+    await t.eventually(async () =>
+      expect(await t.kubectl("get", "podmetrics", "--field-selector", "metadata.name=idle")).toMatch(
+        /^NAME +CPU +MEMORY +WINDOW\nidle +\S+ +\d+\w+ +[\d.]+s\n$/,
+      ),
     );
 
     const fromNode = (path) =>

@@ -1,4 +1,5 @@
 import { getOwn } from "../../model/json.ts";
+import { memoized } from "../../model/memo.ts";
 import { keyOf, type KubeObject } from "../../model/object.ts";
 import { matchesRequirement, parseFieldSelector, parseLabelSelector } from "../../model/selectors.ts";
 import { badRequest } from "../../model/status.ts";
@@ -28,13 +29,8 @@ type FieldReader = (object: KubeObject) => string | undefined;
 
 const byKey: Index<KubeObject> = ({ metadata }) => [keyOf(metadata)];
 
-const fieldIndexes = new WeakMap<FieldReader, Index<KubeObject>>();
-
-function byField(read: FieldReader): Index<KubeObject> {
-  const index = fieldIndexes.get(read) ?? ((object) => [read(object) ?? ""]);
-  fieldIndexes.set(read, index);
-  return index;
-}
+/** A table knows an index by its identity, so each reader has only one. */
+const byField = memoized((read: FieldReader): Index<KubeObject> => (object) => [read(object) ?? ""]);
 
 export function selectionOf({
   kind,

@@ -1,4 +1,5 @@
 // A collection as it was at one revision, in the order of its keys.
+import { memoized } from "../../model/memo.ts";
 import { keyOf, type KubeObject } from "../../model/object.ts";
 import { everything, type ReadonlyTable, type Scope } from "../../model/table.ts";
 import type { WatchCache } from "../../store/cache.ts";
@@ -45,17 +46,10 @@ export function storedAt(
   return objects;
 }
 
-const sortedCopies = new WeakMap<readonly KubeObject[], readonly KubeObject[]>();
-
-function sorted(objects: readonly KubeObject[]): readonly KubeObject[] {
-  let copy = sortedCopies.get(objects);
-  if (!copy) {
-    const keyed = objects.map((object) => ({ key: keyOf(object.metadata), object }));
-    copy = keyed.sort((a, b) => (a.key < b.key ? -1 : 1)).map(({ object }) => object);
-    sortedCopies.set(objects, copy);
-  }
-  return copy;
-}
+const sorted = memoized((objects: readonly KubeObject[]): readonly KubeObject[] => {
+  const keyed = objects.map((object) => ({ key: keyOf(object.metadata), object }));
+  return keyed.sort((a, b) => (a.key < b.key ? -1 : 1)).map(({ object }) => object);
+});
 
 /** How many objects of a snapshot have this key or an earlier one. */
 export function positionAfter(objects: readonly KubeObject[], key: string): number {

@@ -89,10 +89,9 @@ export async function startAgent(options: AgentOptions): Promise<void> {
   const gauge = new Gauge({ settings, clock, log });
   await gauge.reload();
   gauge.look();
-  const { pressures } = gauge;
   const ownNode = followOwnNode(name, environment);
   const pods = await startPods(
-    { settings, node, ownNode, runtime, images, volumes, storage, network, pressures, inputCopies },
+    { settings, node, ownNode, runtime, images, volumes, storage, network, gauge, inputCopies },
     environment,
   );
   inputCopies.sweep();
@@ -122,7 +121,7 @@ export async function startAgent(options: AgentOptions): Promise<void> {
     machine,
     runtimeVersion,
     images,
-    pressures,
+    pressures: gauge.pressures,
     storage,
     annotations,
   };

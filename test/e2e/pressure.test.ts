@@ -23,11 +23,13 @@ function setThreshold(signal, value) {
   writeFileSync(settingsFile, `evictionHard:\n  ${signal}: ${value}\n${AT_EASE}`);
 }
 
-/** Makes the disk short by this much. */
-function lack(bytes) {
+function freeBytes() {
   const { bavail, bsize } = statfsSync(cluster.dir);
-  setThreshold("nodefs.available", bavail * bsize + bytes);
+  return bavail * bsize;
 }
+
+/** Makes the disk short by this much. */
+const lack = (bytes) => setThreshold("nodefs.available", freeBytes() + bytes);
 
 /** It is ready once its script has run. */
 function pod(name, script, { image = BUSYBOX, memory, stays = true, ...spec } = {}) {
@@ -102,9 +104,11 @@ test("a node recovers from a disk that a pod has filled to the last byte", async
   await attempt(["kubectl", "exec", "glutton", "--", "sh", "-c", "cat /dev/zero > /hoard"], { env: cluster.env });
   await untilPhase("Failed", "glutton");
   expect((await cluster.get("pod", "glutton")).status.reason).toBe("Evicted");
-  await waitFor("condition=DiskPressure=False", "node", "node-1");
+  // The Node's condition cannot show that it is over: the store, on the same disk, may never have taken it in.
+  await eventually(freeBytes).toBeGreaterThan(64 * MIB);
   await cluster.apply(pod("next", "true"));
   await waitFor("condition=Ready", "pod", "bystander", "next");
+  await waitFor("condition=DiskPressure=False", "node", "node-1");
 });
 
 test("a node that is short of memory evicts in order, spares critical pods, and refuses new ones", async () => {

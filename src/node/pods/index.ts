@@ -19,7 +19,7 @@ import { PodMeter } from "./meter.ts";
 import { COMPONENT, Performer, type PerformerParts } from "./performer.ts";
 import { Roster } from "./roster.ts";
 
-type Parts = Pick<PerformerParts, "node" | "runtime" | "images" | "volumes" | "network" | "pressures"> & {
+type Parts = Pick<PerformerParts, "node" | "runtime" | "images" | "volumes" | "network" | "gauge"> & {
   readonly storage: NodeStorage;
   readonly settings: Pick<NodeSettings, "name" | "dir" | "profile">;
   readonly ownNode: Informer<Node>;

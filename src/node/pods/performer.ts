@@ -12,7 +12,7 @@ import type { NodeStorage } from "../claims/index.ts";
 import { hostsFile, resolvConf } from "../environment/names.ts";
 import type { Images } from "../images/images.ts";
 import type { PodNetwork } from "../network/network.ts";
-import type { Pressures } from "../pressure/gauge.ts";
+import type { Gauge } from "../pressure/gauge.ts";
 import { ConfigError, type Runtime } from "../runtime/runtime.ts";
 import type { NodeSettings } from "../settings.ts";
 import type { Volumes } from "../volumes/volumes.ts";
@@ -47,7 +47,7 @@ export interface PerformerParts {
   readonly volumes: Volumes;
   readonly storage: NodeStorage;
   readonly network: PodNetwork;
-  readonly pressures: Pressures;
+  readonly gauge: Pick<Gauge, "pressures" | "look">;
   readonly client: Client;
   readonly clock: Clock;
   readonly log: Log;
@@ -157,14 +157,16 @@ export class Performer {
   }
 
   async #admit(pod: Pod, signal: AbortSignal): Promise<void> {
-    const { client, clock, roster, node, settings } = this.#parts;
+    const { client, clock, roster, node, settings, gauge } = this.#parts;
     // Read afresh, because the scheduler may have seen a label that no watch has brought here yet.
     const object = dependsOnNodeObject(pod)
       ? await unlessAborted(client.get(Node, { name: settings.name }), signal)
       : undefined;
     if (roster.records.get(keyOf(pod.metadata))) return;
     const allocatable = { ...object?.status?.allocatable, ...node.allocatable };
-    const room = { node: object, allocatable, pressures: [...this.#parts.pressures.keys()].toSorted() };
+    // A refusal is final, so it does not go by a reading from before the last eviction took effect.
+    if (gauge.pressures.size > 0) gauge.look();
+    const room = { node: object, allocatable, pressures: [...gauge.pressures.keys()].toSorted() };
     const rejection = isBeingDeleted(pod) ? undefined : rejectionOf(pod, room, occupants(roster.records.all(), pod));
     const record = { pod, admittedAtMs: clock.nowMs(), allocated: allocationOf(pod) };
     if (!rejection) return roster.add(record);

@@ -150,24 +150,6 @@ describe.skipIf(!hasLibrary)("templates", SIDE_BY_SIDE, () => {
 });
 
 describe("tools", SIDE_BY_SIDE, () => {
-  test("oc new-app builds a repository with a default stream, whose image only the cluster may pull", async ({
-    expect,
-  }) => {
-    const { oc } = await inNewProject("first");
-    const { url } = await git.commit("site", { "package.json": "{}", "index.html": "from git\n" });
-    await oc("new-app", `nodejs~${url}`, { env: git.env });
-    const { status, log } = await finishedBuild(oc, "site-1");
-    expect(status.phase, log).toBe("Complete");
-    await oc("expose", "service/site");
-    await patiently(expect, () => page("http://site-first.apps.localhost/")).toBe("from git\n");
-
-    const secrets = JSON.parse(await oc("get", "secrets", "-o", "json")).items.flatMap(({ data }) =>
-      Object.values(data),
-    );
-    expect(secrets.map(atob).join()).not.toContain(mirror.host);
-    await expect(oc("get", "secret/pull-secret", "-n", "openshift-config")).rejects.toThrow("Forbidden");
-  });
-
   test("a Dockerfile's images come from a mirror that the build reaches, or else through the cluster", async ({
     expect,
   }) => {

@@ -39,6 +39,7 @@ export function newCluster({ program = UNDERWAY, within = [] } = {}) {
     dir,
     kubeconfig,
     env,
+    program,
     within,
     underway: command(run, process.execPath, program),
     tryUnderway: command(attempt, process.execPath, program),

@@ -8,9 +8,6 @@ export const REGISTRY_HOST = "image-registry.openshift-image-registry.svc:5000";
 /** What `oc new-app --list` looks up. It gives up if the request is refused. */
 export const ANY_IMAGE = "*";
 
-/** The project whose streams everybody may use. */
-export const SHARED_NAMESPACE = "openshift";
-
 /** On a tag: it is imported only once something uses it. */
 export const ON_FIRST_USE = "underway.dev/import-on-first-use";
 /** On a stream: when `spec.dockerImageRepository` was imported, or why it could not be. */
@@ -30,6 +27,11 @@ export function parseStreamTag(text: string): { stream: string; tag: string } | 
 export function parseStreamImage(text: string): { stream: string; digest: string } | undefined {
   const [, stream, digest] = /^([^:@/]+)@([^@/]+)$/.exec(text) ?? [];
   return stream && digest ? { stream, digest } : undefined;
+}
+
+/** The stream of a `stream:tag` or a `stream@digest`, well formed or not. */
+export function streamNameIn(text: string = ""): string {
+  return text.split(/[:@]/)[0] ?? "";
 }
 
 /** Where the integrated registry serves a stream. */

@@ -1,6 +1,6 @@
 // The annotation by which a workload's containers follow image stream tags, and where each kind keeps its containers.
 import type { Container, ObjectReference, PodSpec, PodTemplateSpec } from "./generated/core-v1.ts";
-import { isJsonObject } from "./json.ts";
+import { isJsonObject, valueAt } from "./json.ts";
 import type { KubeObject } from "./object.ts";
 
 export const TRIGGERS = "image.openshift.io/triggers";
@@ -20,9 +20,7 @@ export const TEMPLATE_PATHS: Readonly<Record<string, readonly string[]>> = {
 };
 
 export function templateAt(object: KubeObject | undefined, path: readonly string[]): PodTemplateSpec | undefined {
-  return path.reduce<unknown>((value, name) => (isJsonObject(value) ? value[name] : undefined), object) as
-    | PodTemplateSpec
-    | undefined;
+  return valueAt(object, path) as PodTemplateSpec | undefined;
 }
 
 export function containersIn(spec: PodSpec | undefined): Container[] {

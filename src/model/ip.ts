@@ -42,3 +42,8 @@ export function cidrContains({ network, size }: Cidr, text: string): boolean {
   const address = parseIPv4(text);
   return address !== undefined && address >= network && address < network + size;
 }
+
+/** An IPv6 address as `URL` writes it: in its shortest form, and all in hexadecimal. Throws if it is none. */
+export function shortestIPv6(address: string): string {
+  return new URL(`http://[${address}]`).hostname.slice(1, -1);
+}

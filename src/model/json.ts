@@ -9,6 +9,11 @@ export function getOwn<V>(object: Readonly<Record<string, V>> | undefined, key: 
   return object !== undefined && Object.hasOwn(object, key) ? object[key] : undefined;
 }
 
+/** The value at a path of field names. */
+export function valueAt(object: unknown, path: readonly string[]): unknown {
+  return path.reduce<unknown>((value, name) => (isJsonObject(value) ? getOwn(value, name) : undefined), object);
+}
+
 /** Writes a key that a user chose. */
 export function setOwn<V>(object: Record<string, V>, key: string, value: V): void {
   if (key === "__proto__")

@@ -12,6 +12,7 @@ import { isKind, type KubeObject, qualifiedName, type Resource } from "./object.
 import { addResources, isPodFinished, podResources, qosClassOf, type ResourceList } from "./pod.ts";
 import { addQuantities, formatQuantity, parseQuantity } from "./quantity.ts";
 import { matchesRequirement } from "./selectors.ts";
+import { CLASS_ANNOTATION } from "./storage.ts";
 
 const COUNTED_BY_PLURAL = [
   "configmaps",
@@ -106,7 +107,7 @@ function serviceCost({ spec = {} }: Service): ResourceList {
 
 function claimCost({ metadata, spec }: PersistentVolumeClaim): ResourceList {
   const cost = { persistentvolumeclaims: "1", "requests.storage": spec?.resources?.requests?.storage ?? "0" };
-  const storageClass = metadata.annotations?.["volume.beta.kubernetes.io/storage-class"] ?? spec?.storageClassName;
+  const storageClass = metadata.annotations?.[CLASS_ANNOTATION] ?? spec?.storageClassName;
   const ofClass = Object.entries(cost).map(([name, amount]) => [`${storageClass}${STORAGE_CLASS}${name}`, amount]);
   return storageClass ? addResources(cost, Object.fromEntries(ofClass)) : cost;
 }

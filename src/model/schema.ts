@@ -40,3 +40,5 @@ export interface Schema {
   /** On a definition: the kinds that it describes. */
   readonly kinds?: readonly { readonly group: string; readonly version: string; readonly kind: string }[];
 }
+
+export const OBJECT_META: Schema = { ref: "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta" };

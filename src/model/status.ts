@@ -24,6 +24,8 @@ const CODES = {
 
 export type StatusReason = keyof typeof CODES;
 
+export const SUCCESS: Readonly<Status> = { kind: "Status", apiVersion: "v1", metadata: {}, status: "Success" };
+
 /** A refusal by the API, as the server throws it and as a client receives it. */
 export class StatusError extends Error {
   override readonly name = "StatusError";

@@ -24,7 +24,7 @@ import {
   time,
   toPem,
 } from "./der.ts";
-import { parseIPv4 } from "./ip.ts";
+import { parseIPv4, shortestIPv6 } from "./ip.ts";
 
 export interface Credential {
   readonly cert: string;
@@ -242,7 +242,7 @@ function formatAddress(bytes: Buffer): string {
   if (bytes.length === 4) return bytes.join(".");
   if (bytes.length !== 16) throw new Error(`the request has an IP address of ${bytes.length} bytes`);
   const groups = bytes.toString("hex").replaceAll(/.{4}(?!$)/g, "$&:");
-  return new URL(`http://[${groups}]`).hostname.slice(1, -1);
+  return shortestIPv6(groups);
 }
 
 function holderOf({ commonName, organizations = [], dnsNames = [], ipAddresses = [] }: Identity, key: string): Holder {

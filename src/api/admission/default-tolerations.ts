@@ -1,8 +1,9 @@
 import { Pod } from "../../model/generated/core-v1.ts";
+import { NOT_READY, UNREACHABLE } from "../../model/nodes.ts";
 import type { AdmissionPlugin } from "./admission.ts";
 import { writes } from "./requests.ts";
 
-const TAINTS = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+const TAINTS = [NOT_READY, UNREACHABLE];
 const SECONDS = { default: 30, upstream: 300 };
 
 /** Sets how long a pod stays on a node that has failed, unless the pod says so itself. */

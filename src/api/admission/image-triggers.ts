@@ -3,6 +3,7 @@
 import { imageTriggersOf } from "../../model/deployment-configs.ts";
 import type { ObjectReference } from "../../model/generated/core-v1.ts";
 import { DeploymentConfig } from "../../model/generated/openshift-apps-v1.ts";
+import { streamNameIn } from "../../model/image-streams.ts";
 import { TEMPLATE_PATHS, triggersOf } from "../../model/image-triggers.ts";
 import { isKind, type KubeObject, qualifiedName, type Resource } from "../../model/object.ts";
 import { forbidden } from "../../model/status.ts";
@@ -16,7 +17,7 @@ function sourcesOf(object: KubeObject | undefined, resource: Resource): ObjectRe
   return object && path ? triggersOf(object, path).triggers.map(({ from }) => from) : [];
 }
 
-const streamOf = ({ namespace, name = "" }: ObjectReference): string => `${namespace}/${name.split(/[:@]/)[0]}`;
+const streamOf = ({ namespace, name }: ObjectReference): string => `${namespace}/${streamNameIn(name)}`;
 
 export const imageTriggerAccess: AdmissionPlugin = {
   name: "ImageTriggerAccess",
@@ -24,7 +25,7 @@ export const imageTriggerAccess: AdmissionPlugin = {
     const foreign = sourcesOf(object, resource).filter((from) => from.namespace && from.namespace !== namespace);
     for (const from of foreign) {
       if (sourcesOf(oldObject, resource).some((old) => streamOf(old) === streamOf(from))) continue;
-      const access = layerAccess("get", { namespace: from.namespace, name: from.name?.split(/[:@]/)[0] ?? "" });
+      const access = layerAccess("get", { namespace: from.namespace, name: streamNameIn(from.name) });
       const askers = [user, serviceAccountUser({ namespace, name: "default" })];
       if (askers.some((asker) => auth.authorize(asker, access).allowed)) continue;
       const remedy = `oc policy add-role-to-group system:image-puller system:serviceaccounts:${namespace} -n ${from.namespace}`;

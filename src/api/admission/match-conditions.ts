@@ -2,6 +2,7 @@
 import { BOOL, CelError, DYN, type Bindings, type Program } from "../../model/cel/index.ts";
 import type { Field } from "../../model/field.ts";
 import type { MatchCondition, ValidatingWebhook } from "../../model/generated/admissionregistration-v1.ts";
+import { memoized } from "../../model/memo.ts";
 import { qualifiedKey } from "../../model/names.ts";
 import type { Resource } from "../../model/object.ts";
 import { forbidden } from "../../model/status.ts";
@@ -29,13 +30,7 @@ export function validateMatchConditions(
   });
 }
 
-const programs = new WeakMap<MatchCondition, Program>();
-
-function programOf(condition: MatchCondition): Program {
-  const program = programs.get(condition) ?? compileExpression(condition.expression, WITH_PARAMS);
-  programs.set(condition, program);
-  return program;
-}
+const programOf = memoized(({ expression }: MatchCondition): Program => compileExpression(expression, WITH_PARAMS));
 
 /** One condition that is false settles it, even if others fail. Otherwise a failure is for the failure policy to judge. */
 export function evaluateConditions(

@@ -1,15 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { Field } from "../../model/field.ts";
 import type { WebhookConversion } from "../../model/generated/apiextensions-v1.ts";
-import { isJsonObject } from "../../model/json.ts";
+import { isJsonObject, valueAt } from "../../model/json.ts";
 import { messageOf } from "../../model/log.ts";
 import { normalize } from "../../model/normalize.ts";
 import type { KubeObject, Metadata } from "../../model/object.ts";
+import { OBJECT_META } from "../../model/schema.ts";
 import { statusError } from "../../model/status.ts";
 import type { ApiContext } from "../context.ts";
 import { validateAnnotations, validateLabels } from "../resources/metadata.ts";
 import { postReview } from "../webhook-call.ts";
-import { OBJECT_META, valueAt } from "./schema.ts";
 
 const TIMEOUT_MS = 30_000;
 

@@ -1,6 +1,5 @@
 // The JSONPath of printer columns, as kubectl knows it: `.status.conditions[?(@.type=="Ready")].status`.
-import { isJsonObject } from "../../model/json.ts";
-import { valueAt } from "./schema.ts";
+import { isJsonObject, valueAt } from "../../model/json.ts";
 
 /** From one value to those that it leads to. */
 type Step = (value: unknown) => unknown[];

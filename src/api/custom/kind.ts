@@ -3,6 +3,7 @@ import {
   CustomResourceDefinition,
   type CustomResourceDefinitionVersion,
 } from "../../model/generated/apiextensions-v1.ts";
+import { valueAt } from "../../model/json.ts";
 import { isBeingDeleted, keyOf, qualifiedName, type KubeObject, type Resource } from "../../model/object.ts";
 import type { Schema } from "../../model/schema.ts";
 import { forbidden } from "../../model/status.ts";
@@ -14,7 +15,7 @@ import { columnsOf } from "./columns.ts";
 import { conversionOf } from "./conversion.ts";
 import { fieldNamesOf } from "./json-path.ts";
 import { applyDefaults, prune } from "./prune.ts";
-import { mergeSchemaOf, schemaOfVersion, valueAt } from "./schema.ts";
+import { mergeSchemaOf, schemaOfVersion } from "./schema.ts";
 
 type CustomObject = KubeObject & { status?: unknown };
 

@@ -1,8 +1,9 @@
 // What a schema does to a custom object before anything checks it: pruning and defaults.
 import { clone, getOwn, isJsonObject, setOwn, type JsonObject } from "../../model/json.ts";
 import { formatPath, normalize } from "../../model/normalize.ts";
+import { OBJECT_META } from "../../model/schema.ts";
 import { badRequest, isStatus } from "../../model/status.ts";
-import { fieldOf, isResourceField, itemsOf, OBJECT_META, type OpenApiSchema } from "./schema.ts";
+import { fieldOf, isResourceField, itemsOf, type OpenApiSchema } from "./schema.ts";
 
 interface Walk {
   readonly path: (string | number)[];

@@ -5,10 +5,10 @@ import type { ValidationRule } from "../../model/generated/apiextensions-v1.ts";
 import { equal, getOwn, isJsonObject } from "../../model/json.ts";
 import { compiledRules, placeOf, type CompiledRule } from "./rule-programs.ts";
 import { earlierItems, fieldOf, hasRules, itemsOf, valuesOf, type OpenApiSchema } from "./schema.ts";
+import { named } from "./values.ts";
 
 const COST_BUDGET = 10_000_000;
 const MAX_MESSAGE_LENGTH = 5 * 1024;
-const NO_FIELD = "<nil>";
 /** After these errors, a value may not have the type or the size that its rules were compiled for. */
 const BLOCKING = ["NotSupported", "Required", "TooLong", "TooMany", "TypeInvalid"].map((it) => `FieldValue${it}`);
 
@@ -37,10 +37,6 @@ export function validateByRules(object: unknown, schema: OpenApiSchema, at: Fiel
     return named(at).invalid(null, `some validation rules were not checked ${why}`);
   }
   new RuleRun(options).visit({ value: object, old: options.old, schema, at });
-}
-
-function named(at: Field): Field {
-  return at.path ? at : new Field(NO_FIELD, at.errors);
 }
 
 /** An item of a list without keys has no earlier state of its own, and is unchanged if the list is. */

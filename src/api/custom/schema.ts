@@ -2,7 +2,8 @@
 import type { CustomResourceDefinitionVersion, JSONSchemaProps } from "../../model/generated/apiextensions-v1.ts";
 import type { Field } from "../../model/field.ts";
 import { getOwn, isJsonObject, type JsonObject } from "../../model/json.ts";
-import type { Schema } from "../../model/schema.ts";
+import { memoized } from "../../model/memo.ts";
+import { OBJECT_META, type Schema } from "../../model/schema.ts";
 
 export type OpenApiSchema = JSONSchemaProps;
 
@@ -64,12 +65,6 @@ export function earlierItems(old: unknown, list: OpenApiSchema): (item: unknown)
   return (item) => byKey.get(JSON.stringify(keysOfItem(item, list)));
 }
 
-/** The value at a path of field names. */
-export function valueAt(object: unknown, path: readonly string[]): unknown {
-  return path.reduce<unknown>((value, name) => (isJsonObject(value) ? getOwn(value, name) : undefined), object);
-}
-
-export const OBJECT_META: Schema = { ref: "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta" };
 const RESOURCE_FIELDS = { apiVersion: { type: "string" }, kind: { type: "string" }, metadata: OBJECT_META } as const;
 
 /** The facts that server-side apply merges by. */
@@ -90,15 +85,8 @@ export function mergeSchemaOf(schema: OpenApiSchema): Schema {
   };
 }
 
-const withRules = new WeakMap<OpenApiSchema, boolean>();
-
 /** Whether a schema, or one below it, has `x-kubernetes-validations`. Where none has, CEL is never loaded. */
-export function hasRules(schema: OpenApiSchema): boolean {
-  let found = withRules.get(schema);
-  if (found === undefined) {
-    const below = [itemsOf(schema), valuesOf(schema), ...Object.values(schema.properties ?? {})];
-    found = Boolean(schema["x-kubernetes-validations"]?.length) || below.some((child) => child && hasRules(child));
-    withRules.set(schema, found);
-  }
-  return found;
-}
+export const hasRules = memoized((schema: OpenApiSchema): boolean => {
+  const below = [itemsOf(schema), valuesOf(schema), ...Object.values(schema.properties ?? {})];
+  return Boolean(schema["x-kubernetes-validations"]?.length) || below.some((child) => child && hasRules(child));
+});

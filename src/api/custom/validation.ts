@@ -5,22 +5,13 @@ import type {
   CustomResourceSubresourceScale,
 } from "../../model/generated/apiextensions-v1.ts";
 import type { ObjectMeta } from "../../model/generated/meta-v1.ts";
-import { isJsonObject, type JsonObject } from "../../model/json.ts";
+import { isJsonObject, type JsonObject, valueAt } from "../../model/json.ts";
 import { dns1035Label, dnsLabel, pathSegment } from "../../model/names.ts";
 import type { KubeObject } from "../../model/object.ts";
 import type { Call } from "../kind.ts";
 import { validateAnnotations, validateLabels } from "../resources/metadata.ts";
 import { INT32_MAX } from "../resources/rules.ts";
-import {
-  fieldOf,
-  hasRules,
-  itemsOf,
-  keysOfItem,
-  schemaOfVersion,
-  valueAt,
-  valuesOf,
-  type OpenApiSchema,
-} from "./schema.ts";
+import { fieldOf, hasRules, itemsOf, keysOfItem, schemaOfVersion, valuesOf, type OpenApiSchema } from "./schema.ts";
 import { validateApart, validateValue } from "./values.ts";
 
 /** Checks a write of a whole object, or of its status alone. */

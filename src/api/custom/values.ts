@@ -2,6 +2,7 @@
 import { RE2JS } from "re2js";
 import { Field } from "../../model/field.ts";
 import { equal, getOwn, isJsonObject, type JsonObject } from "../../model/json.ts";
+import { memoized } from "../../model/memo.ts";
 import { stringFormat } from "./formats.ts";
 import { earlierItems, fieldOf, itemsOf, type OpenApiSchema } from "./schema.ts";
 
@@ -33,7 +34,7 @@ export function validateApart(value: unknown, schema: OpenApiSchema | undefined,
   }
 }
 
-function named(at: Field): Field {
+export function named(at: Field): Field {
   return at.path ? at : new Field(NO_FIELD, at.errors);
 }
 
@@ -58,14 +59,8 @@ function checkType(value: unknown, schema: OpenApiSchema, at: Field): void {
   if (value !== null || !schema.nullable) refuseType(at, wanted.join(","), found);
 }
 
-const patterns = new WeakMap<OpenApiSchema, RE2JS>();
-
 /** RE2 has Go's syntax, and matches in linear time. Throws if the pattern is malformed. */
-export function patternOf(schema: OpenApiSchema): RE2JS {
-  let pattern = patterns.get(schema);
-  if (!pattern) patterns.set(schema, (pattern = RE2JS.compile(schema.pattern ?? "")));
-  return pattern;
-}
+export const patternOf = memoized((schema: OpenApiSchema): RE2JS => RE2JS.compile(schema.pattern ?? ""));
 
 function checkString(text: string, schema: OpenApiSchema, at: Field): void {
   const { minLength, maxLength, pattern, format = "" } = schema;

@@ -2,9 +2,10 @@
 import { collect } from "../../client/registry/bytes.ts";
 import { digestOf, LARGEST_DOCUMENT_BYTES } from "../../client/registry/manifest.ts";
 import { type Image, ImageStream, ImageStreamMapping } from "../../model/generated/openshift-image-v1.ts";
-import { historyOf, repositoryOf, SHARED_NAMESPACE } from "../../model/image-streams.ts";
+import { historyOf, repositoryOf } from "../../model/image-streams.ts";
 import { messageOf } from "../../model/log.ts";
 import { type Draft, keyOf } from "../../model/object.ts";
+import { SHARED_NAMESPACE } from "../../model/projects.ts";
 import { isStatus } from "../../model/status.ts";
 import { describeImage } from "../resources/openshift/image/describe.ts";
 import { importOnFirstUse } from "../resources/openshift/image/first-use.ts";

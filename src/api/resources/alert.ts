@@ -1,5 +1,5 @@
 import { Alert } from "../../model/alerts.ts";
-import type { Schema } from "../../model/schema.ts";
+import { OBJECT_META, type Schema } from "../../model/schema.ts";
 import type { Kind } from "../kind.ts";
 import { NONE, wide } from "./cells.ts";
 import { ageColumn } from "./columns.ts";
@@ -13,7 +13,7 @@ const SCHEMA: Schema = {
   properties: {
     apiVersion: TEXT,
     kind: TEXT,
-    metadata: { ref: "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta" },
+    metadata: OBJECT_META,
     rule: { ...TEXT, description: "The rule that fired." },
     severity: { ...TEXT, description: "critical or warning." },
     message: TEXT,

@@ -6,6 +6,10 @@ export function timeSince(time: string | undefined, nowMs: number): string {
   return time ? shortDuration(nowMs - Date.parse(time)) : "<unknown>";
 }
 
+export function ago(time: string | undefined, nowMs: number): string {
+  return time ? `${timeSince(time, nowMs)} ago` : "";
+}
+
 export const ageColumn: Column<KubeObject> = {
   name: "Age",
   cell: ({ metadata }, nowMs) => timeSince(metadata.creationTimestamp, nowMs),

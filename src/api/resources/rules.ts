@@ -1,6 +1,7 @@
 // The small rules that the kinds' validation is made of.
 import { isIPv6 } from "node:net";
 import type { Field } from "../../model/field.ts";
+import { shortestIPv6 } from "../../model/ip.ts";
 import { dnsSubdomain, qualifiedKey } from "../../model/names.ts";
 
 /** Returns what is wrong with a value: nothing, if it is valid. */
@@ -45,6 +46,17 @@ export function nonNegativeFields<K extends string>(
   ...names: K[]
 ): void {
   for (const name of names) at.child(name).nonNegative(object?.[name]);
+}
+
+/** Visits the items of a list, unless there are too many. */
+export function eachUpTo<T>(
+  most: number,
+  items: readonly T[] | undefined,
+  at: Field,
+  visit: (item: T, at: Field) => void,
+): void {
+  if (items && items.length > most) at.tooMany(items.length, most);
+  else at.each(items, (item, field) => visit(item, field));
 }
 
 /** Which of the named fields are set, in the order of the names. */
@@ -138,7 +150,7 @@ export const routableAddress: Rule<string> = (address) => {
 
 /** The shortest form of an IPv6 address, or the IPv4 address that it maps. */
 function plainIPv6(address: string): string {
-  const shortest = new URL(`http://[${address}]`).hostname.slice(1, -1);
+  const shortest = shortestIPv6(address);
   const mapped = /^::ffff:([\da-f]+):([\da-f]+)$/.exec(shortest)?.slice(1);
   if (!mapped) return shortest;
   return mapped.flatMap((half) => [parseInt(half, 16) >> 8, parseInt(half, 16) & 255]).join(".");

@@ -13,8 +13,8 @@ import {
   type ImageTrigger,
 } from "../../model/build-configs.ts";
 import { Build, BuildConfig, type BuildRequest } from "../../model/generated/openshift-build-v1.ts";
-import { SHARED_NAMESPACE } from "../../model/image-streams.ts";
 import { isBeingDeleted, keyOf, referenceTo } from "../../model/object.ts";
+import { SHARED_NAMESPACE } from "../../model/projects.ts";
 import { post, remove, update } from "../../reconcile/actions.ts";
 import type { Action, Controller, Decision } from "../../reconcile/controller.ts";
 import { obstacleOf } from "../../reconcile/obstacles.ts";

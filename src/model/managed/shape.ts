@@ -1,11 +1,10 @@
 // How a schema divides a value into parts that can have different owners.
 import { resolveSchema } from "../definitions.ts";
 import { getOwn, isJsonObject, type JsonObject } from "../json.ts";
-import type { Schema } from "../schema.ts";
+import { OBJECT_META, type Schema } from "../schema.ts";
 
 /** Of a value that no schema describes: objects are owned field by field, and lists as a whole. */
 const DEDUCED: Schema = {};
-const METADATA: Schema = { ref: "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta" };
 const RAW_EXTENSION = "io.k8s.apimachinery.pkg.runtime.RawExtension";
 const OPAQUE: Schema = { mapType: "atomic" };
 
@@ -16,7 +15,7 @@ export function rootSchema(schema: Schema): Schema {
   let root = roots.get(schema);
   if (!root) {
     const own = resolveSchema(schema);
-    const common = { apiVersion: { type: "string" }, kind: { type: "string" }, metadata: METADATA } as const;
+    const common = { apiVersion: { type: "string" }, kind: { type: "string" }, metadata: OBJECT_META } as const;
     const properties = { ...own.properties, ...common };
     root = { ...own, mapType: undefined, preserveUnknown: own.preserveUnknown || !own.properties, properties };
     roots.set(schema, root);

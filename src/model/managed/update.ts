@@ -1,6 +1,7 @@
 import { timestamp } from "../clock.ts";
 import type { ManagedFieldsEntry } from "../generated/meta-v1.ts";
-import { equal, getOwn, isJsonObject, setOwn, type JsonObject } from "../json.ts";
+import { equal, isJsonObject, setOwn, type JsonObject, valueAt } from "../json.ts";
+import { memoized } from "../memo.ts";
 import { normalize } from "../normalize.ts";
 import type { KubeObject } from "../object.ts";
 import type { Schema } from "../schema.ts";
@@ -66,14 +67,8 @@ function startingEntries(live: KubeObject | undefined, sent: Entries | undefined
   return equal(sent, [{}]) ? [] : (parseEntries(sent) ?? stored);
 }
 
-const emptyObjects = new WeakMap<Schema, object>();
-
 /** What a creation is compared with. Nobody owns the structs that are always there. */
-export function emptyObject(schema: Schema): object {
-  let empty = emptyObjects.get(schema);
-  if (!empty) emptyObjects.set(schema, (empty = normalize({}, schema).value as object));
-  return empty;
-}
+export const emptyObject = memoized((schema: Schema): object => normalize({}, schema).value as object);
 
 const UNOWNED_METADATA = new Set([
   "name",
@@ -113,8 +108,7 @@ export interface ScaleWrite {
 /** The scaled object's managed fields after a write to its `scale` subresource. An apply can conflict. */
 export function recordScale(write: ScaleWrite): ManagedFieldsEntry[] | undefined {
   const { live, next, replicasPath, manager, apply, force } = write;
-  const replicasOf = (object: unknown): unknown =>
-    replicasPath.reduce((value, name) => (isJsonObject(value) ? getOwn(value, name) : undefined), object);
+  const replicasOf = (object: unknown): unknown => valueAt(object, replicasPath);
   const entries = live.metadata.managedFields ?? [];
   const replicas = setOfPath(replicasPath);
   const written = replicasOf(live) === replicasOf(next) ? undefined : replicas;

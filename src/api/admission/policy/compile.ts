@@ -2,6 +2,7 @@ import { BOOL, DYN, NULL, objectType, STRING, type Program, type Type } from "..
 import { Field } from "../../../model/field.ts";
 import type { ValidatingAdmissionPolicySpec } from "../../../model/generated/admissionregistration-v1.ts";
 import { setOwn } from "../../../model/json.ts";
+import { memoized } from "../../../model/memo.ts";
 import { MESSAGE_VARIABLES, REQUEST_VARIABLES, validateExpression, type Variables } from "../expressions.ts";
 
 /** The programs of a policy, in the order of its spec. One that is absent did not compile, or was not given. */
@@ -48,10 +49,4 @@ export function compilePolicy(spec: ValidatingAdmissionPolicySpec, at: Field, kn
   };
 }
 
-const compiled = new WeakMap<ValidatingAdmissionPolicySpec, CompiledPolicy>();
-
-export function compiledPolicy(spec: ValidatingAdmissionPolicySpec): CompiledPolicy {
-  const policy = compiled.get(spec) ?? compilePolicy(spec, new Field());
-  compiled.set(spec, policy);
-  return policy;
-}
+export const compiledPolicy = memoized((spec: ValidatingAdmissionPolicySpec) => compilePolicy(spec, new Field()));

@@ -1,6 +1,6 @@
 // Finds the constraints that admit a pod, among those that its maker or its service account may use.
 import type { FieldError } from "../../../model/field.ts";
-import type { Container, Namespace, PodSpec, PodTemplateSpec } from "../../../model/generated/core-v1.ts";
+import type { Namespace, PodSpec, PodTemplateSpec } from "../../../model/generated/core-v1.ts";
 import { SecurityContextConstraints as Constraints } from "../../../model/generated/openshift-security-v1.ts";
 import { clone } from "../../../model/json.ts";
 import { allContainers } from "../../../model/pod.ts";
@@ -28,9 +28,9 @@ export interface Outcome {
   readonly faults: readonly FieldError[];
 }
 
-export function assignAll(spec: PodSpec, rules: Rules, containers: Container[] = allContainers(spec)): void {
+export function assignAll(spec: PodSpec, rules: Rules): void {
   assignToPod(spec, rules);
-  for (const container of containers) assignToContainer(container, spec.securityContext, rules);
+  for (const container of allContainers(spec)) assignToContainer(container, spec.securityContext, rules);
 }
 
 export function accountNameOf({ serviceAccountName, serviceAccount }: PodSpec): string {
@@ -38,8 +38,7 @@ export function accountNameOf({ serviceAccountName, serviceAccount }: PodSpec): 
 }
 
 export function accountUser({ metadata }: Namespace, name: string): User {
-  const key = { namespace: metadata.name, name };
-  return serviceAccountUser(key);
+  return serviceAccountUser({ namespace: metadata.name, name });
 }
 
 /** A user may use the constraints that name them or one of their groups, and those that RBAC lets them `use`. */

@@ -5,6 +5,7 @@ import type {
 } from "../../../model/generated/admissionregistration-v1.ts";
 import { clone, equal } from "../../../model/json.ts";
 import { messageOf } from "../../../model/log.ts";
+import { memoized } from "../../../model/memo.ts";
 import { parseApiVersion, type KubeObject } from "../../../model/object.ts";
 import { applyJsonPatch } from "../../../model/patch/json.ts";
 import { internalError } from "../../../model/status.ts";
@@ -17,16 +18,10 @@ import { ask, type Consent, type Invocation } from "./call.ts";
 
 export type Configurations = readonly MutatingWebhookConfiguration[];
 
-const inOrder = new WeakMap<Configurations, readonly MutatingWebhook[]>();
-
 /** By the names of their configurations, and then as listed. */
-function webhooksOf(configurations: Configurations): readonly MutatingWebhook[] {
-  const webhooks =
-    inOrder.get(configurations) ??
-    configurations.toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1)).flatMap((it) => it.webhooks ?? []);
-  inOrder.set(configurations, webhooks);
-  return webhooks;
-}
+const webhooksOf = memoized((configurations: Configurations): readonly MutatingWebhook[] =>
+  configurations.toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1)).flatMap((it) => it.webhooks ?? []),
+);
 
 async function invocationOf(
   webhook: MutatingWebhook,

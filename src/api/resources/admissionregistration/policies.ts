@@ -8,13 +8,11 @@ import { formatSelector } from "../../../model/selectors.ts";
 import type { ApiContext } from "../../context.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
 import { startUpkeep } from "../../upkeep.ts";
-import { count } from "../cells.ts";
+import { count, UNSET } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
 import { validateConditions } from "../metadata.ts";
 import { requiredFields } from "../rules.ts";
 import { defaultRules } from "./rules.ts";
-
-const UNSET = "<unset>";
 
 function defaultMatch(match: MatchResources | undefined): void {
   if (!match) return;

@@ -3,7 +3,7 @@ import type { Field } from "../../../model/field.ts";
 import type { PodTemplateSpec } from "../../../model/generated/core-v1.ts";
 import type { LabelSelector } from "../../../model/generated/meta-v1.ts";
 import type { KubeObject } from "../../../model/object.ts";
-import { formatSelector, matchesSelector } from "../../../model/selectors.ts";
+import { formatSelector, type Labels, matchesSelector } from "../../../model/selectors.ts";
 import type { Column, ScaleSubresource } from "../../kind.ts";
 import { containerColumns, count, selectorCell, wide } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
@@ -101,6 +101,16 @@ export const workloadScale: ScaleSubresource<Workload> = {
   type: "scale",
   replicasPath: ["spec", "replicas"],
   observe: ({ spec, status }) => ({ replicas: status?.replicas ?? 0, selector: formatSelector(spec.selector ?? {}) }),
+};
+
+/** For the older kinds, whose selector is a plain map of labels. */
+export const labelsScale: ScaleSubresource<Omit<Workload, "spec"> & { spec: { selector?: Labels } }> = {
+  type: "scale",
+  replicasPath: ["spec", "replicas"],
+  observe: ({ spec, status }) => ({
+    replicas: status?.replicas ?? 0,
+    selector: formatSelector({ matchLabels: spec.selector }),
+  }),
 };
 
 export const readyColumn: Column<Workload> = {

@@ -15,6 +15,7 @@ import { requestOf } from "../../../model/signers.ts";
 import { USAGES } from "../../../model/x509.ts";
 import type { Kind, PartSubresource } from "../../kind.ts";
 import { userInfoOf } from "../../user.ts";
+import { NONE } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
 
 const VERDICTS = ["Approved", "Denied"];
@@ -46,7 +47,7 @@ export const certificateSigningRequestKind: Kind<CertificateSigningRequest> = {
     { name: "Requestor", cell: ({ spec }) => spec.username },
     {
       name: "RequestedDuration",
-      cell: ({ spec }) => (spec.expirationSeconds ? shortDuration(spec.expirationSeconds * 1000) : "<none>"),
+      cell: ({ spec }) => (spec.expirationSeconds ? shortDuration(spec.expirationSeconds * 1000) : NONE),
     },
     { name: "Condition", cell: ({ status }) => summary(status) },
   ],

@@ -3,6 +3,7 @@ import type { Field } from "../../../model/field.ts";
 import { Node, type NodeSpec, type NodeSystemInfo, type Taint } from "../../../model/generated/core-v1.ts";
 import { equal } from "../../../model/json.ts";
 import { labelValue, qualifiedKey } from "../../../model/names.ts";
+import { NODE_ROLE_PREFIX, NOT_READY } from "../../../model/nodes.ts";
 import { statusSubresource, withStatusOf, type Column, type Kind } from "../../kind.ts";
 import { nodeProxy } from "../../streams/index.ts";
 import { NONE, wide } from "../cells.ts";
@@ -11,8 +12,7 @@ import { cidr, ipFamilyOf, optional, requiredChoice, uniqueness } from "../rules
 import { roundAmounts, validateAmount } from "./resource-lists.ts";
 
 export const TAINT_EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
-const NOT_READY: Taint = { key: "node.kubernetes.io/not-ready", effect: "NoSchedule" };
-const ROLE_PREFIX = "node-role.kubernetes.io/";
+const NOT_READY_TAINT: Taint = { key: NOT_READY, effect: "NoSchedule" };
 
 function validateTaints(taints: readonly Taint[] | undefined, at: Field): void {
   const unique = uniqueness();
@@ -58,8 +58,8 @@ function statusCell({ spec, status }: Node): string {
 }
 
 function rolesCell({ metadata: { labels = {} } }: Node): string {
-  const named = Object.keys(labels).filter((key) => key.startsWith(ROLE_PREFIX));
-  const roles = new Set([...named.map((key) => key.slice(ROLE_PREFIX.length)), labels["kubernetes.io/role"]]);
+  const named = Object.keys(labels).filter((key) => key.startsWith(NODE_ROLE_PREFIX));
+  const roles = new Set([...named.map((key) => key.slice(NODE_ROLE_PREFIX.length)), labels["kubernetes.io/role"]]);
   return (
     [...roles]
       .filter(Boolean)
@@ -93,8 +93,10 @@ export const nodeKind: Kind<Node> = {
     if (old) return;
     delete node.status?.config;
     const { taints = [] } = node.spec;
-    const isTainted = taints.some(({ key, effect }) => key === NOT_READY.key && effect === NOT_READY.effect);
-    if (context.settings.profile === "upstream" && !isTainted) node.spec.taints = [...taints, NOT_READY];
+    const isTainted = taints.some(
+      ({ key, effect }) => key === NOT_READY_TAINT.key && effect === NOT_READY_TAINT.effect,
+    );
+    if (context.settings.profile === "upstream" && !isTainted) node.spec.taints = [...taints, NOT_READY_TAINT];
   },
   validate(node, at, old) {
     // Upstream reports taints under metadata.

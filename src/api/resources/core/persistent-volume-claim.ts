@@ -1,10 +1,14 @@
 import type { Field } from "../../../model/field.ts";
-import { PersistentVolumeClaim, type PersistentVolumeClaimSpec } from "../../../model/generated/core-v1.ts";
+import {
+  type PersistentVolume,
+  PersistentVolumeClaim,
+  type PersistentVolumeClaimSpec,
+} from "../../../model/generated/core-v1.ts";
 import { equal } from "../../../model/json.ts";
 import { qualifiedKey } from "../../../model/names.ts";
 import { isBeingDeleted, type KubeObject } from "../../../model/object.ts";
 import { compareQuantities } from "../../../model/quantity.ts";
-import { CLASS_ANNOTATION } from "../../../model/storage.ts";
+import { CLASS_ANNOTATION, classNameOf } from "../../../model/storage.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
 import { UNSET, wide } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
@@ -36,8 +40,8 @@ export function phaseCell(object: KubeObject & { status?: { phase?: string } }):
   return isBeingDeleted(object) ? "Terminating" : (object.status?.phase ?? "");
 }
 
-export function classCell({ metadata, spec }: KubeObject & { spec: { storageClassName?: string } }): string {
-  return metadata.annotations?.[CLASS_ANNOTATION] ?? spec.storageClassName ?? "";
+export function classCell(object: PersistentVolume | PersistentVolumeClaim): string {
+  return classNameOf(object) ?? "";
 }
 
 export function classAnnotationWarnings({ metadata }: KubeObject): string[] {

@@ -1,7 +1,7 @@
 import { ReplicationController } from "../../../model/generated/core-v1.ts";
-import { formatSelector } from "../../../model/selectors.ts";
 import { statusSubresource, type Kind } from "../../kind.ts";
 import {
+  labelsScale,
   READINESS_BOUNDS,
   replicaColumns,
   validateCounts,
@@ -47,14 +47,7 @@ export const replicationControllerKind: Kind<ReplicationController> = {
   columns: [...replicaColumns, wide("Selector", ({ spec }) => selectorCell({ matchLabels: spec.selector }))],
   fields: { "status.replicas": ({ status }) => String(status?.replicas ?? 0) },
   subresources: {
-    scale: {
-      type: "scale",
-      replicasPath: ["spec", "replicas"],
-      observe: ({ spec, status }) => ({
-        replicas: status?.replicas ?? 0,
-        selector: formatSelector({ matchLabels: spec.selector }),
-      }),
-    },
+    scale: labelsScale,
     status: statusSubresource<ReplicationController>(({ status }, at) =>
       validateCounts(status, at.child("status"), [["fullyLabeledReplicas", "replicas"], ...READINESS_BOUNDS]),
     ),

@@ -1,7 +1,7 @@
 // Deletion records lie beside the objects in the store, not among them, so they can be read but not watched or written.
 import { ClusterDeletionRecord, DeletionRecord, type ServedDeletionRecord } from "../../../model/deletion.ts";
 import type { Reference, Resource } from "../../../model/object.ts";
-import type { Schema } from "../../../model/schema.ts";
+import { OBJECT_META, type Schema } from "../../../model/schema.ts";
 import type { Kind } from "../../kind.ts";
 import { NONE, wide } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
@@ -27,7 +27,7 @@ const SCHEMA: Schema = {
   properties: {
     apiVersion: text(),
     kind: text(),
-    metadata: { ref: "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta" },
+    metadata: OBJECT_META,
     object: reference("What was deleted."),
     resource: text("Its plural name and group, such as deployments.apps."),
     requestedBy: text("The user who first asked."),

@@ -8,6 +8,7 @@ import { ageColumn } from "../columns.ts";
 import { endpointAddressRule } from "../core/service/api-service.ts";
 import {
   domainName,
+  eachUpTo,
   ipFamilyOf,
   optional,
   PROTOCOLS,
@@ -18,12 +19,6 @@ import {
 } from "../rules.ts";
 
 const LIMITS = { endpoints: 1000, addresses: 100, ports: 20_000, hints: 8 };
-
-/** Visits the items of a list, unless it has too many. */
-function eachWithin<T>(at: Field, items: readonly T[] = [], max: number, visit: (item: T, at: Field) => void): void {
-  if (items.length > max) at.tooMany(items.length, max);
-  else at.each(items, visit);
-}
 
 type AddressCheck = (address: string, at: Field, list: Field) => void;
 
@@ -45,7 +40,7 @@ function validateEndpoint(
   checkAddress: AddressCheck,
 ): void {
   if (addresses.length === 0) at.child("addresses").required("must contain at least 1 address");
-  eachWithin(at.child("addresses"), addresses, LIMITS.addresses, (address, item) =>
+  eachUpTo(LIMITS.addresses, addresses, at.child("addresses"), (address, item) =>
     checkAddress(address, item, at.child("addresses")),
   );
   optional(at.child("nodeName"), nodeName, dnsSubdomain);
@@ -55,7 +50,7 @@ function validateEndpoint(
     ["forNodes", dnsSubdomain],
   ] as const) {
     const unique = uniqueness();
-    eachWithin(at.child("hints", list), hints?.[list], LIMITS.hints, ({ name }, item) => {
+    eachUpTo(LIMITS.hints, hints?.[list], at.child("hints", list), ({ name }, item) => {
       item.child("name").check(name, rule);
       unique(item.child("name"), name);
     });
@@ -64,7 +59,7 @@ function validateEndpoint(
 
 function validatePorts(ports: readonly EndpointPort[] | undefined, at: Field): void {
   const unique = uniqueness();
-  eachWithin(at, ports, LIMITS.ports, ({ name = "", protocol, appProtocol }, item) => {
+  eachUpTo(LIMITS.ports, ports, at, ({ name = "", protocol, appProtocol }, item) => {
     if (name) item.child("name").check(name, dnsLabel);
     unique(item.child("name"), name);
     item.child("protocol").oneOf(protocol, PROTOCOLS);
@@ -90,7 +85,7 @@ export const endpointSliceKind: Kind<EndpointSlice> = {
     requiredChoice(at.child("addressType"), addressType, ["FQDN", "IPv4", "IPv6"]);
     if (old) at.child("addressType").immutable(addressType, old.addressType);
     const check = checkForType(addressType, endpointAddressRule(metadata, context));
-    eachWithin(at.child("endpoints"), endpoints, LIMITS.endpoints, (endpoint, item) =>
+    eachUpTo(LIMITS.endpoints, endpoints, at.child("endpoints"), (endpoint, item) =>
       validateEndpoint(endpoint, item, check),
     );
     validatePorts(ports, at.child("ports"));

@@ -12,7 +12,7 @@ import {
 import { apiVersionOf, keyOf, type KubeObject, type Metadata, type Resource } from "../../../model/object.ts";
 import { addResources, isPodFinished } from "../../../model/pod.ts";
 import { formatQuantity } from "../../../model/quantity.ts";
-import type { Schema } from "../../../model/schema.ts";
+import { OBJECT_META, type Schema } from "../../../model/schema.ts";
 import { byNamespace } from "../../../model/table.ts";
 import type { Call, Column, Kind } from "../../kind.ts";
 import { selectionOf } from "../../pipeline/selection.ts";
@@ -30,7 +30,7 @@ function schemaWith(own: Record<string, Schema>): Schema {
     properties: {
       apiVersion: STRING,
       kind: STRING,
-      metadata: { ref: "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta" },
+      metadata: OBJECT_META,
       timestamp: { type: "string", format: "date-time" },
       window: STRING,
       ...own,

@@ -4,6 +4,7 @@ import { withCondition } from "../../../model/conditions.ts";
 import { Service } from "../../../model/generated/core-v1.ts";
 import type { Condition } from "../../../model/generated/meta-v1.ts";
 import { IPAddress, ServiceCIDR } from "../../../model/generated/networking-v1.ts";
+import { shortestIPv6 } from "../../../model/ip.ts";
 import { equal } from "../../../model/json.ts";
 import { dnsSubdomain, pathSegment } from "../../../model/names.ts";
 import type { Index } from "../../../model/table.ts";
@@ -51,7 +52,7 @@ function mirrorServiceAddresses(context: ApiContext): Promise<void> {
 
 function canonicalAddress(name: string): string[] {
   if (!isIP(name) || name.includes("%")) return ipFamilyOf(name) ? ["must not have leading 0s"] : [...ipAddress(name)];
-  const canonical = isIP(name) === 6 ? new URL(`http://[${name}]`).hostname.slice(1, -1) : name;
+  const canonical = isIP(name) === 6 ? shortestIPv6(name) : name;
   return name === canonical ? [] : [`must be in canonical form ("${canonical}")`];
 }
 

@@ -1,7 +1,8 @@
 import { Pod } from "../../../model/generated/core-v1.ts";
 import { PodAddress, podAddressOf } from "../../../model/pod-address.ts";
-import type { Schema } from "../../../model/schema.ts";
+import { OBJECT_META, type Schema } from "../../../model/schema.ts";
 import type { Kind } from "../../kind.ts";
+import { NONE } from "../cells.ts";
 
 const STRING: Schema = { type: "string" };
 
@@ -14,7 +15,7 @@ export const podAddressKind: Kind<PodAddress> = {
     properties: {
       apiVersion: STRING,
       kind: STRING,
-      metadata: { ref: "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta" },
+      metadata: OBJECT_META,
       address: STRING,
       ports: {
         type: "array",
@@ -30,5 +31,5 @@ export const podAddressKind: Kind<PodAddress> = {
       throw new Error("a PodAddress is only a view of a pod, and cannot be written");
     },
   },
-  columns: [{ name: "Address", cell: ({ address }) => address ?? "<none>" }],
+  columns: [{ name: "Address", cell: ({ address }) => address ?? NONE }],
 };

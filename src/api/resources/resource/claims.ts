@@ -17,10 +17,9 @@ import { ageColumn } from "../columns.ts";
 import { validateNodeSelector } from "../core/pod/placement.ts";
 import { validateDriver } from "../core/pod/volumes.ts";
 import { validateAnnotations, validateConditions, validateLabels } from "../metadata.ts";
-import { cidr, positive, required, requiredFields, uniqueness } from "../rules.ts";
+import { cidr, eachUpTo, positive, required, requiredFields, uniqueness } from "../rules.ts";
 import {
   compileSelectors,
-  eachUpTo,
   MAX_ITEMS,
   validateAttributeName,
   validateConfiguration,

@@ -11,10 +11,9 @@ import type { Kind } from "../../kind.ts";
 import { ageColumn } from "../columns.ts";
 import { validateNodeSelector } from "../core/pod/placement.ts";
 import { validateDriver } from "../core/pod/volumes.ts";
-import { must, optional, positive, setFields, uniqueness } from "../rules.ts";
+import { eachUpTo, must, optional, positive, setFields, uniqueness } from "../rules.ts";
 import {
   compileSelectors,
-  eachUpTo,
   MAX_ITEMS,
   validateAttributeName,
   validateConfiguration,

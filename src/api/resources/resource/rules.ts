@@ -4,21 +4,10 @@ import type { DeviceSelector, OpaqueDeviceConfiguration } from "../../../model/g
 import { isJsonObject } from "../../../model/json.ts";
 import { dnsSubdomain } from "../../../model/names.ts";
 import { validateDriver } from "../core/pod/volumes.ts";
-import { required } from "../rules.ts";
+import { eachUpTo, required } from "../rules.ts";
 
 export const MAX_ITEMS = 32;
 const MAX_TEXT_BYTES = 10 * 1024;
-
-/** Visits the items of a list, unless there are too many. */
-export function eachUpTo<T>(
-  most: number,
-  items: readonly T[] | undefined,
-  at: Field,
-  visit: (item: T, at: Field) => void,
-): void {
-  if (items && items.length > most) at.tooMany(items.length, most);
-  else at.each(items, (item, field) => visit(item, field));
-}
 
 export function validateSelectors(selectors: readonly DeviceSelector[] | undefined, at: Field): void {
   eachUpTo(MAX_ITEMS, selectors, at, ({ cel }, selector) => {

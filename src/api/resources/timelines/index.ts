@@ -2,7 +2,7 @@
 // So a start costs no write for it.
 import { Pod } from "../../../model/generated/core-v1.ts";
 import { isPodReady } from "../../../model/pod.ts";
-import type { Schema } from "../../../model/schema.ts";
+import { OBJECT_META, type Schema } from "../../../model/schema.ts";
 import { PodTimeline, type Sightings } from "../../../model/timeline.ts";
 import { type ApiContext, perServer } from "../../context.ts";
 import type { Kind } from "../../kind.ts";
@@ -16,7 +16,7 @@ const SCHEMA: Schema = {
   properties: {
     apiVersion: TEXT,
     kind: TEXT,
-    metadata: { ref: "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta" },
+    metadata: OBJECT_META,
     steps: {
       type: "array",
       description: "Those that have begun, in order.",

@@ -1,4 +1,4 @@
-import type { Schema } from "../../../model/schema.ts";
+import { OBJECT_META, type Schema } from "../../../model/schema.ts";
 import { type ServedWait, WaitReport, Waits } from "../../../model/waits.ts";
 import type { Kind } from "../../kind.ts";
 import { wide } from "../cells.ts";
@@ -10,7 +10,7 @@ const TEXT: Schema = { type: "string" };
 const PROPERTIES: Schema["properties"] = {
   apiVersion: TEXT,
   kind: TEXT,
-  metadata: { ref: "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta" },
+  metadata: OBJECT_META,
   object: {
     type: "object",
     description: "What waits.",

@@ -1,5 +1,5 @@
 import { isIPv6 } from "node:net";
-import { formatIPv4, parseIPv4 } from "../../ip.ts";
+import { formatIPv4, parseIPv4, shortestIPv6 } from "../../ip.ts";
 import { fail } from "../errors.ts";
 import { BOOL, INT, STRING, type Type } from "../types.ts";
 import { Box } from "../values.ts";
@@ -15,17 +15,12 @@ interface Range {
 const IP: Type<Box<Range>> = { name: "net.IP", maxSize: 1 };
 const CIDR: Type<Box<Range>> = { name: "net.CIDR", maxSize: 1 };
 
-/** `URL` writes an IPv6 address in its shortest form, all in hexadecimal. */
-function shortest(ipv6: string): string {
-  return new URL(`http://[${ipv6}]`).hostname.slice(1, -1);
-}
-
 function parseAddress(text: string): Range {
   const ipv4 = parseIPv4(text);
   if (ipv4 !== undefined) return { address: BigInt(ipv4), bits: 32, prefixLength: 32 };
   if (!isIPv6(text)) fail(`IP Address "${text}" parse error during conversion from string`);
   if (text.includes("%")) fail(`IP address "${text}" with zone value is not allowed`);
-  const [head = [], tail = []] = shortest(text)
+  const [head = [], tail = []] = shortestIPv6(text)
     .split("::")
     .map((half) => (half ? half.split(":") : []));
   const groups = [...head, ...Array<string>(8 - head.length - tail.length).fill("0"), ...tail];
@@ -43,7 +38,7 @@ function parseRange(text: string): Range {
 
 function formatAddress({ address, bits }: Range): string {
   if (bits === 32) return formatIPv4(Number(address));
-  return shortest(
+  return shortestIPv6(
     address
       .toString(16)
       .padStart(32, "0")

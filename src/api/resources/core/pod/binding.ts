@@ -4,13 +4,13 @@ import { Field, invalid } from "../../../../model/field.ts";
 import { Pod, type Binding } from "../../../../model/generated/core-v1.ts";
 import type { Status } from "../../../../model/generated/meta-v1.ts";
 import { isBeingDeleted, type Resource } from "../../../../model/object.ts";
-import { badRequest, conflict } from "../../../../model/status.ts";
+import { badRequest, conflict, SUCCESS } from "../../../../model/status.ts";
 import type { ActionSubresource, Call, Kind } from "../../../kind.ts";
 import { required } from "../../rules.ts";
 
 const bindings: Resource<Binding> = { group: "", version: "v1", kind: "Binding", plural: "bindings", namespaced: true };
 
-export const CREATED: Status = { kind: "Status", apiVersion: "v1", metadata: {}, status: "Success", code: 201 };
+export const CREATED: Status = { ...SUCCESS, code: 201 };
 
 function obstacleTo({ metadata: { uid, resourceVersion } }: Binding, pod: Pod): string | undefined {
   const { metadata, spec } = pod;

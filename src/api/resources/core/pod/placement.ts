@@ -14,7 +14,7 @@ import type {
 import type { LabelSelector } from "../../../../model/generated/meta-v1.ts";
 import { dnsLabel, dnsSubdomain, labelValue, qualifiedKey } from "../../../../model/names.ts";
 import { validateLabels, validateLabelSelector } from "../../metadata.ts";
-import { between, optional, positive, required, uniqueness } from "../../rules.ts";
+import { between, optional, positive, required, requiredAndValid, uniqueness } from "../../rules.ts";
 import { TAINT_EFFECTS } from "../node.ts";
 
 export const REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -92,8 +92,7 @@ function validatePodTerm(term: PodAffinityTerm, at: Field): void {
     if (term.mismatchLabelKeys?.includes(key)) item.invalid(key, "exists in both matchLabelKeys and mismatchLabelKeys");
   });
   validateMatchedOnce(term, at);
-  required(at.child("topologyKey"), term.topologyKey);
-  at.child("topologyKey").check(term.topologyKey, qualifiedKey);
+  requiredAndValid(at.child("topologyKey"), term.topologyKey, qualifiedKey);
 }
 
 /** Visits each term of a pod's affinity and anti-affinity to other pods. */

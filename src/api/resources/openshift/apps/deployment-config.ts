@@ -3,9 +3,8 @@ import type { Field } from "../../../../model/field.ts";
 import { DeploymentConfig, type DeploymentTriggerPolicy } from "../../../../model/generated/openshift-apps-v1.ts";
 import { clone, equal } from "../../../../model/json.ts";
 import { dnsLabel } from "../../../../model/names.ts";
-import { formatSelector } from "../../../../model/selectors.ts";
 import { type Kind, statusSubresource } from "../../../kind.ts";
-import { validateCounts, validateKeptPods, validateSelectedLabels } from "../../apps/workload.ts";
+import { labelsScale, validateCounts, validateKeptPods, validateSelectedLabels } from "../../apps/workload.ts";
 import { count } from "../../cells.ts";
 import { defaultTemplate, hostNameWarnings, prepareTemplate, templateWarnings } from "../../core/pod/template.ts";
 import { validateLabels } from "../../metadata.ts";
@@ -112,14 +111,7 @@ export const deploymentConfigKind: Kind<DeploymentConfig> = {
     instantiate,
     rollback,
     log: rolloutLog,
-    scale: {
-      type: "scale",
-      replicasPath: ["spec", "replicas"],
-      observe: ({ spec, status }) => ({
-        replicas: status?.replicas ?? 0,
-        selector: formatSelector({ matchLabels: spec.selector }),
-      }),
-    },
+    scale: labelsScale,
     status: statusSubresource<DeploymentConfig>(({ status }, at, old) => {
       validateCounts(status, at.child("status"));
       if ((status?.latestVersion ?? 0) < (old.status?.latestVersion ?? 0))

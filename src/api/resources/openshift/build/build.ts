@@ -10,7 +10,7 @@ import type { Field } from "../../../../model/field.ts";
 import { Build, type BuildStatus } from "../../../../model/generated/openshift-build-v1.ts";
 import { equal } from "../../../../model/json.ts";
 import { ALL_METADATA, statusSubresource, type Kind, type PartSubresource } from "../../../kind.ts";
-import { timeSince } from "../../columns.ts";
+import { ago } from "../../columns.ts";
 import { cloneBuild } from "./instantiate.ts";
 import { requireAccount, requirePull, requireStrategy } from "./rights.ts";
 import {
@@ -99,10 +99,7 @@ export const buildKind: Kind<Build> = {
     { name: "Type", cell: ({ spec }) => spec.strategy.type },
     { name: "From", cell: ({ spec }) => sourceCell(spec) },
     { name: "Status", cell: (build) => phaseOf(build) + (build.status?.reason ? ` (${build.status.reason})` : "") },
-    {
-      name: "Started",
-      cell: ({ status }, nowMs) => (status?.startTimestamp ? `${timeSince(status.startTimestamp, nowMs)} ago` : ""),
-    },
+    { name: "Started", cell: ({ status }, nowMs) => ago(status?.startTimestamp, nowMs) },
     { name: "Duration", cell: ({ status }) => durationCell(status ?? {}) },
   ],
   fields: { status: phaseOf, podName: ({ metadata }) => metadata.annotations?.[POD_NAME] },

@@ -2,6 +2,7 @@
 import type { CommonSpec } from "../../../../model/build-configs.ts";
 import type { ObjectReference } from "../../../../model/generated/core-v1.ts";
 import { Build } from "../../../../model/generated/openshift-build-v1.ts";
+import { streamNameIn } from "../../../../model/image-streams.ts";
 import { forbidden } from "../../../../model/status.ts";
 import { serviceAccountUser } from "../../../auth/identities.ts";
 import type { Call } from "../../../kind.ts";
@@ -31,7 +32,7 @@ export function requireAccount({ serviceAccount = BUILDER_ACCOUNT }: CommonSpec,
 export function requirePull(from: ObjectReference, { serviceAccount = BUILDER_ACCOUNT }: CommonSpec, call: Call): void {
   if (from.kind === "DockerImage" || !from.namespace || from.namespace === call.namespace) return;
   const user = serviceAccountUser({ namespace: call.namespace, name: serviceAccount });
-  const stream = { namespace: from.namespace, name: from.name?.split(/[:@]/)[0] ?? "" };
+  const stream = { namespace: from.namespace, name: streamNameIn(from.name) };
   if (call.context.auth.authorize(user, layerAccess("get", stream)).allowed) return;
   const remedy = `oc policy add-role-to-user system:image-puller ${user.name} -n ${from.namespace}`;
   throw forbidden(

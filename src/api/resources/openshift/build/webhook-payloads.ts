@@ -2,7 +2,7 @@
 import { parseJson, parseYaml } from "../../../../model/documents.ts";
 import type { EnvVar } from "../../../../model/generated/core-v1.ts";
 import type { GitSourceRevision, SourceControlUser } from "../../../../model/generated/openshift-build-v1.ts";
-import { getOwn, isJsonObject } from "../../../../model/json.ts";
+import { valueAt } from "../../../../model/json.ts";
 import { messageOf } from "../../../../model/log.ts";
 import { badRequest } from "../../../../model/status.ts";
 import { header, type ApiRequest } from "../../../exchange.ts";
@@ -29,7 +29,7 @@ const NO_COMMIT = /^0+$/;
 const DELETED = { ignored: "skipping build. The push deletes a branch" };
 
 function at(value: unknown, ...path: string[]): unknown {
-  return path.reduce((inner, name) => (isJsonObject(inner) ? getOwn(inner, name) : undefined), value);
+  return valueAt(value, path);
 }
 
 function textAt(value: unknown, ...path: string[]): string | undefined {

@@ -5,7 +5,7 @@ import { Secret } from "../../../../model/generated/core-v1.ts";
 import type { BuildConfig, WebHookTrigger } from "../../../../model/generated/openshift-build-v1.ts";
 import { getOwn } from "../../../../model/json.ts";
 import { keyOf } from "../../../../model/object.ts";
-import { badRequest, notFound, statusError } from "../../../../model/status.ts";
+import { badRequest, notFound, statusError, SUCCESS } from "../../../../model/status.ts";
 import { json, type ApiResponse } from "../../../exchange.ts";
 import type { Call } from "../../../kind.ts";
 import { instantiate } from "./instantiate.ts";
@@ -62,7 +62,7 @@ function describe(pushes: readonly Push[]): string {
 }
 
 function skipped(message: string): ApiResponse {
-  return json({ kind: "Status", apiVersion: "v1", metadata: {}, status: "Success", code: 200, message });
+  return json({ ...SUCCESS, code: 200, message });
 }
 
 function accepts({ secret, secretReference }: WebHookTrigger, escaped: string, { context, namespace }: Call): boolean {

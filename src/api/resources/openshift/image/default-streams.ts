@@ -1,9 +1,10 @@
 // The image streams that a new cluster has in the project `openshift`. None names an image that needs a login.
 import { Namespace } from "../../../../model/generated/core-v1.ts";
 import { ImageStream, type TagReference } from "../../../../model/generated/openshift-image-v1.ts";
-import { ON_FIRST_USE, SHARED_NAMESPACE } from "../../../../model/image-streams.ts";
+import { ON_FIRST_USE } from "../../../../model/image-streams.ts";
 import { GATHER_IMAGE } from "../../../../model/must-gather.ts";
 import type { Draft } from "../../../../model/object.ts";
+import { SHARED_NAMESPACE } from "../../../../model/projects.ts";
 import { isStatus } from "../../../../model/status.ts";
 import type { ApiContext } from "../../../context.ts";
 

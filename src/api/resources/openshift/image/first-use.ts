@@ -2,8 +2,9 @@
 // to read the shared streams is to use them, and the answer waits for their import.
 import { sleep } from "../../../../model/clock.ts";
 import { ImageStream, type TagReference } from "../../../../model/generated/openshift-image-v1.ts";
-import { awaitsFirstUse, historyOf, SHARED_NAMESPACE } from "../../../../model/image-streams.ts";
+import { awaitsFirstUse, historyOf } from "../../../../model/image-streams.ts";
 import { messageOf } from "../../../../model/log.ts";
+import { SHARED_NAMESPACE } from "../../../../model/projects.ts";
 import { byNamespace } from "../../../../model/table.ts";
 import { type ApiContext, perServer } from "../../../context.ts";
 import { header } from "../../../exchange.ts";
@@ -54,9 +55,7 @@ async function attempt(stream: ImageStream, context: ApiContext): Promise<void> 
         context.signal.aborted || log.warn("an image stream could not be imported", { name, error: messageOf(error) }),
     )
     .finally(() => finished.abort());
-  const settled = Promise.race([importing, sleep(clock, LONGEST_WAIT_MS, finished.signal).catch(() => {})]).then(
-    () => {},
-  );
+  const settled = Promise.race([importing, sleep(clock, LONGEST_WAIT_MS, finished.signal)]).then(() => {});
   attemptsOf(context).set(name, { inputs, atMs: clock.nowMs(), settled });
   return settled;
 }

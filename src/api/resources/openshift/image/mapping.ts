@@ -2,7 +2,7 @@ import { Field, invalid } from "../../../../model/field.ts";
 import { Image, ImageStream, ImageStreamMapping } from "../../../../model/generated/openshift-image-v1.ts";
 import { pushedEventsIn, REGISTRY_HOST } from "../../../../model/image-streams.ts";
 import { keyOf, type ObjectKey } from "../../../../model/object.ts";
-import { forbidden, notFound } from "../../../../model/status.ts";
+import { forbidden, notFound, SUCCESS } from "../../../../model/status.ts";
 import type { Call, Kind } from "../../../kind.ts";
 import { layerAccess } from "../../../registry/access.ts";
 import { required } from "../../rules.ts";
@@ -43,7 +43,7 @@ export const imageStreamMappingKind: Kind<ImageStreamMapping> = {
         addToHistory(stream, tag, tagged, context.clock.nowMs());
       };
       await context.change(ImageStream, metadata, edit, dryRun);
-      return { kind: "Status", apiVersion: "v1", metadata: {}, status: "Success" };
+      return SUCCESS;
     },
   },
 };

@@ -5,7 +5,7 @@ import type { ApiContext } from "../../../context.ts";
 import { json } from "../../../exchange.ts";
 import { type Kind, withStatusOf } from "../../../kind.ts";
 import { abridged } from "../../cells.ts";
-import { timeSince } from "../../columns.ts";
+import { ago } from "../../columns.ts";
 import { optional } from "../../rules.ts";
 import { giveDefaultStreams } from "./default-streams.ts";
 import { importBeforeRead } from "./first-use.ts";
@@ -17,10 +17,6 @@ function tagsByAge({ status }: ImageStream): { tag: string; created: string }[] 
   return (status?.tags ?? [])
     .flatMap(({ tag, items: [newest] = [] }) => (newest ? [{ tag, created: newest.created ?? "" }] : []))
     .toSorted((a, b) => b.created.localeCompare(a.created));
-}
-
-export function ago(time: string | undefined, nowMs: number): string {
-  return time ? `${timeSince(time, nowMs)} ago` : "";
 }
 
 /** The blobs of every image in a stream's history, and of the images that those list. */

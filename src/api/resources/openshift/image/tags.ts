@@ -19,8 +19,8 @@ import { keyOf, type Metadata } from "../../../../model/object.ts";
 import { badRequest } from "../../../../model/status.ts";
 import type { ApiContext } from "../../../context.ts";
 import type { Kind } from "../../../kind.ts";
+import { ago } from "../../columns.ts";
 import { importBeforeRead } from "./first-use.ts";
-import { ago } from "./stream.ts";
 import { derivedTags } from "./tag-storage.ts";
 
 const TAG_VERBS = ["create", "delete", "get", "list", "patch", "update"] as const;

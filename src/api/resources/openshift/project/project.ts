@@ -5,6 +5,7 @@ import { Project } from "../../../../model/generated/openshift-project-v1.ts";
 import { dnsLabel } from "../../../../model/names.ts";
 import { apiVersionOf, type KubeObject, type Resource } from "../../../../model/object.ts";
 import { DESCRIPTION, DISPLAY_NAME, UID_RANGE } from "../../../../model/projects.ts";
+import { SUCCESS } from "../../../../model/status.ts";
 import { json } from "../../../exchange.ts";
 import type { Kind } from "../../../kind.ts";
 import { deleteOne } from "../../../pipeline/delete.ts";
@@ -60,7 +61,7 @@ export const projectKind: Kind<Project> = {
     // As the deletion of a Namespace, so that whatever guards those has its say.
     async delete(operation) {
       await deleteOne({ ...operation, kind: namespaceKind });
-      return json({ kind: "Status", apiVersion: "v1", metadata: {}, status: "Success" });
+      return json(SUCCESS);
     },
   },
   columns: [

@@ -5,7 +5,7 @@ import { Project, ProjectRequest } from "../../../../model/generated/openshift-p
 import { RoleBinding } from "../../../../model/generated/rbac-v1.ts";
 import { dnsLabel } from "../../../../model/names.ts";
 import { DESCRIPTION, DISPLAY_NAME, projectDefaults, REQUESTER, UID_RANGE } from "../../../../model/projects.ts";
-import { alreadyExists, forbidden, isStatus, statusError } from "../../../../model/status.ts";
+import { alreadyExists, forbidden, isStatus, statusError, SUCCESS } from "../../../../model/status.ts";
 import { serviceAccountOf } from "../../../auth/identities.ts";
 import { json } from "../../../exchange.ts";
 import type { Call, Kind } from "../../../kind.ts";
@@ -78,7 +78,7 @@ export const projectRequestKind: Kind<ProjectRequest> = {
       const { group, version, plural: resource } = ProjectRequest;
       if (!context.auth.authorize(request.user, { verb: "create", group, version, resource }).allowed)
         throw statusError("Forbidden", "You may not request a new project via this API.", { group, kind: resource });
-      return json({ kind: "Status", apiVersion: "v1", metadata: {}, status: "Success" });
+      return json(SUCCESS);
     },
   },
 };

@@ -26,3 +26,12 @@ export function shortDuration(ms: number): string {
   const rest = minor ? Math.floor((seconds % major[1]) / minor[1]) : 0;
   return `${Math.floor(seconds / major[1])}${major[0]}${minor && rest ? `${rest}${minor[0]}` : ""}`;
 }
+
+const UNIT_MS: Readonly<Record<string, number>> = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
+
+/** Reads a duration such as `1m30s`. Undefined if it is none. */
+export function durationMs(text: string): number | undefined {
+  if (!/^(\d+(\.\d+)?(h|ms|m|s))+$/.test(text)) return undefined;
+  const parts = [...text.matchAll(/([\d.]+)([a-z]+)/g)];
+  return parts.reduce((sum, [, amount, unit = ""]) => sum + Number(amount) * (UNIT_MS[unit] ?? 0), 0);
+}

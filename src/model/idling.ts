@@ -1,7 +1,7 @@
 // The marks of idling, for the controller that keeps them and the nodes that act on them.
+import { durationMs } from "./duration.ts";
 import type { Pod, Service } from "./generated/core-v1.ts";
 import { isJsonObject } from "./json.ts";
-import { durationMs } from "./metrics.ts";
 import type { KubeObject } from "./object.ts";
 import { matchesSelector } from "./selectors.ts";
 import type { Index, ReadonlyTable } from "./table.ts";

@@ -58,12 +58,3 @@ export interface FileSystemStats {
 export function inKibibytes(bytes: number): string {
   return formatQuantity({ nanos: BigInt(Math.floor(bytes / 1024)) * 1024n * 1_000_000_000n, notation: "binary" });
 }
-
-const UNIT_MS: Readonly<Record<string, number>> = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
-
-/** Reads a duration such as `1m30s`. Undefined if it is none. */
-export function durationMs(text: string): number | undefined {
-  if (!/^(\d+(\.\d+)?(h|ms|m|s))+$/.test(text)) return undefined;
-  const parts = [...text.matchAll(/([\d.]+)([a-z]+)/g)];
-  return parts.reduce((sum, [, amount, unit = ""]) => sum + Number(amount) * (UNIT_MS[unit] ?? 0), 0);
-}

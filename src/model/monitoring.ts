@@ -1,9 +1,9 @@
 // OpenShift's configuration of cluster monitoring. The part of it that names Alertmanagers has an effect here.
 import { parseYaml } from "./documents.ts";
+import { durationMs } from "./duration.ts";
 import { Field } from "./field.ts";
 import { isJsonObject, type JsonObject } from "./json.ts";
 import { messageOf } from "./log.ts";
-import { durationMs } from "./metrics.ts";
 
 export const MONITORING_CONFIG = { namespace: "openshift-monitoring", name: "cluster-monitoring-config" };
 export const MONITORING_CONFIG_KEY = "config.yaml";

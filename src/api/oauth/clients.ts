@@ -2,12 +2,12 @@
 import { OAuthClient, type ScopeRestriction } from "../../model/generated/openshift-oauth-v1.ts";
 import type { Draft, ObjectKey } from "../../model/object.ts";
 import { serviceAccountOf } from "../auth/identities.ts";
+import { isSameSecret } from "../auth/same-secret.ts";
 import { isScope, parseRoleScope } from "../auth/scopes.ts";
 import { reviewToken } from "../auth/tokens.ts";
 import type { ApiContext } from "../context.ts";
 import { accountClient } from "./account-clients.ts";
 import { OAuthError } from "./errors.ts";
-import { isSameSecret } from "./htpasswd.ts";
 
 export type Client = Draft<OAuthClient> & { readonly metadata: ObjectKey };
 

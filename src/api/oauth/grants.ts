@@ -8,11 +8,11 @@ import {
 import type { User } from "../../model/generated/openshift-user-v1.ts";
 import { isStatus } from "../../model/status.ts";
 import { expiryMsOf, newToken, TOKEN_PREFIX, tokenName } from "../auth/access-tokens.ts";
+import { isSameSecret } from "../auth/same-secret.ts";
 import type { ApiContext } from "../context.ts";
+import { ensure } from "../ensure.ts";
 import type { Client } from "./clients.ts";
 import { OAuthError } from "./errors.ts";
-import { isSameSecret } from "./htpasswd.ts";
-import { ensure } from "./login.ts";
 
 const CODE_SECONDS = 300;
 const TOKEN_SECONDS = 86_400;

@@ -1,7 +1,8 @@
 // The file that Apache's `htpasswd` writes, and the three kinds of hash in it that OpenShift takes.
-import { createHash, timingSafeEqual } from "node:crypto";
+import { createHash } from "node:crypto";
 import type { Secret } from "../../model/generated/core-v1.ts";
 import { keyOf } from "../../model/object.ts";
+import { isSameSecret } from "../auth/same-secret.ts";
 import { userName } from "../resources/openshift/user/names.ts";
 
 export const HTPASSWD_SECRET = "openshift-config/htpass-secret";
@@ -52,11 +53,6 @@ export async function matchesHash(password: string, hash: string): Promise<boole
   const salt = APACHE_MD5.exec(hash)?.[1];
   const sha1 = (): string => `{SHA}${createHash("sha1").update(password).digest("base64")}`;
   return isSameSecret(salt === undefined ? sha1() : apacheMd5(password, salt), hash);
-}
-
-/** Takes the same time wherever the two differ. */
-export function isSameSecret(one: string, other: string): boolean {
-  return timingSafeEqual(createHash("sha256").update(one).digest(), createHash("sha256").update(other).digest());
 }
 
 const CRYPT_DIGITS = "./0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";

@@ -2,15 +2,16 @@
 import { Secret } from "../../model/generated/core-v1.ts";
 import { Identity, User } from "../../model/generated/openshift-user-v1.ts";
 import { getOwn } from "../../model/json.ts";
-import { type Draft, isBeingDeleted, type KubeObject, type Resource } from "../../model/object.ts";
+import { isBeingDeleted } from "../../model/object.ts";
 import { generatedPasswords } from "../../model/passwords.ts";
-import { isStatus } from "../../model/status.ts";
 import { annotate } from "../audit.ts";
+import { isSameSecret } from "../auth/same-secret.ts";
 import { type ApiContext, perServer } from "../context.ts";
+import { ensure } from "../ensure.ts";
 import type { ApiRequest } from "../exchange.ts";
 import { userName } from "../resources/openshift/user/names.ts";
 import { OAuthError } from "./errors.ts";
-import { hashOf, HTPASSWD_SECRET, isSameSecret, matchesHash } from "./htpasswd.ts";
+import { hashOf, HTPASSWD_SECRET, matchesHash } from "./htpasswd.ts";
 
 const PROVIDER = "htpasswd";
 /** As `htpasswd` has it, for names and for passwords. */
@@ -74,19 +75,4 @@ async function claimUser(name: string, context: ApiContext): Promise<User> {
   const identity = await ensure(Identity, draft, context);
   if (!identity.user.name) await context.change(Identity, identity.metadata, (own) => void (own.user = reference));
   return user;
-}
-
-/** The stored object, which is made if there is none. */
-export async function ensure<T extends KubeObject>(
-  resource: Resource<T>,
-  draft: NoInfer<Draft<T>>,
-  context: ApiContext,
-): Promise<T> {
-  const { name = "" } = draft.metadata;
-  try {
-    return context.table(resource).get(name) ?? (await context.client.create(resource, draft));
-  } catch (error) {
-    if (!isStatus(error, "AlreadyExists")) throw error;
-    return context.client.get(resource, { name });
-  }
 }

@@ -2,10 +2,10 @@
 // router's too, so no cookie here stands for a user: each authorization asks for the password.
 import { createHmac, randomBytes } from "node:crypto";
 import { User } from "../../model/generated/openshift-user-v1.ts";
+import { isSameSecret } from "../auth/same-secret.ts";
 import type { ApiContext } from "../context.ts";
 import { type ApiRequest, type ApiResponse, header } from "../exchange.ts";
 import { OAuthError } from "./errors.ts";
-import { isSameSecret } from "./htpasswd.ts";
 
 const CSRF_COOKIE = "__Host-underway-csrf";
 /** From the login page to the approval. */

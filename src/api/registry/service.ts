@@ -4,7 +4,7 @@ import { ImageStream } from "../../model/generated/openshift-image-v1.ts";
 import { keyOf } from "../../model/object.ts";
 import { REGISTRY_PORT, REGISTRY_SERVICE } from "../../model/registry.ts";
 import type { ApiContext } from "../context.ts";
-import { maintain } from "../resources/core/service/api-service.ts";
+import { maintain } from "../resources/core/service/kubernetes-service.ts";
 import { startUpkeep } from "../upkeep.ts";
 
 const PORT = { name: `${REGISTRY_PORT}-tcp`, protocol: "TCP" } as const;

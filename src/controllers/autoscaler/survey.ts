@@ -1,5 +1,6 @@
 // Fetches all that one round of an autoscaler goes by. A failure is a finding like any other, so nothing here throws.
 import { type Client, pathOf } from "../../client/client.ts";
+import { durationMs } from "../../model/duration.ts";
 import type { Scale } from "../../model/generated/autoscaling-v1.ts";
 import type {
   CrossVersionObjectReference,
@@ -10,7 +11,7 @@ import type {
 import { Pod } from "../../model/generated/core-v1.ts";
 import { getOwn } from "../../model/json.ts";
 import { messageOf } from "../../model/log.ts";
-import { durationMs, PodMetrics } from "../../model/metrics.ts";
+import { PodMetrics } from "../../model/metrics.ts";
 import { parseApiVersion, qualifiedName, type Resource } from "../../model/object.ts";
 import { millisOf } from "../../model/quantity.ts";
 import { formatSelector } from "../../model/selectors.ts";

@@ -1,6 +1,6 @@
 // When a node counts as short of something: its defaults, and the file in which an administrator changes them.
+import { durationMs } from "../../model/duration.ts";
 import { isJsonObject } from "../../model/json.ts";
-import { durationMs } from "../../model/metrics.ts";
 import type { Profile } from "../../model/profile.ts";
 import { parseQuantity, unitsOf } from "../../model/quantity.ts";
 

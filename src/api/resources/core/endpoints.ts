@@ -5,7 +5,7 @@ import type { Kind } from "../../kind.ts";
 import { abridged, NONE } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
 import { optional, PROTOCOLS, required, type Rule } from "../rules.ts";
-import { endpointAddressRule } from "./service/api-service.ts";
+import { endpointAddressRule } from "./service/kubernetes-service.ts";
 
 function validateSubset(subset: EndpointSubset, at: Field, addressRule: Rule<string>): void {
   if (!subset.addresses && !subset.notReadyAddresses) at.required("must specify `addresses` or `notReadyAddresses`");

@@ -5,7 +5,7 @@ import { dnsLabel, dnsSubdomain, labelValue, qualifiedKey } from "../../../model
 import type { Kind } from "../../kind.ts";
 import { abridged, UNSET } from "../cells.ts";
 import { ageColumn } from "../columns.ts";
-import { endpointAddressRule } from "../core/service/api-service.ts";
+import { endpointAddressRule } from "../core/service/kubernetes-service.ts";
 import {
   domainName,
   eachUpTo,

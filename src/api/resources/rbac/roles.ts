@@ -1,17 +1,15 @@
 import type { Field } from "../../../model/field.ts";
-import { ConfigMap } from "../../../model/generated/core-v1.ts";
 import { ClusterRole, type PolicyRule, Role } from "../../../model/generated/rbac-v1.ts";
 import { equal } from "../../../model/json.ts";
 import { pathSegment } from "../../../model/names.ts";
-import { keyOf } from "../../../model/object.ts";
-import { isStatus } from "../../../model/status.ts";
+import { publishAuthenticationConfig } from "../../aggregation/authentication-config.ts";
 import { shortfalls } from "../../auth/rules.ts";
 import type { ApiContext } from "../../context.ts";
 import type { Kind } from "../../kind.ts";
 import { validateLabelSelector } from "../metadata.ts";
 import { passes } from "../rules.ts";
 import { checkRoleEscalation } from "./escalation.ts";
-import { AUTHENTICATION_CONFIG, AUTOUPDATE, standardClusterRoles, standardRoles } from "./standard-roles.ts";
+import { AUTOUPDATE, standardClusterRoles, standardRoles } from "./standard-roles.ts";
 
 export const roleKind: Kind<Role> = {
   resource: Role,
@@ -71,27 +69,5 @@ async function restoreStandardRules(context: ApiContext): Promise<void> {
       stored.metadata,
       (role) => void (role.rules = [...(role.rules ?? []), ...lacking]),
     );
-  }
-}
-
-/** Tells aggregated API servers which client certificates to trust, and in which headers this server names the user. */
-async function publishAuthenticationConfig(context: ApiContext): Promise<void> {
-  const data = {
-    "client-ca-file": context.settings.caCert,
-    "requestheader-client-ca-file": context.settings.frontProxy.caCert,
-    "requestheader-allowed-names": "[]",
-    "requestheader-username-headers": '["X-Remote-User"]',
-    "requestheader-uid-headers": '["X-Remote-Uid"]',
-    "requestheader-group-headers": '["X-Remote-Group"]',
-    "requestheader-extra-headers-prefix": '["X-Remote-Extra-"]',
-  };
-  const stored = context.table(ConfigMap).get(keyOf(AUTHENTICATION_CONFIG));
-  try {
-    if (!stored) await context.client.create(ConfigMap, { metadata: { ...AUTHENTICATION_CONFIG }, data });
-    else if (!equal(stored.data, data))
-      await context.change(ConfigMap, stored.metadata, (map) => void (map.data = data));
-  } catch (error) {
-    // Another server that starts at the same time has stored the same.
-    if (!isStatus(error, "AlreadyExists")) throw error;
   }
 }

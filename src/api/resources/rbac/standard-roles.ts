@@ -5,6 +5,7 @@ import type { ObjectMeta } from "../../../model/generated/meta-v1.ts";
 import type { ClusterRole, PolicyRule, Role } from "../../../model/generated/rbac-v1.ts";
 import type { Draft } from "../../../model/object.ts";
 import { SHARED_NAMESPACE } from "../../../model/projects.ts";
+import { AUTHENTICATION_CONFIG } from "../../aggregation/authentication-config.ts";
 import { NODE_RULES } from "../../auth/node.ts";
 import { allow, allowPaths, READ, WRITE } from "../../auth/rules.ts";
 import { clusterReaderRules, openShiftLadder, openShiftRoles, sharedResourceRules } from "./openshift-roles.ts";
@@ -253,8 +254,6 @@ export function standardClusterRoles(): Draft<ClusterRole>[] {
   };
   return [...roles, { ...reader, rules: aggregatedRules(reader, roles) }];
 }
-
-export const AUTHENTICATION_CONFIG = { namespace: "kube-system", name: "extension-apiserver-authentication" };
 
 export function standardRoles(): Draft<Role>[] {
   const { namespace, name } = AUTHENTICATION_CONFIG;

@@ -7,7 +7,7 @@ import { NONE, selectorCell, wide } from "../../cells.ts";
 import { ageColumn } from "../../columns.ts";
 import { setFields } from "../../rules.ts";
 import { reserveForService } from "./allocation.ts";
-import { apiService, maintainApiService } from "./api-service.ts";
+import { kubernetesService, maintainKubernetesService } from "./kubernetes-service.ts";
 import { defaultService, hasClusterAddress, isHeadless, isLoadBalancer, prepareService } from "./spec.ts";
 import { validateService, validateServiceStatus } from "./validation.ts";
 
@@ -73,6 +73,6 @@ export const serviceKind: Kind<Service> = {
   fields: { "spec.clusterIP": ({ spec }) => spec.clusterIP, "spec.type": ({ spec }) => spec.type },
   subresources: { proxy: serviceProxy, status: statusSubresource<Service>(validateServiceStatus) },
 
-  seeds: (context) => [apiService(context)],
-  start: maintainApiService,
+  seeds: (context) => [kubernetesService(context)],
+  start: maintainKubernetesService,
 };

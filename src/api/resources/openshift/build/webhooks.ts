@@ -1,11 +1,11 @@
 // POST buildconfigs/NAME/webhooks/SECRET/TYPE starts a build for a push to the config's branch.
-import { createHash, timingSafeEqual } from "node:crypto";
 import { unescape } from "node:querystring";
 import { Secret } from "../../../../model/generated/core-v1.ts";
 import type { BuildConfig, WebHookTrigger } from "../../../../model/generated/openshift-build-v1.ts";
 import { getOwn } from "../../../../model/json.ts";
 import { keyOf } from "../../../../model/object.ts";
 import { badRequest, notFound, statusError, SUCCESS } from "../../../../model/status.ts";
+import { isSameSecret } from "../../../auth/same-secret.ts";
 import { json, type ApiResponse } from "../../../exchange.ts";
 import type { Call } from "../../../kind.ts";
 import { instantiate } from "./instantiate.ts";
@@ -68,9 +68,5 @@ function skipped(message: string): ApiResponse {
 function accepts({ secret, secretReference }: WebHookTrigger, escaped: string, { context, namespace }: Call): boolean {
   const stored = secretReference && context.table(Secret).get(keyOf({ namespace, ...secretReference }));
   const known = [Buffer.from(secret ?? ""), Buffer.from(stored?.data?.["WebHookSecretKey"] ?? "", "base64")];
-  // Digests have one length, so the time of the comparison does not tell the secret's.
-  const digest = (bytes: Buffer): Buffer => createHash("sha256").update(bytes).digest();
-  return known.some(
-    (bytes) => bytes.length > 0 && timingSafeEqual(digest(bytes), digest(Buffer.from(unescape(escaped)))),
-  );
+  return known.some((bytes) => bytes.length > 0 && isSameSecret(bytes, unescape(escaped)));
 }

@@ -3,8 +3,8 @@ import { Image } from "../../../../model/generated/openshift-image-v1.ts";
 import { isDigest } from "../../../../model/image-reference.ts";
 import { isJsonObject } from "../../../../model/json.ts";
 import type { Draft } from "../../../../model/object.ts";
-import { isStatus } from "../../../../model/status.ts";
 import type { ApiContext } from "../../../context.ts";
+import { ensure } from "../../../ensure.ts";
 import type { Kind } from "../../../kind.ts";
 import { startRegistry } from "../../../registry/index.ts";
 import { must, required } from "../../rules.ts";
@@ -31,15 +31,7 @@ export const imageKind: Kind<Image> = {
 };
 
 /** An image is named by its content, so one that is already there stays as it is. */
-export async function storeImage(context: ApiContext, image: Draft<Image>): Promise<Image> {
+export function storeImage(context: ApiContext, image: Draft<Image>): Promise<Image> {
   const { name = "", labels, annotations } = image.metadata;
-  try {
-    return (
-      context.table(Image).get(name) ??
-      (await context.client.create(Image, { ...image, metadata: { name, labels, annotations } }))
-    );
-  } catch (error) {
-    if (!isStatus(error, "AlreadyExists")) throw error;
-    return context.client.get(Image, { name });
-  }
+  return ensure(Image, { ...image, metadata: { name, labels, annotations } }, context);
 }

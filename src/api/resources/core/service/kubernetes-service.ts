@@ -18,7 +18,7 @@ export function endpointAddressRule(key: ObjectKey, context: ApiContext): Rule<s
   return (address) => (isOwn && liveServers(context).addresses.includes(address) ? [] : routableAddress(address));
 }
 
-export function apiService(context: ApiContext): Draft<Service> {
+export function kubernetesService(context: ApiContext): Draft<Service> {
   return {
     metadata: { ...KEY, labels: { component: "apiserver", provider: "kubernetes" } },
     spec: {
@@ -51,9 +51,9 @@ export async function maintain<T extends KubeObject>(
   if (context.isReplicated) wake(own);
 }
 
-export async function maintainApiService(context: ApiContext): Promise<void> {
+export async function maintainKubernetesService(context: ApiContext): Promise<void> {
   if (context.isReplicated) await announceServer(context);
-  const service = (): Draft<Service> => apiService(context);
+  const service = (): Draft<Service> => kubernetesService(context);
   const ports = (): EndpointPort[] => [{ name: "https", port: liveServers(context).port, protocol: "TCP" }];
   await Promise.all([
     maintain(context, Service, service, (stored) =>

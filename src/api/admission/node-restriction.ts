@@ -8,6 +8,7 @@ import { keyOf } from "../../model/object.ts";
 import { podInputs } from "../../model/pod.ts";
 import type { Labels } from "../../model/selectors.ts";
 import { notFound } from "../../model/status.ts";
+import type { Index } from "../../model/table.ts";
 import { nodeNameOf } from "../auth/identities.ts";
 import { ISSUER } from "../auth/tokens.ts";
 import type { ApiContext } from "../context.ts";
@@ -96,12 +97,14 @@ function nodeProblem(request: AdmissionRequest, node: string): string | undefine
     : undefined;
 }
 
+const byPodRange: Index<Node> = ({ spec }) => (spec.podCIDR ? [spec.podCIDR] : []);
+
 /** A machine whose Node was deleted registers again with the range that it had, which may have gone to another. */
 function rangeProblem(request: AdmissionRequest, context: ApiContext): string | undefined {
   if (!creates(request, Node) || !request.object.metadata.annotations?.[NODE_IDENTITY]) return undefined;
   const range = request.object.spec?.podCIDR;
-  const isOther = ({ metadata, spec }: Node): boolean => metadata.name !== request.name && spec.podCIDR === range;
-  const other = range && context.table(Node).all().find(isOther);
+  const holders = range ? context.table(Node).lookup(byPodRange, range) : [];
+  const other = holders.find(({ metadata }) => metadata.name !== request.name);
   return other ? `cannot have the pod range ${range}, which is now that of ${other.metadata.name}` : undefined;
 }
 

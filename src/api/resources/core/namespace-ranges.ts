@@ -9,6 +9,7 @@ import {
   parseIdPool,
   parseIdRanges,
 } from "../../../model/id-ranges.ts";
+import { memoized } from "../../../model/memo.ts";
 import type { KubeObject } from "../../../model/object.ts";
 import { GROUP_RANGE, isExempt, isProject, SELINUX_LEVEL, UID_RANGE, UNCONSTRAINED } from "../../../model/projects.ts";
 import { forbidden } from "../../../model/status.ts";
@@ -16,6 +17,9 @@ import { type ApiContext, perServer } from "../../context.ts";
 
 /** The blocks of writes that are still under way. */
 const heldBlocks = perServer(() => new Set<IdRange>());
+
+/** Each new project looks at all the others, so a stored namespace's annotation is parsed once. */
+const uidRangesOf = memoized(({ metadata }: Namespace) => parseIdRanges(metadata.annotations?.[UID_RANGE]) ?? []);
 
 /**
  * Annotates a namespace that is to be a project: any, or under the upstream profile one whose uid range is present but
@@ -36,8 +40,7 @@ export function reserveRanges(
   const { uidRange = DEFAULT_UID_POOL } = context.settings;
   const pool = parseIdPool(uidRange);
   const held = heldBlocks(context);
-  const namespaces = context.table(Namespace).all();
-  const stored = namespaces.flatMap((other) => parseIdRanges(other.metadata.annotations?.[UID_RANGE]) ?? []);
+  const stored = context.table(Namespace).all().flatMap(uidRangesOf);
   const min = firstFreeBlock(pool, [...stored, ...held]);
   if (min === undefined)
     throw forbidden(Namespace, metadata.name, `every block of the uid range ${uidRange} is taken; widen --uid-range`);

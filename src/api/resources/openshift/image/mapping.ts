@@ -3,6 +3,7 @@ import { Image, ImageStream, ImageStreamMapping } from "../../../../model/genera
 import { pushedEventsIn, REGISTRY_HOST } from "../../../../model/image-streams.ts";
 import { keyOf, type ObjectKey } from "../../../../model/object.ts";
 import { forbidden, notFound, SUCCESS } from "../../../../model/status.ts";
+import type { Index } from "../../../../model/table.ts";
 import type { Call, Kind } from "../../../kind.ts";
 import { layerAccess } from "../../../registry/access.ts";
 import { required } from "../../rules.ts";
@@ -10,15 +11,16 @@ import { addToHistory } from "./history.ts";
 import { digestName, storeImage, validateImage } from "./image.ts";
 import { tagName } from "./spec-tags.ts";
 
+const byPushedImage: Index<ImageStream> = (stream) => pushedEventsIn(stream).map(({ image }) => image);
+
 /** A stream gives access to the layers of its pushed images, so knowing the digest of one must not be enough to add it. */
 function requireMayPull({ metadata: { name: digest }, dockerImageReference }: Image, { context, request }: Call): void {
   const references = [dockerImageReference, context.table(Image).get(digest)?.dockerImageReference];
   if (!references.some((reference) => reference?.startsWith(`${REGISTRY_HOST}/`))) return;
   const mayPull = (key: ObjectKey): boolean => context.auth.authorize(request.user, layerAccess("get", key)).allowed;
-  const isPullable = (stream: ImageStream): boolean =>
-    pushedEventsIn(stream).some(({ image }) => image === digest) && mayPull(stream.metadata);
+  const holders = (): readonly ImageStream[] => context.table(ImageStream).lookup(byPushedImage, digest);
   // The registry itself maps what has just been pushed, and may pull from everywhere.
-  if (!mayPull({ name: "" }) && !context.table(ImageStream).all().some(isPullable))
+  if (!mayPull({ name: "" }) && !holders().some(({ metadata }) => mayPull(metadata)))
     throw forbidden(Image, digest, "it is in no image stream that you may pull from");
 }
 

@@ -1,3 +1,5 @@
+import type { Clock } from "./clock.ts";
+
 const listenersOf = new WeakMap<AbortSignal, Set<() => void>>();
 
 /**
@@ -12,4 +14,26 @@ export function onAbort(signal: AbortSignal, listener: () => void): () => void {
   }
   listeners.add(listener);
   return () => listeners.delete(listener);
+}
+
+/** Gives the work a signal that aborts with the outer one or at the deadline, and then rejects with the reason for that. */
+export async function withDeadline<T>(
+  clock: Clock,
+  timeoutMs: number,
+  outer: AbortSignal,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const limit = new AbortController();
+  const stop = (): void => limit.abort(outer.reason);
+  const cancel = clock.after(timeoutMs, () => limit.abort(new Error(`it did not finish within ${timeoutMs / 1000} s`)));
+  if (outer.aborted) stop();
+  outer.addEventListener("abort", stop);
+  try {
+    return await work(limit.signal);
+  } catch (error) {
+    throw limit.signal.aborted ? limit.signal.reason : error;
+  } finally {
+    cancel();
+    outer.removeEventListener("abort", stop);
+  }
 }

@@ -1,5 +1,3 @@
-import type { Clock } from "../model/clock.ts";
-
 /** Runs work one piece at a time for each key, in the order asked. */
 export class Turns {
   readonly #last = new Map<string, Promise<unknown>>();
@@ -20,26 +18,5 @@ export class Turns {
         .finally(() => this.#last.get(key) === turn && this.#last.delete(key));
       this.#last.set(key, turn);
     });
-  }
-}
-
-/** Gives the work a signal that aborts with the outer one or at the deadline, and then rejects with the reason for that. */
-export async function withDeadline<T>(
-  clock: Clock,
-  timeoutMs: number,
-  outer: AbortSignal,
-  work: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
-  const limit = new AbortController();
-  const stop = (): void => limit.abort(outer.reason);
-  const cancel = clock.after(timeoutMs, () => limit.abort(new Error(`it did not finish within ${timeoutMs / 1000} s`)));
-  outer.addEventListener("abort", stop);
-  try {
-    return await work(limit.signal);
-  } catch (error) {
-    throw limit.signal.aborted ? limit.signal.reason : error;
-  } finally {
-    cancel();
-    outer.removeEventListener("abort", stop);
   }
 }

@@ -1,4 +1,5 @@
 // Drivers are called in the background, so that a slow one holds up no decision, and its wait is published meanwhile.
+import { withDeadline } from "../../model/abort.ts";
 import { backOffMs, timestamp } from "../../model/clock.ts";
 import { messageOf } from "../../model/log.ts";
 import type { KubeObject } from "../../model/object.ts";
@@ -11,7 +12,7 @@ import type { LoopEnvironment } from "../../reconcile/loop.ts";
 import type { World } from "../../reconcile/world.ts";
 import type { ControllerDriver, Driver } from "../../storage/driver.ts";
 import type { Drivers } from "../../storage/drivers.ts";
-import { Turns, withDeadline } from "../../storage/turns.ts";
+import { Turns } from "../../storage/turns.ts";
 
 const CALL_TIMEOUT_MS = 120_000;
 const FIRST_RETRY_MS = 250;

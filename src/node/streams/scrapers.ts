@@ -1,12 +1,12 @@
 // Who may read an agent's metrics. As a kubelet does, the agent asks the API.
 import { createHash } from "node:crypto";
 import type { Client } from "../../client/client.ts";
+import { withDeadline } from "../../model/abort.ts";
 import type { Clock } from "../../model/clock.ts";
 import { TokenReview, type UserInfo } from "../../model/generated/authentication-v1.ts";
 import { SubjectAccessReview } from "../../model/generated/authorization-v1.ts";
 import { messageOf } from "../../model/log.ts";
 import { statusError, type StatusError } from "../../model/status.ts";
-import { withDeadline } from "../../storage/turns.ts";
 
 const TRUSTED_FOR_MS = 60_000;
 /** While the API cannot be asked, which is when a node's metrics are wanted most. */

@@ -4,11 +4,12 @@ import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { hasCode } from "../../linux/libc.ts";
 import { openListener } from "../../linux/sockets.ts";
+import { withDeadline } from "../../model/abort.ts";
 import { messageOf } from "../../model/log.ts";
 import type { ControllerEnvironment } from "../driver.ts";
 import { requireProgram } from "../programs.ts";
 import { Resident } from "../resident.ts";
-import { Turns, withDeadline } from "../turns.ts";
+import { Turns } from "../turns.ts";
 import { readState, userOf } from "./state.ts";
 
 export const IMAGE = "disk.img";

@@ -9,12 +9,12 @@ import { dirname, join } from "node:path";
 import { withLoopDevice } from "../../linux/loop.ts";
 import { mountsUnder } from "../../linux/mount.ts";
 import { run } from "../../linux/run.ts";
+import { withDeadline } from "../../model/abort.ts";
 import type { Clock } from "../../model/clock.ts";
 import { messageOf } from "../../model/log.ts";
 import type { NodeDriver, NodeEnvironment, Staging } from "../driver.ts";
 import { requireProgram } from "../programs.ts";
 import { Resident } from "../resident.ts";
-import { withDeadline } from "../turns.ts";
 import { FILES, prepareFileSystem } from "./file-system.ts";
 import { userOf } from "./state.ts";
 

@@ -1,9 +1,9 @@
 // Where a volume is in a Gluster pool, and the command that mounts it. Every piece of users' text is checked here.
 import { dialFrom } from "../../linux/sockets.ts";
+import { withDeadline } from "../../model/abort.ts";
 import type { Clock } from "../../model/clock.ts";
 import { messageOf } from "../../model/log.ts";
 import type { DriverVolume } from "../driver.ts";
-import { withDeadline } from "../turns.ts";
 
 export interface Location {
   readonly servers: readonly string[];

@@ -3,12 +3,12 @@ import { readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { mountsUnder } from "../../linux/mount.ts";
 import { run, RunError } from "../../linux/run.ts";
+import { withDeadline } from "../../model/abort.ts";
 import { type Clock, sleep } from "../../model/clock.ts";
 import { messageOf } from "../../model/log.ts";
 import type { NodeDriver, NodeEnvironment, Staging } from "../driver.ts";
 import { requireProgram } from "../programs.ts";
 import { Resident } from "../resident.ts";
-import { withDeadline } from "../turns.ts";
 import {
   clientArguments,
   firstErrorIn,

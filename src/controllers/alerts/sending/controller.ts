@@ -1,5 +1,6 @@
 // Sends the Alerts to the Alertmanagers that the cluster's monitoring configuration names.
 import type { Alertmanager } from "../../../client/alertmanager.ts";
+import { withDeadline } from "../../../model/abort.ts";
 import { Alert } from "../../../model/alerts.ts";
 import { findCondition } from "../../../model/conditions.ts";
 import type { Dial } from "../../../model/dial.ts";
@@ -16,13 +17,12 @@ import {
 } from "../../../model/monitoring.ts";
 import { keyOf } from "../../../model/object.ts";
 import { counter } from "../../../model/prometheus.ts";
-import { type Index, Table } from "../../../model/table.ts";
+import { everything, Table } from "../../../model/table.ts";
 import { step } from "../../../reconcile/actions.ts";
 import type { Controller, Decision } from "../../../reconcile/controller.ts";
 import type { LoopEnvironment } from "../../../reconcile/loop.ts";
 import { awaiting, type Wait } from "../../../reconcile/wait.ts";
 import type { World } from "../../../reconcile/world.ts";
-import { withDeadline } from "../../../storage/turns.ts";
 import { by, earliest } from "../../lists.ts";
 import { bodyOf, type Delivery, LONGEST_RETRY_MS, type Message, planFor, postable } from "./plan.ts";
 import { targetsOf } from "./targets.ts";
@@ -36,8 +36,6 @@ type SenderParts = Pick<LoopEnvironment, "clock" | "log" | "signal" | "metrics">
   readonly dial: Dial;
   readonly clusterDomain?: string;
 };
-
-const everything: Index<Delivery> = () => [""];
 
 export function alertSender(parts: SenderParts): Controller<ClusterOperator, Step> {
   const { clock, log, signal, metrics, dial, clusterDomain = "cluster.local" } = parts;

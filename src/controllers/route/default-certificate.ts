@@ -18,8 +18,9 @@ export function defaultCertificateController(authority: Credential, appsDomain: 
     selects: (namespace) => namespace.metadata.name === ROUTER_NAMESPACE,
 
     decide(_namespace, world) {
-      if (world.list(Route).length === 0) return {};
       const secret = world.get(Secret, DEFAULT_CERTIFICATE);
+      // Routes are read only while it is missing, or a change of any would have the certificate checked again.
+      if (!secret && world.list(Route).length === 0) return {};
       if (secret && !secret.metadata.annotations?.[ISSUED]) return {};
       return keepIssued({ authority, dnsNames: [`*.${appsDomain}`], metadata }, secret, world.nowMs);
     },

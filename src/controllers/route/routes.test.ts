@@ -5,12 +5,14 @@ import { startTestApi } from "../../../test/support/api.ts";
 import { decide, NOW_MS, secondsAgo, stored } from "../../../test/support/decisions.ts";
 import { until } from "../../../test/support/until.ts";
 import { ValidatingWebhookConfiguration } from "../../model/generated/admissionregistration-v1.ts";
-import { ConfigMap, Secret, Service } from "../../model/generated/core-v1.ts";
+import { ConfigMap, Namespace, Secret, Service } from "../../model/generated/core-v1.ts";
 import { Ingress } from "../../model/generated/networking-v1.ts";
 import { Route } from "../../model/generated/openshift-route-v1.ts";
 import { Role, RoleBinding } from "../../model/generated/rbac-v1.ts";
 import { optionsOf } from "../../model/route-options.ts";
+import { DEFAULT_CERTIFICATE } from "../../model/routes.ts";
 import { routeController } from "./controller.ts";
+import { defaultCertificateController } from "./default-certificate.ts";
 import { DAY_MS, keepIssued } from "./issuing.ts";
 import { startRouteControllers } from "./start.ts";
 
@@ -176,4 +178,14 @@ test("a certificate is renewed when half of its life is over", () => {
   const secret = keepIssued(order, undefined, NOW_MS).actions[0].draft;
   expect(keepIssued(order, secret, NOW_MS)).toEqual({ revisitAtMs: NOW_MS + 365 * DAY_MS });
   expect(keepIssued(order, secret, NOW_MS + 365 * DAY_MS).actions).toMatchObject([{ type: "update" }]);
+});
+
+test("the router's certificate waits for the first Route, and is then kept whatever becomes of the Routes", () => {
+  const controller = defaultCertificateController(authority, "apps.test");
+  const namespace = stored(Namespace, DEFAULT_CERTIFICATE.namespace);
+  const decideAmong = (objects, nowMs = NOW_MS) => decide(controller, namespace, objects, { nowMs });
+  expect(decideAmong([]).actions).toEqual([]);
+  const secret = stored(Secret, DEFAULT_CERTIFICATE.name, decideAmong([stored(Route, "first")]).actions[0].draft);
+  expect(decideAmong([secret])).toMatchObject({ actions: [], revisitAtMs: NOW_MS + 365 * DAY_MS });
+  expect(decideAmong([secret], NOW_MS + 365 * DAY_MS).actions).toMatchObject([{ type: "update" }]);
 });

@@ -40,7 +40,7 @@ export function sumOf<T>(items: readonly T[], amount: (item: T) => number | unde
   return items.reduce((sum, item) => sum + (amount(item) ?? 0), 0);
 }
 
-export function groupBy<T, K>(items: readonly T[], key: (item: T) => K): Map<K, T[]> {
+export function groupBy<T, K>(items: Iterable<T>, key: (item: T) => K): Map<K, T[]> {
   const groups = new Map<K, T[]>();
   for (const item of items) {
     const name = key(item);

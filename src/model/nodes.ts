@@ -1,6 +1,6 @@
 // The marks that nodes carry, for all who set or read them.
 import { findCondition } from "./conditions.ts";
-import type { Node, Pod, Taint } from "./generated/core-v1.ts";
+import type { Node, NodeCondition, Pod, Taint } from "./generated/core-v1.ts";
 import { controllerOf } from "./object.ts";
 
 export const NODE_LEASE_NAMESPACE = "kube-node-lease";
@@ -13,6 +13,14 @@ export const FAKE_NODE = "underway.dev/fake";
 
 export function isFakeNode(node: Node | undefined): boolean {
   return node?.metadata.labels?.[FAKE_NODE] === "true";
+}
+
+export function readyConditionOf(node: Node): NodeCondition | undefined {
+  return findCondition(node.status?.conditions, "Ready");
+}
+
+export function isNodeReady(node: Node): boolean {
+  return readyConditionOf(node)?.status === "True";
 }
 
 /** The one sign that a node is known to be down, whoever sets it. */

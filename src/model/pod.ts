@@ -1,6 +1,6 @@
 // What the API, the controllers and the agent all need to know about a pod.
 import { isConditionTrue } from "./conditions.ts";
-import type { Container, Pod, PodSpec, Taint, Toleration } from "./generated/core-v1.ts";
+import type { Container, ContainerStatus, Pod, PodSpec, Taint, Toleration } from "./generated/core-v1.ts";
 import { addQuantities, compareQuantities } from "./quantity.ts";
 
 export type ResourceList = Readonly<Record<string, string>>;
@@ -35,6 +35,11 @@ export function isSidecar(initContainer: Container): boolean {
 /** Init, ordinary and ephemeral containers, in that order. */
 export function allContainers(spec: PodSpec): Container[] {
   return [...(spec.initContainers ?? []), ...spec.containers, ...(spec.ephemeralContainers ?? [])];
+}
+
+/** Those of its init containers, then those of its ordinary ones. Ephemeral containers have no say in how a pod fares. */
+export function containerStatusesOf({ status }: Pod): ContainerStatus[] {
+  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
 }
 
 export function tolerates(tolerations: readonly Toleration[] | undefined, taint: Taint): boolean {

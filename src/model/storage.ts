@@ -1,8 +1,10 @@
 // What the controllers, the scheduler and the nodes all need to know of claims and volumes.
 import { createHash } from "node:crypto";
 import type { Node, PersistentVolume, PersistentVolumeClaim, Pod, Volume } from "./generated/core-v1.ts";
+import type { VolumeAttachment } from "./generated/storage-v1.ts";
 import type { KubeObject } from "./object.ts";
 import { matchesNodeTerm } from "./placement.ts";
+import type { Index } from "./table.ts";
 
 export const DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class";
 export const DEFAULT_CLASS_MARKS = [DEFAULT_CLASS, "storageclass.beta.kubernetes.io/is-default-class"];
@@ -113,3 +115,6 @@ function parseErasure(text: string): Erasure | undefined {
 export function erasurePatch(volumeUid: string, erasure?: Erasure): object {
   return { metadata: { annotations: { [ERASURE_PREFIX + volumeUid]: erasure ? JSON.stringify(erasure) : null } } };
 }
+
+/** By the name of their PersistentVolume. */
+export const attachmentsByVolume: Index<VolumeAttachment> = ({ spec }) => [spec.source.persistentVolumeName ?? ""];

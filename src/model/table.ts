@@ -114,3 +114,5 @@ export const byControllerUid: Index<KubeObject> = (object) => {
   const owner = controllerOf(object);
   return owner ? [owner.uid] : NOTHING;
 };
+
+export const byUid: Index<KubeObject> = (object) => [object.metadata.uid];

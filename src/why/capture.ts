@@ -1,6 +1,6 @@
 // What a reader takes from a live cluster or a dump. It holds no Secret values: readers drop those as they go.
 import type { DeletionRecord } from "../model/deletion.ts";
-import type { KubeObject, Reference, Resource } from "../model/object.ts";
+import { type KubeObject, parseApiVersion, type Reference, type Resource } from "../model/object.ts";
 
 /** Names a kind, in any version. Every `Resource` is one. */
 export type KindName<T extends KubeObject = KubeObject> = Pick<Resource<T>, "group" | "kind" | "type">;
@@ -65,7 +65,7 @@ export interface Skipped {
 }
 
 export function kindNameOf({ apiVersion, kind }: Pick<Reference, "apiVersion" | "kind">): KindName {
-  return { group: apiVersion.includes("/") ? apiVersion.slice(0, apiVersion.indexOf("/")) : "", kind };
+  return { group: parseApiVersion(apiVersion).group, kind };
 }
 
 export function emptyCapture(capturedAtMs: number): Capture {

@@ -7,6 +7,7 @@ import type { ServedResource } from "../client/discovery.ts";
 import { Namespace, Node, Pod } from "../model/generated/core-v1.ts";
 import { messageOf } from "../model/log.ts";
 import { apiVersionOf, isKind, type KubeObject, qualifiedName } from "../model/object.ts";
+import { containerStatusesOf } from "../model/pod.ts";
 import { stringify } from "../model/yaml.ts";
 import type { Skipped } from "./capture.ts";
 import { codeOf, forEachAtOnce, getOne, isWorthReading, listAll, readLog, type Served } from "./read/live/api.ts";
@@ -100,11 +101,10 @@ class Gatherer {
   }
 
   async #gatherPod(pod: Pod): Promise<void> {
-    const { metadata, status } = pod;
+    const { metadata } = pod;
     const folder = ["namespaces", metadata.namespace ?? "", "pods", metadata.name];
     await this.#writeYaml([...folder, metadata.name], pod);
-    const containers = [status?.initContainerStatuses ?? [], status?.containerStatuses ?? []].flat();
-    for (const { name: container, state, lastState } of containers) {
+    for (const { name: container, state, lastState } of containerStatusesOf(pod)) {
       const runs = { current: !state?.waiting || lastState?.terminated, previous: lastState?.terminated };
       for (const [run, hasRun] of Object.entries(runs)) {
         if (!hasRun) continue;

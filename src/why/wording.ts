@@ -1,5 +1,4 @@
 // Phrases and commands that many explainers need.
-import { shortDuration } from "../model/duration.ts";
 import { controllerOf, type KubeObject, type ObjectKey, type Reference, referenceTo } from "../model/object.ts";
 import { shell } from "../model/shell.ts";
 import type { Snapshot } from "./snapshot.ts";
@@ -24,10 +23,6 @@ export function msOf(time: string | undefined): number | undefined {
 /** How long before the capture something happened. What has no time is taken to be old. */
 export function ageMs(time: string | undefined, { nowMs }: Snapshot): number {
   return Math.max(0, nowMs - (msOf(time) ?? -Infinity));
-}
-
-export function ago(time: string | undefined, snapshot: Snapshot): string {
-  return msOf(time) ? `${shortDuration(ageMs(time, snapshot))} ago` : "at a time that is not known";
 }
 
 export function inNamespace({ namespace }: Pick<ObjectKey, "namespace">): string[] {

@@ -2,7 +2,7 @@
 import { Pod, type PodTemplateSpec, type Service } from "../../model/generated/core-v1.ts";
 import type { LabelSelector } from "../../model/generated/meta-v1.ts";
 import { isBeingDeleted, isKind, type KubeObject } from "../../model/object.ts";
-import { isPodReady } from "../../model/pod.ts";
+import { containerStatusesOf, isPodReady } from "../../model/pod.ts";
 import { hasLabels } from "../../model/selectors.ts";
 
 export interface Workload extends KubeObject {
@@ -34,10 +34,10 @@ export function selectorOf({ spec }: Workload): LabelSelector | undefined {
 
 /** One word, much as `oc get` has. */
 export function podState(pod: Pod): string {
-  const { phase = "Pending", reason, initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
+  const { phase = "Pending", reason } = pod.status ?? {};
   if (isBeingDeleted(pod)) return "Terminating";
   if (phase === "Succeeded") return "Completed";
   if (phase === "Failed") return reason ?? phase;
-  const waiting = [...initContainerStatuses, ...containerStatuses].find(({ state }) => state?.waiting)?.state?.waiting;
+  const waiting = containerStatusesOf(pod).find(({ state }) => state?.waiting)?.state?.waiting;
   return waiting?.reason ?? (phase === "Running" && !isPodReady(pod) ? "NotReady" : phase);
 }

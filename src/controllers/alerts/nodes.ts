@@ -3,7 +3,9 @@ import { Node } from "../../model/generated/core-v1.ts";
 import { describeCollision } from "../../model/hostnames.ts";
 import { gauge } from "../../model/prometheus.ts";
 import { WAITING } from "../../reconcile/wait.ts";
-import { hostnameCollisions, someNames, those } from "../node-health.ts";
+import { someNames } from "../kinds.ts";
+import { hostnameCollisions } from "../node-health.ts";
+import { those } from "../selection.ts";
 import type { Rule } from "./controller.ts";
 
 export const hostnameLabelCollision: Rule = {

@@ -32,7 +32,7 @@ export function autoscalerController({ informers, clock }: LoopEnvironment): Con
   };
 }
 
-export function decide(autoscaler: Autoscaler, round: Progress | undefined, world: World): Decision<Autoscaler, Step> {
+function decide(autoscaler: Autoscaler, round: Progress | undefined, world: World): Decision<Autoscaler, Step> {
   if (round?.uid !== autoscaler.metadata.uid) return { actions: [step(surveyStep(autoscaler, world))] };
   const verdict = verdictOf(round);
   const { current, desired, history } = verdict;

@@ -4,6 +4,7 @@ import type { Build } from "../../model/generated/openshift-build-v1.ts";
 import { Image, ImageDigestMirrorSet, ImageTagMirrorSet } from "../../model/generated/openshift-config-v1.ts";
 import { authoritiesKey, IMAGE_CONFIG, registriesConf, registryPolicy } from "../../model/mirrors.ts";
 import { controlledBy } from "../../model/object.ts";
+import { SERVICE_CA_CONFIG_MAP } from "../../model/routes.ts";
 import { create } from "../../reconcile/actions.ts";
 import type { Action } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
@@ -23,7 +24,7 @@ export function createConfigMaps(build: Build, world: World): Action[] {
   const authorities = key && world.get(ConfigMap, key);
   const [digestSets, tagSets] = [world.list(ImageDigestMirrorSet), world.list(ImageTagMirrorSet)];
   const contents = {
-    [ca]: { ...authorities?.data, ...world.get(ConfigMap, { namespace, name: "openshift-service-ca.crt" })?.data },
+    [ca]: { ...authorities?.data, ...world.get(ConfigMap, { namespace, name: SERVICE_CA_CONFIG_MAP })?.data },
     [globalCa]: world.get(ConfigMap, TRUSTED_BUNDLE)?.data,
     [sysConfig]: { "registries.conf": registriesConf(registryPolicy({ digestSets, tagSets, config })) },
   };

@@ -1,8 +1,9 @@
 // What a build's pod says about the build.
 import { BUILD_FAILURES, reportOf } from "../../model/builds.ts";
-import type { ContainerStatus, Pod } from "../../model/generated/core-v1.ts";
+import type { Pod } from "../../model/generated/core-v1.ts";
 import type { BuildStatus } from "../../model/generated/openshift-build-v1.ts";
 import { isBeingDeleted } from "../../model/object.ts";
+import { containerStatusesOf } from "../../model/pod.ts";
 
 export type Outcome = Pick<BuildStatus, "phase" | "reason" | "message" | "logSnippet" | "output">;
 
@@ -11,10 +12,6 @@ export const POD_DELETED: Outcome = {
   reason: "BuildPodDeleted",
   message: "The pod for this build was deleted before the build completed.",
 };
-
-function containersOf({ status }: Pod): ContainerStatus[] {
-  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
-}
 
 export function outcomeOf(pod: Pod): Outcome {
   const phase = pod.status?.phase;
@@ -25,7 +22,9 @@ export function outcomeOf(pod: Pod): Outcome {
   if (isBeingDeleted(pod)) return POD_DELETED;
   if (phase === "Failed") return { phase, ...failureOf(pod), logSnippet: reportOf(pod).logSnippet };
   // A pod is Pending while its init containers run, but fetching the source is already part of the build.
-  return { phase: containersOf(pod).some(({ state }) => state?.running ?? state?.terminated) ? "Running" : "Pending" };
+  return {
+    phase: containerStatusesOf(pod).some(({ state }) => state?.running ?? state?.terminated) ? "Running" : "Pending",
+  };
 }
 
 /** What was done to the pod comes before what its program made of that. */
@@ -37,7 +36,7 @@ function failureOf(pod: Pod): Pick<Outcome, "reason" | "message"> {
       message: `The build did not complete within its deadline of ${pod.spec.activeDeadlineSeconds} s.`,
     };
   if (reason === "Evicted") return { reason: "BuildPodEvicted", message };
-  if (containersOf(pod).some(({ state }) => state?.terminated?.reason === "OOMKilled"))
+  if (containerStatusesOf(pod).some(({ state }) => state?.terminated?.reason === "OOMKilled"))
     return { reason: "OutOfMemoryKilled", message: "The build pod was killed due to an out of memory condition." };
   const report = reportOf(pod);
   return {

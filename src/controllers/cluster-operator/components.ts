@@ -8,13 +8,16 @@ import { ClusterOperator, Ingress, Network, type ObjectReference } from "../../m
 import { OAuthClient } from "../../model/generated/openshift-oauth-v1.ts";
 import { StorageClass, VolumeAttachment } from "../../model/generated/storage-v1.ts";
 import { ALERT_DELIVERY_WAITING } from "../../model/monitoring.ts";
+import { isNodeReady } from "../../model/nodes.ts";
 import { keyOf, type Resource } from "../../model/object.ts";
 import { REGISTRY_SERVICE } from "../../model/registry.ts";
 import { DEFAULT_CERTIFICATE, ROUTER_NAMESPACE } from "../../model/routes.ts";
 import type { World } from "../../reconcile/world.ts";
 import type { ReplaceablePart } from "../index.ts";
-import { isNodeReady, realNodes, someNames, those } from "../node-health.ts";
+import { someNames } from "../kinds.ts";
+import { realNodes } from "../node-health.ts";
 import { credentialIn } from "../route/issuing.ts";
+import { those } from "../selection.ts";
 
 export interface Fault {
   /** `Unknown`: another program does the job, and Underway cannot tell how well. */

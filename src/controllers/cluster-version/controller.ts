@@ -8,7 +8,8 @@ import { create, patch, together } from "../../reconcile/actions.ts";
 import type { Action, Controller } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
 import { COMPONENTS } from "../cluster-operator/components.ts";
-import { someNames, those } from "../node-health.ts";
+import { someNames } from "../kinds.ts";
+import { those } from "../selection.ts";
 import { type Progress, progressOf, tidyUp, USUAL_WAITS } from "./restart.ts";
 
 const MOST_HISTORY = 50;

@@ -8,8 +8,8 @@ import { post, together } from "../../reconcile/actions.ts";
 import type { Action } from "../../reconcile/controller.ts";
 import { awaiting, type Wait } from "../../reconcile/wait.ts";
 import type { World } from "../../reconcile/world.ts";
+import { someNames } from "../kinds.ts";
 import { by } from "../lists.ts";
-import { someNames } from "../node-health.ts";
 
 const byNode: Index<Pod> = ({ spec }) => (spec.nodeName ? [spec.nodeName] : []);
 

@@ -2,7 +2,7 @@
 import { findCondition } from "../../model/conditions.ts";
 import { Node, Pod } from "../../model/generated/core-v1.ts";
 import { describeCollision } from "../../model/hostnames.ts";
-import { isFakeNode, isKnownDown } from "../../model/nodes.ts";
+import { isFakeNode, isKnownDown, isNodeReady } from "../../model/nodes.ts";
 import { controllerOf, keyOf } from "../../model/object.ts";
 import { isPodActive } from "../../model/pod.ts";
 import { Restart, restartMark } from "../../model/restart.ts";
@@ -10,8 +10,10 @@ import { patch } from "../../reconcile/actions.ts";
 import type { Action } from "../../reconcile/controller.ts";
 import { awaiting, type Wait } from "../../reconcile/wait.ts";
 import type { World } from "../../reconcile/world.ts";
+import { someNames } from "../kinds.ts";
 import { by, createdAtMs } from "../lists.ts";
-import { hostnameCollisions, isNodeReady, someNames, those } from "../node-health.ts";
+import { hostnameCollisions } from "../node-health.ts";
+import { those } from "../selection.ts";
 import { drain, podsToMove } from "./drain.ts";
 
 export interface Move {

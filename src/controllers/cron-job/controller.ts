@@ -28,8 +28,8 @@ export const cronJobController: Controller<CronJob> = {
     const isRecorded =
       status.lastScheduleTime === stored?.lastScheduleTime && status.lastSuccessfulTime === stored?.lastSuccessfulTime;
     const upkeep = [...reportFinished(cronJob, jobs), ...(isRecorded ? pruneJobs(cronJob, jobs) : [])];
-    const lifted = world.failure ? undefined : waitForRuns(Job, jobs.filter(isRunning));
-    if (spec.suspend) return { status, actions: upkeep, wait: lifted };
+    const runWait = world.failure ? undefined : waitForRuns(Job, jobs.filter(isRunning));
+    if (spec.suspend) return { status, actions: upkeep, wait: runWait };
     const imageWait = waitForTriggers(CronJob, cronJob, world);
     if (imageWait) return { status, actions: upkeep, wait: imageWait };
 
@@ -41,7 +41,7 @@ export const cronJobController: Controller<CronJob> = {
     return {
       status,
       actions: [...actions, ...upkeep],
-      wait: nextMs === undefined ? waitForRealDate(cronJob) : (wait ?? lifted),
+      wait: nextMs === undefined ? waitForRealDate(cronJob) : (wait ?? runWait),
       revisitAtMs: nextMs,
     };
   },

@@ -1,7 +1,7 @@
 import type { Client } from "../../client/client.ts";
 import type { DeletionCause } from "../../model/deletion.ts";
 import { isBeingDeleted, type KubeObject, qualifiedName, type Resource } from "../../model/object.ts";
-import type { Index } from "../../model/table.ts";
+import { byUid } from "../../model/table.ts";
 import { event, patch, remove, step, together } from "../../reconcile/actions.ts";
 import type { Action, Controller, Decision } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
@@ -25,8 +25,6 @@ import {
 export type Check = { readonly isThere: Whereabouts } | { readonly hasDependentsAmong: Resource };
 
 type Verdict = Decision<KubeObject, Check>;
-
-const byUid: Index<KubeObject> = ({ metadata }) => [metadata.uid];
 
 /** Deletes the objects of one kind whose owners are gone, and carries their own deletions to their dependents. */
 export function garbageCollector(resource: Resource, readPresence: PresenceReader): Controller<KubeObject, Check> {

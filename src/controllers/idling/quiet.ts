@@ -1,7 +1,6 @@
 // Idles a Service once every node says that it has carried no traffic to it for its quiet period.
 import { timestamp } from "../../model/clock.ts";
-import { isConditionTrue } from "../../model/conditions.ts";
-import { Node, Pod, Service } from "../../model/generated/core-v1.ts";
+import { type Node, Pod, Service } from "../../model/generated/core-v1.ts";
 import {
   hasClusterIp,
   IDLE_AFTER,
@@ -11,13 +10,14 @@ import {
   quietToken,
   UNIDLE_TARGETS,
 } from "../../model/idling.ts";
-import { isFakeNode } from "../../model/nodes.ts";
+import { isNodeReady } from "../../model/nodes.ts";
 import { controllerOf } from "../../model/object.ts";
 import { event } from "../../reconcile/actions.ts";
 import type { Decision } from "../../reconcile/controller.ts";
 import { awaiting } from "../../reconcile/wait.ts";
 import type { World } from "../../reconcile/world.ts";
 import { nameOf } from "../kinds.ts";
+import { realNodes } from "../node-health.ts";
 import { annotate } from "./marks.ts";
 import { isStaying, ownersOf, podsOf, scale, type Workload } from "./workloads.ts";
 
@@ -55,13 +55,11 @@ export function decideAwake(service: Service, world: World): Decision<Service> {
 /** The pods' own nodes must say so even if they are not ready, so that an outage idles nothing. */
 function isQuiet(service: Service, pods: readonly Pod[], world: World): boolean {
   const hosts = new Set(pods.map(({ spec }) => spec.nodeName));
-  const counts = (node: Node): boolean =>
-    !isFakeNode(node) && (hosts.has(node.metadata.name) || isConditionTrue(node.status?.conditions, "Ready"));
+  const counts = (node: Node): boolean => hosts.has(node.metadata.name) || isNodeReady(node);
   const token = quietToken(service);
-  const saysQuiet = ({ metadata, status }: Node): boolean =>
-    isConditionTrue(status?.conditions, "Ready") &&
-    !!metadata.annotations?.[QUIET_SERVICES]?.split(",").includes(token);
-  const nodes = world.list(Node, undefined, counts);
+  const saysQuiet = (node: Node): boolean =>
+    isNodeReady(node) && !!node.metadata.annotations?.[QUIET_SERVICES]?.split(",").includes(token);
+  const nodes = realNodes(world).filter(counts);
   return nodes.length > 0 && nodes.every(saysQuiet);
 }
 

@@ -27,6 +27,7 @@ import { patch, step } from "../../reconcile/actions.ts";
 import type { Action, Controller } from "../../reconcile/controller.ts";
 import type { Wait } from "../../reconcile/wait.ts";
 import type { World } from "../../reconcile/world.ts";
+import { earliest } from "../lists.ts";
 
 export const SCHEDULE_MS = 15 * 60_000;
 const FIRST_RETRY_MS = 30_000;
@@ -84,7 +85,7 @@ export function imageImportController(clock: Clock): Controller<ImageStream, Imp
               stream,
               timed.map(({ wanted }) => wanted),
             ),
-        revisitAtMs: later.length > 0 ? Math.min(...later) : undefined,
+        revisitAtMs: earliest(later),
       };
     },
 

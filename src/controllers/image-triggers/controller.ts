@@ -6,7 +6,7 @@ import type { Wait } from "../../reconcile/wait.ts";
 import type { World } from "../../reconcile/world.ts";
 import { resolveImage } from "./resolve.ts";
 
-function pathOf(resource: Resource): readonly string[] {
+function templatePathOf(resource: Resource): readonly string[] {
   return TEMPLATE_PATHS[qualifiedName(resource)] ?? [];
 }
 
@@ -24,7 +24,7 @@ export function imageTriggerController(resource: Resource): Controller<KubeObjec
 
     decide(workload, world) {
       const { namespace, resourceVersion } = workload.metadata;
-      const resolved = triggersOf(workload, pathOf(resource))
+      const resolved = triggersOf(workload, templatePathOf(resource))
         .triggers.filter(({ isPaused }) => !isPaused)
         .map((trigger) => ({ ...trigger, ...resolveImage(trigger.from, namespace, world) }));
       const requests = resolved.flatMap((trigger) => ("wait" in trigger ? (trigger.actions ?? []) : []));
@@ -51,9 +51,9 @@ export function imageTriggerController(resource: Resource): Controller<KubeObjec
 /** A workload that leaves an image blank for a trigger to fill in makes no pods until then. This says why. */
 export function waitForTriggers(resource: Resource, workload: KubeObject, world: World): Wait | undefined {
   if (!hasTriggers(workload)) return undefined;
-  const blank = containersIn(templateAt(workload, pathOf(resource))?.spec).find(({ image }) => !image?.trim());
+  const blank = containersIn(templateAt(workload, templatePathOf(resource))?.spec).find(({ image }) => !image?.trim());
   if (!blank) return undefined;
-  const { triggers, problems } = triggersOf(workload, pathOf(resource));
+  const { triggers, problems } = triggersOf(workload, templatePathOf(resource));
   const trigger = triggers.find(({ container }) => container === blank);
   const because = (reason: string, cause: string, on: Wait["on"] = []): Wait => ({
     reason,

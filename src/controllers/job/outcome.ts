@@ -2,6 +2,7 @@
 import { findCondition, isConditionTrue } from "../../model/conditions.ts";
 import type { Job, JobCondition, SuccessPolicyRule } from "../../model/generated/batch-v1.ts";
 import type { Pod } from "../../model/generated/core-v1.ts";
+import { containerStatusesOf } from "../../model/pod.ts";
 import { oldestFirst, sumOf } from "../lists.ts";
 import type { Cause } from "../workloads/waits.ts";
 import { ruleOn } from "./failure-policy.ts";
@@ -63,11 +64,7 @@ function failureOf(job: Job, active: readonly Pod[], progress: Progress, isOverd
 /** Containers that are restarted in place use up the back-off limit too. */
 function restartsOf({ spec }: Job, active: readonly Pod[]): number {
   if (spec.template.spec?.restartPolicy !== "OnFailure") return 0;
-  const containers = active.flatMap(({ status }) => [
-    ...(status?.initContainerStatuses ?? []),
-    ...(status?.containerStatuses ?? []),
-  ]);
-  return sumOf(containers, ({ restartCount }) => restartCount);
+  return sumOf(active.flatMap(containerStatusesOf), ({ restartCount }) => restartCount);
 }
 
 function successOf({ spec }: Job, active: readonly Pod[], progress: Progress): Cause | undefined {

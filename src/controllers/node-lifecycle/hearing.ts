@@ -1,9 +1,8 @@
 // Which nodes are silent. Only this server's own clock counts, and only while the server was there to listen.
-import { findCondition } from "../../model/conditions.ts";
 import { Lease } from "../../model/generated/coordination-v1.ts";
-import { Node, type NodeCondition } from "../../model/generated/core-v1.ts";
+import { Node } from "../../model/generated/core-v1.ts";
 import { equal } from "../../model/json.ts";
-import { isFakeNode, NODE_LEASE_NAMESPACE } from "../../model/nodes.ts";
+import { isFakeNode, NODE_LEASE_NAMESPACE, readyConditionOf } from "../../model/nodes.ts";
 import { keyOf } from "../../model/object.ts";
 import { type ReadonlyTable, Table } from "../../model/table.ts";
 import type { LoopEnvironment } from "../../reconcile/loop.ts";
@@ -54,7 +53,7 @@ export class Hearing {
     this.#nodes.subscribe((name, node, old) => {
       if (!node) this.#forget(name, isFakeNode(old));
       else if (!old) this.#meet(node);
-      else if (readyOf(node)?.lastHeartbeatTime !== readyOf(old)?.lastHeartbeatTime) this.#hear(name);
+      else if (readyConditionOf(node)?.lastHeartbeatTime !== readyConditionOf(old)?.lastHeartbeatTime) this.#hear(name);
     });
     this.#leases.subscribe((_key, lease, old) => {
       if (lease?.metadata.namespace !== NODE_LEASE_NAMESPACE || lease.spec?.renewTime === old?.spec?.renewTime) return;
@@ -72,7 +71,7 @@ export class Hearing {
   /** Nodes that were lost at different times before this server started do not fall silent together now. */
   #meet(node: Node): void {
     const { clock, profile } = this.#environment;
-    const ready = readyOf(node);
+    const ready = readyConditionOf(node);
     const lostAt = ready?.status === "Unknown" ? ready.lastTransitionTime : undefined;
     this.#begin(node.metadata.name, lostAt ? Date.parse(lostAt) - GRACE_MS[profile] : clock.nowMs());
   }
@@ -181,8 +180,4 @@ export class Hearing {
   #leaseOf(name: string): Lease | undefined {
     return this.#leases.get(keyOf({ namespace: NODE_LEASE_NAMESPACE, name }));
   }
-}
-
-function readyOf(node: Node): NodeCondition | undefined {
-  return findCondition(node.status?.conditions, "Ready");
 }

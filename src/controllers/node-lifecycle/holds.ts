@@ -1,7 +1,7 @@
 // Nodes seldom fail together. When many fall silent at once, the likely fault is between them and the server.
 import type { Profile } from "../../model/profile.ts";
 
-export const TOGETHER_MS = 60_000;
+const TOGETHER_MS = 60_000;
 const MOST_NAMED = 5;
 
 export interface Lapse {

@@ -2,7 +2,15 @@ import { timestamp } from "../../model/clock.ts";
 import { findCondition, withCondition } from "../../model/conditions.ts";
 import { Node, type NodeCondition, type Taint } from "../../model/generated/core-v1.ts";
 import { equal } from "../../model/json.ts";
-import { fenceOf, hasHeededFence, isOwnFence, NOT_READY, taintsPatch, UNREACHABLE } from "../../model/nodes.ts";
+import {
+  fenceOf,
+  hasHeededFence,
+  isOwnFence,
+  NOT_READY,
+  readyConditionOf,
+  taintsPatch,
+  UNREACHABLE,
+} from "../../model/nodes.ts";
 import { event, patch } from "../../reconcile/actions.ts";
 import type { Controller } from "../../reconcile/controller.ts";
 import type { Wait } from "../../reconcile/wait.ts";
@@ -36,7 +44,7 @@ export function nodeLifecycleController(silences: Silences): Controller<Node> {
 }
 
 function readinessOf(node: Node): string | undefined {
-  return findCondition(node.status?.conditions, "Ready")?.status;
+  return readyConditionOf(node)?.status;
 }
 
 function unknownConditions({ status }: Node, nowMs: number): NodeCondition[] {

@@ -1,6 +1,6 @@
-import { findCondition, isConditionTrue, withCondition } from "../../model/conditions.ts";
+import { isConditionTrue, withCondition } from "../../model/conditions.ts";
 import { Node, Pod, type Taint } from "../../model/generated/core-v1.ts";
-import { fenceOf, isFoundDown, isStatefulMember, NODE_LOSS_WAITING } from "../../model/nodes.ts";
+import { fenceOf, isFoundDown, isStatefulMember, NODE_LOSS_WAITING, readyConditionOf } from "../../model/nodes.ts";
 import { isBeingDeleted, referenceTo } from "../../model/object.ts";
 import { isPodFinished } from "../../model/pod.ts";
 import type { Index } from "../../model/table.ts";
@@ -14,7 +14,7 @@ import { describeFence, howToRelease, isLost, isReplaceable } from "./loss.ts";
 
 /** Only these nodes matter, so the changes of any other wake none of its pods. */
 const troubledByName: Index<Node> = (node) =>
-  fenceOf(node) || findCondition(node.status?.conditions, "Ready")?.status === "Unknown" ? [node.metadata.name] : [];
+  fenceOf(node) || readyConditionOf(node)?.status === "Unknown" ? [node.metadata.name] : [];
 
 /** Speaks for the pods of a node that cannot: they are not Ready, and once it is known to be down they have stopped. */
 export function strandedPodController(silences: Silences): Controller<Pod> {

@@ -1,12 +1,12 @@
 // The StorageClasses and CSIDrivers that every cluster has, and which class is the default.
-import { Namespace, Node } from "../../model/generated/core-v1.ts";
+import { Namespace } from "../../model/generated/core-v1.ts";
 import { CSIDriver, StorageClass } from "../../model/generated/storage-v1.ts";
-import { isFakeNode } from "../../model/nodes.ts";
 import { DEFAULT_CLASS, DEFAULT_CLASS_MARKS, defaultAmong } from "../../model/storage.ts";
 import { create, patch } from "../../reconcile/actions.ts";
 import type { Action, Controller } from "../../reconcile/controller.ts";
 import type { World } from "../../reconcile/world.ts";
 import type { Driver } from "../../storage/driver.ts";
+import { realNodes } from "../node-health.ts";
 
 /** What this controller last wrote as the class's default mark. A mark that differs is an administrator's. */
 const AUTOMATIC = "underway.dev/automatic-default";
@@ -31,7 +31,7 @@ function keepClasses(drivers: readonly Driver[], world: World): Action[] {
     return automatic === undefined ? !!defaultAmong([each], DEFAULT_CLASS_MARKS) : automatic !== mark;
   });
   const seeded = drivers.filter(({ className }) => className);
-  const isOneNode = world.list(Node, undefined, (node) => !isFakeNode(node)).length <= 1;
+  const isOneNode = realNodes(world).length <= 1;
   const fitting = seeded.find(({ capabilities }) => capabilities.boundToNode === isOneNode) ?? seeded[0];
   return seeded.flatMap((driver) => {
     const { name: provisioner, className: name, capabilities } = driver;

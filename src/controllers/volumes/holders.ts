@@ -4,14 +4,13 @@ import { VolumeAttachment } from "../../model/generated/storage-v1.ts";
 import { isKnownDown } from "../../model/nodes.ts";
 import { keyOf, type ObjectKey } from "../../model/object.ts";
 import { claimsOf, isPodFinished } from "../../model/pod.ts";
-import { uniqueNameOf } from "../../model/storage.ts";
+import { attachmentsByVolume, uniqueNameOf } from "../../model/storage.ts";
 import type { Index } from "../../model/table.ts";
 import { type Awaited, awaiting } from "../../reconcile/wait.ts";
 import type { Reader } from "./matching.ts";
 
 const byClaim: Index<Pod> = (pod) =>
   isPodFinished(pod) ? [] : claimsOf(pod).map((name) => keyOf({ namespace: pod.metadata.namespace, name }));
-const byVolume: Index<VolumeAttachment> = ({ spec }) => [spec.source.persistentVolumeName ?? ""];
 const byVolumeInUse: Index<Node> = ({ status }) => status?.volumesInUse ?? [];
 
 /** The unfinished pods that name the claim. */
@@ -20,7 +19,7 @@ export function podsUsing(claim: ObjectKey, world: Reader): readonly Pod[] {
 }
 
 export function attachmentsOf({ metadata }: PersistentVolume, world: Reader): readonly VolumeAttachment[] {
-  return world.lookup(VolumeAttachment, byVolume, metadata.name);
+  return world.lookup(VolumeAttachment, attachmentsByVolume, metadata.name);
 }
 
 /** Of other volumes the attachments decide: a node that has been fenced off goes on reporting its mount. */

@@ -1,8 +1,12 @@
 // Making a volume for a claim. It is made reserved, and then bound like any other.
-import { isConditionTrue } from "../../model/conditions.ts";
-import { Node, type NodeSelectorTerm, PersistentVolume, PersistentVolumeClaim } from "../../model/generated/core-v1.ts";
+import {
+  type Node,
+  type NodeSelectorTerm,
+  PersistentVolume,
+  PersistentVolumeClaim,
+} from "../../model/generated/core-v1.ts";
 import { StorageClass } from "../../model/generated/storage-v1.ts";
-import { isFakeNode } from "../../model/nodes.ts";
+import { isNodeReady } from "../../model/nodes.ts";
 import { type Draft, referenceTo } from "../../model/object.ts";
 import { formatQuantity, unitsOf } from "../../model/quantity.ts";
 import { NO_PROVISIONER, PROVISIONED_BY } from "../../model/storage.ts";
@@ -11,6 +15,7 @@ import { awaiting } from "../../reconcile/wait.ts";
 import type { World } from "../../reconcile/world.ts";
 import type { Driver, DriverVolume } from "../../storage/driver.ts";
 import { by, first } from "../lists.ts";
+import { realNodes } from "../node-health.ts";
 import { attempt, type Call, type Storage } from "./calls.ts";
 import type { ClaimDecision } from "./claims.ts";
 import { isInTopology, requestOf } from "./matching.ts";
@@ -85,12 +90,7 @@ function refusalOf({ spec }: PersistentVolumeClaim, { name, capabilities }: Driv
 
 /** For a class that does not wait for a pod. The claim's UID spreads such volumes over the nodes. */
 function anyNode({ metadata }: PersistentVolumeClaim, storageClass: StorageClass, world: World): Node | undefined {
-  const nodes = world.list(
-    Node,
-    undefined,
-    (node) =>
-      isConditionTrue(node.status?.conditions, "Ready") && !isFakeNode(node) && isInTopology(storageClass, node),
-  );
+  const nodes = realNodes(world).filter((node) => isNodeReady(node) && isInTopology(storageClass, node));
   const draw = (node: Node): number =>
     parseInt(metadata.uid.slice(0, 6), 16) ^ parseInt(node.metadata.uid.slice(0, 6), 16);
   return first(

@@ -9,7 +9,7 @@ import {
 import { isFakeNode } from "../../model/nodes.ts";
 import { isBeingDeleted, keyOf, type ObjectKey } from "../../model/object.ts";
 import { BOUND_BY_CONTROLLER, erasureOf, erasurePatch, erasuresOf, PROVISIONED_BY } from "../../model/storage.ts";
-import type { Index } from "../../model/table.ts";
+import { byUid } from "../../model/table.ts";
 import { patch, remove, step, update } from "../../reconcile/actions.ts";
 import type { Action, Controller, Decision, StepContext } from "../../reconcile/controller.ts";
 import { awaiting } from "../../reconcile/wait.ts";
@@ -158,8 +158,6 @@ function eraseOnNode(volume: PersistentVolume, driver: Driver, world: World): Vo
     `and run: kubectl delete pv ${volumeName}`;
   return { wait: { reason: "NodeDeleting", message, on: [awaiting(Node, { name })] } };
 }
-
-const byUid: Index<PersistentVolume> = ({ metadata }) => [metadata.uid];
 
 /** Withdraws what a node was asked to delete, once the volume has gone or is to be kept after all. */
 export const erasureCollector: Controller<Node> = {

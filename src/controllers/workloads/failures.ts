@@ -3,7 +3,7 @@
 import { backOffMs, timestamp } from "../../model/clock.ts";
 import { Pod } from "../../model/generated/core-v1.ts";
 import { isBeingDeleted, type KubeObject, referenceTo } from "../../model/object.ts";
-import { isPodReady } from "../../model/pod.ts";
+import { containerStatusesOf, isPodReady } from "../../model/pod.ts";
 import { remove } from "../../reconcile/actions.ts";
 import type { Action } from "../../reconcile/controller.ts";
 import { awaiting, type Wait } from "../../reconcile/wait.ts";
@@ -52,9 +52,9 @@ export function waitToReplace(failed: Pod, delayMs: number, nowMs: number): Wait
 
 /** Why a pod has ended: its node's reason, or else that of a container. */
 export function describeEnd(pod: Pod): string {
-  const { reason, message, initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
+  const { reason, message } = pod.status ?? {};
   if (reason || message) return [reason, message].filter(Boolean).join(": ");
-  for (const { name, state } of [...initContainerStatuses, ...containerStatuses]) {
+  for (const { name, state } of containerStatusesOf(pod)) {
     const end = state?.terminated;
     if (end?.exitCode) return `container ${name}: ${end.reason ?? "Error"}, exit code ${end.exitCode}`;
   }

@@ -6,6 +6,7 @@ import { controlledBy, type Draft, isBeingDeleted, type KubeObject } from "../..
 import { isPodFinished, isPodReady } from "../../model/pod.ts";
 import { create, event, remove, together } from "../../reconcile/actions.ts";
 import type { Action } from "../../reconcile/controller.ts";
+import { earliest } from "../lists.ts";
 
 /** The most pods that one decision creates or deletes, so that a change of mind is noticed soon. */
 export const MOST_PODS_AT_ONCE = 500;
@@ -72,6 +73,6 @@ export function availabilityOf(pods: readonly Pod[], minReadySeconds: number | u
   return {
     ready,
     available: ready.filter((pod) => availableAtMs(pod) <= nowMs),
-    nextAtMs: later.length > 0 ? Math.min(...later) : undefined,
+    nextAtMs: earliest(later),
   };
 }

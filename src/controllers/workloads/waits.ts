@@ -4,7 +4,7 @@ import { type AnyCondition, findCondition } from "../../model/conditions.ts";
 import { type ContainerStatus, Pod } from "../../model/generated/core-v1.ts";
 import { NODE_LOSS_WAITING, NODE_WAITING } from "../../model/nodes.ts";
 import { isBeingDeleted, type KubeObject, type Resource } from "../../model/object.ts";
-import { isPodReady } from "../../model/pod.ts";
+import { containerStatusesOf, isPodReady } from "../../model/pod.ts";
 import { CLAIM_WAITING } from "../../model/storage.ts";
 import { waitConditionsOf } from "../../reconcile/publish.ts";
 import { awaiting, type Wait, WAITING } from "../../reconcile/wait.ts";
@@ -37,12 +37,12 @@ export function statedWaitOf(pod: Pod): Cause | undefined {
 
 /** What a pod says that it waits for, if that is anything more than time. */
 export function troubleOf(pod: Pod): Cause | undefined {
-  const { status } = pod;
-  const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
   return (
     statedWaitOf(pod) ??
-    causeIn(status?.conditions, "PodScheduled", "False") ??
-    containers.map(troubleOfContainer).find((cause) => cause !== undefined)
+    causeIn(pod.status?.conditions, "PodScheduled", "False") ??
+    containerStatusesOf(pod)
+      .map(troubleOfContainer)
+      .find((cause) => cause !== undefined)
   );
 }
 

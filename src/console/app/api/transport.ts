@@ -19,13 +19,10 @@ export function nowMs(): number {
   return Date.now() + skewMs;
 }
 
-/** No answer came. */
-export class Unreachable extends Error {}
-
 function brokenOff(cause: unknown, { signal }: ClientRequest): never {
   if (signal?.aborted) throw cause;
   if (connection.value === "online") connection.set("offline");
-  throw new Unreachable("The server does not answer.", { cause });
+  throw new Error("The server does not answer.", { cause });
 }
 
 async function open(request: ClientRequest): Promise<Response> {

@@ -1,10 +1,10 @@
 // A namespace that stays Terminating: for what is left in it, or for an API that cannot say whether anything is.
-import type { AnyCondition } from "../../../model/conditions.ts";
-import { findCondition } from "../../../model/conditions.ts";
+import { type AnyCondition, findCondition } from "../../../model/conditions.ts";
 import { APIService } from "../../../model/generated/apiregistration-v1.ts";
 import type { Namespace } from "../../../model/generated/core-v1.ts";
 import { isBeingDeleted, referenceTo } from "../../../model/object.ts";
 import { shell } from "../../../model/shell.ts";
+import { firstCondition } from "../../conditions.ts";
 import { citeCondition, citeField } from "../../evidence.ts";
 import type { Inquiry, Trouble } from "../../trouble.ts";
 import { ageMs, msOf, notCaptured, settling, someOf, WILL_NOT_HELP } from "../../wording.ts";
@@ -17,11 +17,9 @@ const EMPTYING_MS = 60_000;
 export function explainNamespace(namespace: Namespace, inquiry: Inquiry): Trouble {
   const { snapshot, troubleOf } = inquiry;
   const { name, deletionTimestamp } = namespace.metadata;
-  const holding = (type: string): AnyCondition | undefined =>
-    namespace.status?.conditions?.find((each) => each.type === type && each.status === "True");
-  const discovery = holding("NamespaceDeletionDiscoveryFailure");
-  const remaining = holding("NamespaceContentRemaining");
-  const failure = holding("NamespaceDeletionContentFailure");
+  const discovery = firstCondition(namespace, "NamespaceDeletionDiscoveryFailure=True");
+  const remaining = firstCondition(namespace, "NamespaceContentRemaining=True");
+  const failure = firstCondition(namespace, "NamespaceDeletionContentFailure=True");
   const left = snapshot.everything(name).filter(isBeingDeleted);
   const because = [
     ...left.flatMap((object) => troubleOf(object) ?? []),

@@ -49,7 +49,7 @@ export function keeperOf(object: KubeObject, finalizer: string, inquiry: Inquiry
   if (workload) return { name: workload.metadata.name, trouble: explainIdleness(workload, object, inquiry) };
   const gone = best(goneWorkloadsOf(snapshot), (reference) => reference);
   if (gone) return { name: gone.name, trouble: explainGone(gone, inquiry) };
-  return { trouble: explainAbsence(object, finalizer, snapshot) };
+  return { trouble: explainUnattended(object, finalizer, snapshot) };
 }
 
 function goneWorkloadsOf(snapshot: Snapshot): Reference[] {
@@ -100,7 +100,7 @@ function explainIdleness(workload: Deployment | StatefulSet, held: KubeObject, i
   );
 }
 
-function explainAbsence(object: KubeObject, finalizer: string, snapshot: Snapshot): Trouble {
+function explainUnattended(object: KubeObject, finalizer: string, snapshot: Snapshot): Trouble {
   const about = referenceTo(object);
   const managers = shell`kubectl get ${inNamespace(about)} ${about.kind.toLowerCase()} ${about.name} -o yaml --show-managed-fields`;
   const link = { about, evidence: complaintsAbout(object, snapshot), shared: finalizer };

@@ -1,6 +1,8 @@
 // What is known of an object's deletion: from Underway's record, else from an audit log, else from events.
+import { groupBy } from "../../../controllers/lists.ts";
 import type { DeletionRecord } from "../../../model/deletion.ts";
 import { Event, Node, Pod } from "../../../model/generated/core-v1.ts";
+import { memoized } from "../../../model/memo.ts";
 import { controllerOf, type Reference, referenceTo } from "../../../model/object.ts";
 import type { Index } from "../../../model/table.ts";
 import { type AuditEntry, type Capture, kindNameOf } from "../../capture.ts";
@@ -24,16 +26,10 @@ export interface Departure {
   readonly isRecorded?: boolean;
 }
 
-const recordIndexes = new WeakMap<Capture, Map<string, DeletionRecord[]>>();
+const recordsByLabel = memoized(({ deletions }: Capture) => groupBy(deletions, ({ object }) => labelOf(object)));
 
 function recordsOf(about: Reference, capture: Capture): readonly DeletionRecord[] {
-  let index = recordIndexes.get(capture);
-  if (!index) {
-    index = new Map();
-    for (const record of capture.deletions)
-      index.set(labelOf(record.object), [...(index.get(labelOf(record.object)) ?? []), record]);
-    recordIndexes.set(capture, index);
-  }
+  const index = recordsByLabel(capture);
   return index.get(labelOf(about)) ?? index.get(labelOf({ ...about, namespace: undefined })) ?? [];
 }
 
@@ -44,12 +40,12 @@ export function departureOf(about: Reference, snapshot: Snapshot): Departure | u
     .at(-1);
   if (record) return fromRecord(record);
   if (snapshot.follow(about)) return undefined;
-  const entry = snapshot.capture.audit.filter((each) => concerns(each, about));
+  const entries = snapshot.capture.audit.filter((each) => concerns(each, about));
   // Events alone do not show that an object has gone.
-  if (entry.length === 0 && snapshot.presenceOf(kindNameOf(about), about) === "unknown") return undefined;
+  if (entries.length === 0 && snapshot.presenceOf(kindNameOf(about), about) === "unknown") return undefined;
   const told = fromEvents(about, snapshot);
   // A node only completes a pod's deletion.
-  const asked = entry.findLast(({ user }) => !user.startsWith("system:node:")) ?? entry.at(-1);
+  const asked = entries.findLast(({ user }) => !user.startsWith("system:node:")) ?? entries.at(-1);
   return asked ? fromAudit(about, asked, told) : told;
 }
 

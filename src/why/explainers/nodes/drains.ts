@@ -1,4 +1,5 @@
 // A cordoned node whose pods a disruption budget will not let go.
+import { drawsOn } from "../../../model/disruption-budgets.ts";
 import { type Node, Pod } from "../../../model/generated/core-v1.ts";
 import { PodDisruptionBudget } from "../../../model/generated/policy-v1.ts";
 import { controllerOf, isBeingDeleted, keyOf, referenceTo } from "../../../model/object.ts";
@@ -11,13 +12,9 @@ import { count, settling, someOf, target, topOwnerOf, WILL_NOT_HELP } from "../.
 import { byNode } from "../pods/sandbox.ts";
 
 /** The Eviction API's rule. */
-function forbids({ spec, status }: PodDisruptionBudget, pod: Pod): boolean {
-  const { disruptionsAllowed = 0, currentHealthy = 0, desiredHealthy = 0 } = status ?? {};
-  if (disruptionsAllowed > 0 || pod.status?.phase === "Pending") return false;
-  if (isPodReady(pod)) return true;
-  return (
-    spec?.unhealthyPodEvictionPolicy !== "AlwaysAllow" && !(desiredHealthy > 0 && currentHealthy >= desiredHealthy)
-  );
+function forbids(budget: PodDisruptionBudget, pod: Pod): boolean {
+  const { disruptionsAllowed = 0 } = budget.status ?? {};
+  return disruptionsAllowed <= 0 && pod.status?.phase !== "Pending" && drawsOn(pod, budget);
 }
 
 export function explainDrain(node: Node, inquiry: Inquiry): Trouble | undefined {

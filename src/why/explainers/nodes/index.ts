@@ -1,8 +1,8 @@
 // What can be wrong with a node, and with a pod for being on a silent one.
 import { timestamp } from "../../../model/clock.ts";
-import { findCondition, isConditionTrue } from "../../../model/conditions.ts";
+import { findCondition } from "../../../model/conditions.ts";
 import { Node, Pod } from "../../../model/generated/core-v1.ts";
-import { UNREACHABLE } from "../../../model/nodes.ts";
+import { isNodeReady, readyConditionOf, UNREACHABLE } from "../../../model/nodes.ts";
 import { controllerOf, referenceTo } from "../../../model/object.ts";
 import { isPodFinished, tolerates } from "../../../model/pod.ts";
 import { shell } from "../../../model/shell.ts";
@@ -10,9 +10,9 @@ import { citeCondition, citeEvent, citeField } from "../../evidence.ts";
 import { lastSeenMs, type Snapshot } from "../../snapshot.ts";
 import type { Cause, Explainer } from "../../trouble.ts";
 import { ageMs, msOf, settling, WILL_NOT_HELP } from "../../wording.ts";
-import { explainSharedHostname } from "../hostnames.ts";
 import { citeWaits } from "../published.ts";
 import { explainDrain } from "./drains.ts";
+import { explainSharedHostname } from "./hostnames.ts";
 import { explainSilence, fenceFixes, nodeLogsCommand } from "./silence.ts";
 
 const STARTING_MS = 60_000;
@@ -54,7 +54,7 @@ function explainTwoMachines(node: Node, snapshot: Snapshot): Cause | undefined {
 }
 
 function explainUnready(node: Node, snapshot: Snapshot): Cause | undefined {
-  const ready = findCondition(node.status?.conditions, "Ready");
+  const ready = readyConditionOf(node);
   const network = findCondition(node.status?.conditions, "NetworkUnavailable");
   const fault = ready?.status === "False" ? ready : network?.status === "True" ? network : undefined;
   if (!fault) return undefined;
@@ -121,6 +121,6 @@ function evictionOf(pod: Pod, node: Node, snapshot: Snapshot): string {
   const isKept = citeWaits(pod).length > 0 && citeWaits(pod, "TolerationExpiring").length === 0;
   if (isKept || !Number.isFinite(dueMs) || dueMs < snapshot.nowMs) return "";
   // While no node at all is Ready, evictions are called off.
-  if (!snapshot.list(Node).some(({ status }) => isConditionTrue(status?.conditions, "Ready"))) return "";
+  if (!snapshot.list(Node).some(isNodeReady)) return "";
   return `, and will be evicted at ${timestamp(dueMs)}${controllerOf(pod) ? "" : ", with nothing to replace it"}`;
 }

@@ -2,6 +2,7 @@
 import { CertificateSigningRequest } from "../../../model/generated/certificates-v1.ts";
 import { referenceTo } from "../../../model/object.ts";
 import { shell } from "../../../model/shell.ts";
+import { NODE_CLIENT_SIGNER, NODE_SERVING_SIGNER } from "../../../model/signers.ts";
 import type { Index } from "../../../model/table.ts";
 import { parseCertificateRequest } from "../../../model/x509.ts";
 import { citeField } from "../../evidence.ts";
@@ -9,8 +10,6 @@ import type { Snapshot } from "../../snapshot.ts";
 import type { Cause, Explainer } from "../../trouble.ts";
 import { ageMs, count, msOf, someOf, WILL_NOT_HELP } from "../../wording.ts";
 
-const CLIENT = "kubernetes.io/kube-apiserver-client-kubelet";
-const SERVING = "kubernetes.io/kubelet-serving";
 const APPROVING_MS = 30_000;
 
 /** A node whose certificate has expired asks under a bootstrap identity, so only the request itself names it. */
@@ -38,13 +37,13 @@ function pendingOf(signer: string, node: string, snapshot: Snapshot): Certificat
 export function explainPendingRequests(
   nodes: readonly string[],
   snapshot: Snapshot,
-  signer: string = CLIENT,
+  signer: string = NODE_CLIENT_SIGNER,
 ): Cause | undefined {
   const pending = nodes.flatMap((node) => pendingOf(signer, node, snapshot));
   const [first] = pending;
   if (!first) return undefined;
   const names = pending.map(({ metadata }) => metadata.name);
-  const need = signer === CLIENT ? "talk to the API server" : "serve logs, exec and metrics";
+  const need = signer === NODE_CLIENT_SIGNER ? "talk to the API server" : "serve logs, exec and metrics";
   const others = pending.length > 1 ? `, as do the requests of ${count(pending.length - 1, "other node")}` : "";
   return {
     about: referenceTo(first),
@@ -72,7 +71,7 @@ export const nodeRequestExplainer: Explainer<CertificateSigningRequest> = {
   kind: CertificateSigningRequest,
   explain(csr, { snapshot }) {
     const { signerName } = csr.spec;
-    const node = [CLIENT, SERVING].includes(signerName) ? nodeOf(csr) : undefined;
+    const node = [NODE_CLIENT_SIGNER, NODE_SERVING_SIGNER].includes(signerName) ? nodeOf(csr) : undefined;
     if (!node || !pendingOf(signerName, node, snapshot).includes(csr)) return undefined;
     return explainPendingRequests([node], snapshot, signerName);
   },

@@ -1,8 +1,8 @@
 // A node that the API server no longer hears: alone, which points at the node, or with others, which points away from it.
-import { findCondition } from "../../../model/conditions.ts";
 import { shortDuration } from "../../../model/duration.ts";
 import { Node } from "../../../model/generated/core-v1.ts";
-import { fenceOf, OUT_OF_SERVICE } from "../../../model/nodes.ts";
+import { memoized } from "../../../model/memo.ts";
+import { fenceOf, OUT_OF_SERVICE, readyConditionOf } from "../../../model/nodes.ts";
 import { referenceTo } from "../../../model/object.ts";
 import { shell } from "../../../model/shell.ts";
 import type { Index } from "../../../model/table.ts";
@@ -18,9 +18,8 @@ const TOGETHER_MS = 60_000;
 const LEAD_MS = 300_000;
 const UNTIL_BACK: Waiting = { helps: "perhaps", note: "Only if contact comes back by itself." };
 
-const readyOf = (node: Node): ReturnType<typeof findCondition> => findCondition(node.status?.conditions, "Ready");
-const markedMs = (node: Node): number => msOf(readyOf(node)?.lastTransitionTime) ?? 0;
-const byReadiness: Index<Node> = (node) => [readyOf(node)?.status ?? ""];
+const markedMs = (node: Node): number => msOf(readyConditionOf(node)?.lastTransitionTime) ?? 0;
+const byReadiness: Index<Node> = (node) => [readyConditionOf(node)?.status ?? ""];
 
 export function isUnderways(node: Node | undefined): boolean {
   return node?.status?.nodeInfo?.kubeletVersion?.includes("underway") ?? false;
@@ -55,9 +54,16 @@ function companyOf(node: Node, snapshot: Snapshot): Node[] {
   return company.toSorted((a, b) => a.metadata.name.localeCompare(b.metadata.name, "en", { numeric: true }));
 }
 
+/** The answer goes through all silent nodes, and every pod of each asks for it. */
+const silencesIn = memoized((snapshot: Snapshot) => memoized((node: Node) => silenceOf(node, snapshot)));
+
 export function explainSilence(node: Node | undefined, snapshot: Snapshot): Trouble | undefined {
-  const ready = node && readyOf(node);
-  if (!node || ready?.status !== "Unknown") return undefined;
+  return node && silencesIn(snapshot)(node);
+}
+
+function silenceOf(node: Node, snapshot: Snapshot): Trouble | undefined {
+  const ready = readyConditionOf(node);
+  if (ready?.status !== "Unknown") return undefined;
   const { name } = node.metadata;
   const company = companyOf(node, snapshot);
   const names = company.map(({ metadata }) => metadata.name);

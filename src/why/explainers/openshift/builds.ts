@@ -1,7 +1,8 @@
+import { buildsByConfig, configNameOf, numberOf } from "../../../model/build-configs.ts";
 import { buildPodName } from "../../../model/builds.ts";
 import { ConfigMap, Pod, Secret } from "../../../model/generated/core-v1.ts";
 import { Build, BuildConfig } from "../../../model/generated/openshift-build-v1.ts";
-import { referenceTo } from "../../../model/object.ts";
+import { keyOf, referenceTo } from "../../../model/object.ts";
 import { shell } from "../../../model/shell.ts";
 import { citeField } from "../../evidence.ts";
 import type { Snapshot } from "../../snapshot.ts";
@@ -11,19 +12,12 @@ import { explainAbsentInput } from "../pods/inputs.ts";
 import { explainRefusal } from "../workloads/refusals.ts";
 import { explainStream, explainTag } from "./tags.ts";
 
-const CONFIG = "openshift.io/build-config.name";
-const NUMBER = "openshift.io/build.number";
 const STARTING_MS = 30_000;
 const RECENT_MS = 24 * 3_600_000;
 
-const configOf = ({ metadata }: Build): string | undefined =>
-  metadata.annotations?.[CONFIG] ?? metadata.labels?.[CONFIG];
-const numberOf = ({ metadata }: Build): number => Number(metadata.annotations?.[NUMBER] ?? 0);
-
 /** Oldest first. */
 function buildsOf(namespace: string | undefined, config: string | undefined, snapshot: Snapshot): Build[] {
-  const builds =
-    config === undefined ? [] : snapshot.list(Build, namespace).filter((each) => configOf(each) === config);
+  const builds = config === undefined ? [] : snapshot.lookup(Build, buildsByConfig, keyOf({ namespace, name: config }));
   return builds.toSorted((a, b) => numberOf(a) - numberOf(b));
 }
 
@@ -88,7 +82,7 @@ function obstaclesOf(build: Build, inquiry: Inquiry): Trouble[] {
     each && (!("collect" in each) || reason?.endsWith("Reference")) ? each : [],
   );
   if (images.length + inputs.length > 0) return [...images, ...inputs];
-  const earlier = buildsOf(namespace, configOf(build), snapshot).find(
+  const earlier = buildsOf(namespace, configNameOf(build), snapshot).find(
     (each) => numberOf(each) < numberOf(build) && /^(New|Pending|Running)$/.test(each.status?.phase ?? "New"),
   );
   return [(earlier && troubleOf(earlier)) ?? []].flat();
@@ -97,7 +91,7 @@ function obstaclesOf(build: Build, inquiry: Inquiry): Trouble[] {
 function explainFailure(build: Build, snapshot: Snapshot): Cause {
   const about = referenceTo(build);
   const { reason = "BuildFailed", logSnippet, completionTimestamp } = build.status ?? {};
-  const isSuperseded = buildsOf(about.namespace, configOf(build), snapshot).some(
+  const isSuperseded = buildsOf(about.namespace, configNameOf(build), snapshot).some(
     (each) => numberOf(each) > numberOf(build),
   );
   const log: Evidence[] = logSnippet

@@ -35,7 +35,7 @@ function explainMember(member: Member, inquiry: Inquiry): Trouble | undefined {
   const last = status?.lastState?.terminated;
   if (waiting?.reason && IMAGE_FAILURES.has(waiting.reason)) return explainImage(member, inquiry);
   if (waiting?.reason?.endsWith("Error") && waiting.reason !== "RunContainerError")
-    return explainRefusal(member, inquiry);
+    return explainUncreated(member, inquiry);
   if (waiting) return last && !(isStep && last.exitCode === 0) ? explainExit(member, last, inquiry) : undefined;
   if (terminated) {
     const isDone = terminated.exitCode === 0 && (isStep || pod.spec.restartPolicy !== "Always");
@@ -51,7 +51,7 @@ function explainMember(member: Member, inquiry: Inquiry): Trouble | undefined {
   return status?.ready ? undefined : explainUnready(member, ranMs, inquiry);
 }
 
-function explainRefusal({ pod, status, statusPath, title }: Member, { snapshot }: Inquiry): Trouble {
+function explainUncreated({ pod, status, statusPath, title }: Member, { snapshot }: Inquiry): Trouble {
   const { reason = "", message = "" } = status?.state?.waiting ?? {};
   const owner = topOwnerOf(pod, snapshot);
   const isRoot = message.includes("runAsNonRoot");

@@ -5,13 +5,14 @@ import { allocatableOf, requestsOf, requestsOfAll } from "../../../controllers/s
 import { barringTaints, CORDON } from "../../../controllers/scheduler/filters/taints.ts";
 import { claimsUsedBy, volumeOf } from "../../../controllers/scheduler/volumes.ts";
 import type { Container, Node, Pod, PodSpec } from "../../../model/generated/core-v1.ts";
+import { HOSTNAME_LABEL } from "../../../model/hostnames.ts";
 import { keyOf, referenceTo } from "../../../model/object.ts";
 import { hostPortsOf, portsClash, requiredNodeTerms } from "../../../model/placement.ts";
 import { shell } from "../../../model/shell.ts";
 import { citeField } from "../../evidence.ts";
 import type { Cause, Evidence, Fix, Inquiry, Trouble } from "../../trouble.ts";
 import { count, editCommand, someOf, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
-import { explainSharedHostname } from "../hostnames.ts";
+import { explainSharedHostname } from "../nodes/hostnames.ts";
 
 export interface Misfit {
   readonly pod: Pod;
@@ -234,9 +235,7 @@ const company: Demand = {
     ];
     const reason = shunned ? "AntiAffinity" : "SpreadUnsatisfiable";
     const collision =
-      key === "kubernetes.io/hostname"
-        ? nodes.map((node) => explainSharedHostname(node, inquiry)).find(Boolean)
-        : undefined;
+      key === HOSTNAME_LABEL ? nodes.map((node) => explainSharedHostname(node, inquiry)).find(Boolean) : undefined;
     return collision
       ? { about: referenceTo(pod), reason, says, evidence, because: [collision] }
       : cause(misfit, reason, says, evidence, fix);

@@ -98,11 +98,11 @@ function explainNeed(pod: Pod, need: Need, inquiry: Inquiry): Trouble | undefine
   const object = snapshot.get<ConfigMap | Secret>(KINDS[input.kind], input);
   const complaint = complaintAbout(pod, need, snapshot);
   const cited = complaint ? [citeEvent(complaint)] : [];
+  const keyComplainedOf = /(?:find|non-existent \w+) key:? (\S+)/.exec(complaint?.message ?? "")?.[1];
   if (!object) {
     const isAbsent = snapshot.presenceOf(KINDS[input.kind], input) === "absent";
     if (isAbsent || complaint?.message?.includes("not found")) return explainAbsentInput(input, cited, inquiry);
-    const key = /(?:find|non-existent \w+) key:? (\S+)/.exec(complaint?.message ?? "")?.[1];
-    if (key) return lacksKey(input, key, cited);
+    if (keyComplainedOf) return lacksKey(input, keyComplainedOf, cited);
     return complaint && explainMissing(input, inquiry);
   }
   // A Secret that was read by its metadata alone has no `data` at all.
@@ -111,8 +111,7 @@ function explainNeed(pod: Pod, need: Need, inquiry: Inquiry): Trouble | undefine
   const lacked = held && keys.find((key) => !Object.hasOwn(held, key));
   if (lacked) return lacksKey(input, lacked, [citeField(object, "data (keys)", Object.keys(held ?? {}))]);
   if (!complaint) return undefined;
-  const key = /(?:find|non-existent \w+) key:? (\S+)/.exec(complaint.message ?? "")?.[1];
-  if (key) return held ? undefined : lacksKey(input, key, cited);
+  if (keyComplainedOf) return held ? undefined : lacksKey(input, keyComplainedOf, cited);
   if (lastSeenMs(complaint) <= (msOf(object.metadata.creationTimestamp) ?? 0) + 1000)
     return settling(object, "InputLate", "exists now, and the node tries again within about 2 minutes");
   // A read that failed once, while the node has since complained only of other things, has succeeded.

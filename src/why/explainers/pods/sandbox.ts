@@ -8,6 +8,7 @@ import { citeEvent, citeField } from "../../evidence.ts";
 import { lastSeenMs, type Snapshot } from "../../snapshot.ts";
 import type { Cause, Explainer, Trouble } from "../../trouble.ts";
 import { count, editCommand, msOf, settling, target, topOwnerOf, WILL_NOT_HELP } from "../../wording.ts";
+import { isUnderways } from "../nodes/silence.ts";
 import { hasStarted, membersOf } from "./members.ts";
 
 const SLOW_PULL_MS = 30_000;
@@ -61,8 +62,7 @@ function explainPull(pod: Pod, pull: Event, snapshot: Snapshot): Trouble {
     .filter(({ event }) => lastSeenMs(event) < sinceMs && event.message !== pull.message)
     .toSorted((a, b) => lastSeenMs(a.event) - lastSeenMs(b.event));
   // Underway's nodes pull in parallel. A kubelet, by default, pulls one image at a time.
-  const version = snapshot.get(Node, { name: pod.spec.nodeName ?? "" })?.status?.nodeInfo?.kubeletVersion;
-  if (ahead && !version?.includes("underway")) {
+  if (ahead && !isUnderways(snapshot.get(Node, { name: pod.spec.nodeName ?? "" }))) {
     const says = `waits to pull ${image}, most likely in its node's queue behind ${keyOf(ahead.other.metadata)}`;
     return { ...link, reason: "PullQueued", says, because: [explainPull(ahead.other, ahead.event, snapshot)] };
   }

@@ -5,7 +5,7 @@ import { VolumeAttachment } from "../../../model/generated/storage-v1.ts";
 import { controllerOf, isBeingDeleted, referenceTo } from "../../../model/object.ts";
 import { claimsOf, isPodActive, isPodFinished } from "../../../model/pod.ts";
 import { shell } from "../../../model/shell.ts";
-import type { Index } from "../../../model/table.ts";
+import { attachmentsByVolume } from "../../../model/storage.ts";
 import { citeEvent, citeField } from "../../evidence.ts";
 import type { Snapshot } from "../../snapshot.ts";
 import type { Cause, Evidence, Explainer, Inquiry, Trouble } from "../../trouble.ts";
@@ -16,8 +16,6 @@ import { explainNoClaim } from "./claims.ts";
 
 /** Upstream detaches a volume from an unhealthy node this long after its last pod there is gone or has ended. */
 const FORCED_DETACH_MS = 360_000;
-
-const byVolume: Index<VolumeAttachment> = ({ spec }) => [spec.source.persistentVolumeName ?? ""];
 
 export const podVolumesExplainer: Explainer<Pod> = {
   kind: Pod,
@@ -50,7 +48,7 @@ function explainClaimed(pod: Pod, name: string, inquiry: Inquiry): Trouble | und
   if (claim.status?.phase !== "Bound") return troubleOf(claim);
   const { volumeName = "" } = claim.spec;
   const concerning = complaints.filter(({ message }) => message?.includes(`"${volumeName}"`));
-  const attachments = snapshot.lookup(VolumeAttachment, byVolume, volumeName);
+  const attachments = snapshot.lookup(VolumeAttachment, attachmentsByVolume, volumeName);
   const own = attachments.find(({ spec }) => spec.nodeName === pod.spec.nodeName);
   const conflict = concerning.findLast(({ message }) => message?.includes("Multi-Attach"));
   const isShareable = claim.status.accessModes?.some((mode) => mode.endsWith("Many"));

@@ -5,6 +5,7 @@ import { isConditionTrue } from "../../../../model/conditions.ts";
 import { Node, Pod } from "../../../../model/generated/core-v1.ts";
 import { ClusterOperator } from "../../../../model/generated/openshift-config-v1.ts";
 import { messageOf } from "../../../../model/log.ts";
+import { isNodeReady } from "../../../../model/nodes.ts";
 import { qualifiedName } from "../../../../model/object.ts";
 import { isPodFinished, isPodReady } from "../../../../model/pod.ts";
 import { count } from "../../../../why/wording.ts";
@@ -36,7 +37,6 @@ function OfCluster(): ReactNode {
   const active = pods.items.filter((pod) => !isPodFinished(pod));
   const isHealthy = ({ status }: ClusterOperator): boolean =>
     isConditionTrue(status?.conditions, "Available") && !isConditionTrue(status?.conditions, "Degraded");
-  const isReady = ({ status }: Node): boolean => isConditionTrue(status?.conditions, "Ready");
   const tile = <T,>(
     listed: { isLoading?: boolean; error?: unknown },
     all: readonly T[],
@@ -57,7 +57,7 @@ function OfCluster(): ReactNode {
           to={{ page: qualifiedName(ClusterOperator) }}
           {...tile(operators, operators.items, isHealthy)}
         />
-        <Tile label="Nodes ready" to={{ page: "nodes" }} {...tile(nodes, nodes.items, isReady)} />
+        <Tile label="Nodes ready" to={{ page: "nodes" }} {...tile(nodes, nodes.items, isNodeReady)} />
         <Tile label="Pods ready" to={{ page: "pods" }} {...tile(pods, active, isPodReady)} />
       </div>
       {alerts.items.length > 0 && (

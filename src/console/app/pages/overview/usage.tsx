@@ -1,14 +1,14 @@
 import type { ReactNode } from "react";
-import { isConditionTrue } from "../../../../model/conditions.ts";
+import { groupBy } from "../../../../controllers/lists.ts";
 import { type Node, Pod } from "../../../../model/generated/core-v1.ts";
 import type { Project } from "../../../../model/generated/openshift-project-v1.ts";
 import { NodeMetrics, PodMetrics } from "../../../../model/metrics.ts";
+import { isNodeReady } from "../../../../model/nodes.ts";
 import { isBeingDeleted, referenceTo } from "../../../../model/object.ts";
 import { isPodFinished, isPodReady } from "../../../../model/pod.ts";
 import { DESCRIPTION, DISPLAY_NAME } from "../../../../model/projects.ts";
 import { millisOf, unitsOf } from "../../../../model/quantity.ts";
 import { useLive } from "../../api/live.ts";
-import { groupBy } from "../../groups.ts";
 import { Link, ObjectLink } from "../../parts/link.tsx";
 import { SmallTable } from "../../parts/page.tsx";
 import { Status } from "../../parts/status.tsx";
@@ -39,12 +39,8 @@ function Meter({ used, of, format }: { used?: number; of: number; format(amount:
   );
 }
 
-export function nodeState({ spec, status }: Node): string {
-  return !isConditionTrue(status?.conditions, "Ready")
-    ? "NotReady"
-    : spec?.unschedulable
-      ? "SchedulingDisabled"
-      : "Ready";
+export function nodeState(node: Node): string {
+  return !isNodeReady(node) ? "NotReady" : node.spec?.unschedulable ? "SchedulingDisabled" : "Ready";
 }
 
 /** Those that are not simply Ready come first. */

@@ -1,4 +1,5 @@
 // From a project's objects to a drawing: what leads to what, and where each goes. It is pure.
+import { groupBy } from "../../../../controllers/lists.ts";
 import { type PersistentVolumeClaim, Pod, type Service } from "../../../../model/generated/core-v1.ts";
 import { DeploymentConfig } from "../../../../model/generated/openshift-apps-v1.ts";
 import type { BuildConfig } from "../../../../model/generated/openshift-build-v1.ts";
@@ -6,7 +7,6 @@ import type { Route } from "../../../../model/generated/openshift-route-v1.ts";
 import { triggersOf } from "../../../../model/image-triggers.ts";
 import { controllerOf, isKind, type KubeObject } from "../../../../model/object.ts";
 import { targetsOf } from "../../../../model/routes.ts";
-import { groupBy } from "../../groups.ts";
 import { selects, templateOf } from "../../workloads.ts";
 
 export interface Contents {

@@ -1,5 +1,6 @@
 // A project as a drawing, from its Routes to what its workloads are built from.
 import { type ReactNode, useMemo } from "react";
+import { groupBy } from "../../../../controllers/lists.ts";
 import { buildsByConfig } from "../../../../model/build-configs.ts";
 import { DaemonSet, Deployment, ReplicaSet, StatefulSet } from "../../../../model/generated/apps-v1.ts";
 import { CronJob, Job } from "../../../../model/generated/batch-v1.ts";
@@ -12,7 +13,6 @@ import { DISPLAY_NAME } from "../../../../model/projects.ts";
 import { labelOf } from "../../../../why/inquiry.ts";
 import { actionsOn } from "../../actions/index.tsx";
 import { useLive } from "../../api/live.ts";
-import { groupBy } from "../../groups.ts";
 import { LinkButton } from "../../parts/link.tsx";
 import { ActionMenu } from "../../parts/menu.tsx";
 import { PageFrame } from "../../parts/page.tsx";

@@ -1,12 +1,12 @@
 // Nodes that share a hostname label count as one place to the scheduler.
-import { DaemonSet } from "../../model/generated/apps-v1.ts";
-import { Node } from "../../model/generated/core-v1.ts";
-import { byHostname, HOSTNAME_LABEL } from "../../model/hostnames.ts";
-import { referenceTo } from "../../model/object.ts";
-import { shell } from "../../model/shell.ts";
-import { citeField, citeJournal } from "../evidence.ts";
-import type { Cause, Fix, Inquiry, Trouble } from "../trouble.ts";
-import { count, target, WILL_NOT_HELP } from "../wording.ts";
+import { DaemonSet } from "../../../model/generated/apps-v1.ts";
+import { Node } from "../../../model/generated/core-v1.ts";
+import { byHostname, HOSTNAME_LABEL } from "../../../model/hostnames.ts";
+import { referenceTo } from "../../../model/object.ts";
+import { shell } from "../../../model/shell.ts";
+import { citeField, citeJournal } from "../../evidence.ts";
+import type { Cause, Fix, Inquiry, Trouble } from "../../trouble.ts";
+import { count, target, WILL_NOT_HELP } from "../../wording.ts";
 
 const HOSTNAME_FILE = "/etc/hostname";
 

@@ -12,9 +12,14 @@ import { type ApiRequest, type ApiResponse, header } from "./exchange.ts";
 import { isOAuthPath } from "./oauth/index.ts";
 import { type User, userInfoOf } from "./user.ts";
 
-/** A request that failed to authenticate has no user. */
-const WEBHOOK_SECRET = /(\/buildconfigs\/[^/]+\/webhooks\/)[^/]+/;
+/** A build's webhook has its secret in the path, and older clients of OpenShift put their token in the query. */
+const SECRET_IN_URL = /(\/buildconfigs\/[^/]+\/webhooks\/)[^/]+|([?&]access_token=)[^&]+/g;
 
+export function withoutSecrets(url: string): string {
+  return url.replace(SECRET_IN_URL, "$1$2<secret>");
+}
+
+/** A request that failed to authenticate has no user. */
 type Asked = Pick<ApiRequest, "path" | "query" | "headers" | "sourceIp"> & { readonly user?: User };
 
 /** A stranger can cause an entry, so the text that they choose is cut to this many characters. */
@@ -95,9 +100,7 @@ function record(request: Asked, access: Access, outcome: object, receivedAtMs: n
     apiVersion: "audit.k8s.io/v1",
     level: "Metadata",
     auditID: randomUUID(),
-    requestURI: cut(
-      (query.size > 0 && !isOAuthPath(path) ? `${path}?${query}` : path).replace(WEBHOOK_SECRET, "$1<secret>"),
-    ),
+    requestURI: cut(withoutSecrets(query.size > 0 && !isOAuthPath(path) ? `${path}?${query}` : path)),
     verb: access.verb,
     user: sender ? userInfoOf(sender) : {},
     impersonatedUser: user?.impersonator && userInfoOf(user),

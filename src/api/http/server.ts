@@ -7,7 +7,7 @@ import { onAbort } from "../../model/abort.ts";
 import { internalError, statusError, StatusError } from "../../model/status.ts";
 import { keyIdOfCertificate } from "../../model/joining.ts";
 import { messageOf } from "../../model/log.ts";
-import { auditFailure } from "../audit.ts";
+import { auditFailure, withoutSecrets } from "../audit.ts";
 import type { Credentials } from "../auth/auth.ts";
 import type { ApiContext, KeyPair } from "../context.ts";
 import type { ApiRequest, Connection } from "../exchange.ts";
@@ -99,7 +99,7 @@ async function serve({ context, handle }: Api, connection: Connection): Promise<
     if (!(error instanceof StatusError))
       context.log.error("a request failed", {
         method: request.method,
-        path,
+        path: withoutSecrets(path),
         error: error instanceof Error ? error.stack : error,
       });
     respondWithRefusal(connection, error instanceof StatusError ? error : internalError(messageOf(error)), warnings);

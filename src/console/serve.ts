@@ -32,11 +32,19 @@ const ISOLATION = {
   "x-content-type-options": "nosniff",
 };
 
+type Serve = (request: ApiRequest, settings: ConsoleSettings) => Promise<ApiResponse>;
+
+/** One that ends in a slash serves all below it. Any other path is the app's, and gets its page. */
+export const ROUTES: readonly (readonly [path: string, serve: Serve])[] = [
+  [`${CONSOLE_PATH}/why`, (request, { api }) => answerWhy(request, api)],
+  [ASSETS, (request) => asset(request.path.slice(ASSETS.length), request)],
+];
+
 export async function serveConsole(request: ApiRequest, settings: ConsoleSettings): Promise<ApiResponse> {
   const { method, path } = request;
   if (method !== "GET" && method !== "HEAD") return text("The console serves only GET.\n", 405);
-  if (path === `${CONSOLE_PATH}/why`) return answerWhy(request, settings.api);
-  return path.startsWith(ASSETS) ? asset(path.slice(ASSETS.length), request) : page(settings);
+  const [, serve] = ROUTES.find(([own]) => (own.endsWith("/") ? path.startsWith(own) : path === own)) ?? [];
+  return serve ? serve(request, settings) : page(settings);
 }
 
 /** Scripts go by nonce and not by origin, since pods' own files can be fetched from this origin, through the proxy. */

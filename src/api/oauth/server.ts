@@ -10,7 +10,7 @@ import { errorPage } from "./pages.ts";
 import { displayToken, requestToken, token } from "./token.ts";
 import { NO_STORE, type Visit, visitOf } from "./visit.ts";
 
-const HANDLERS = new Map<string, (visit: Visit) => ApiResponse | Promise<ApiResponse>>([
+export const HANDLERS = new Map<string, (visit: Visit) => ApiResponse | Promise<ApiResponse>>([
   [`GET ${METADATA_PATH}`, metadata],
   ["GET /oauth/authorize", authorize],
   ["POST /oauth/authorize", authorize],

@@ -30,7 +30,7 @@ interface Route {
   serve(request: RepositoryRequest): Answer | Promise<Answer>;
 }
 
-const ROUTES: readonly Route[] = [
+export const ROUTES: readonly Route[] = [
   { methods: "GET HEAD", path: /^manifests\/([^/]+)$/, needs: "get", serve: getManifest },
   { methods: "PUT", path: /^manifests\/([^/]+)$/, needs: "update", serve: putManifest },
   { methods: "POST", path: /^blobs\/uploads\/?$/, needs: "update", serve: beginUpload },
@@ -39,6 +39,40 @@ const ROUTES: readonly Route[] = [
   { methods: "GET", path: /^tags\/list$/, needs: "get", serve: listTags },
   // A stream's history is the only lasting link to content, and the pruner has edited that by now.
   { methods: "DELETE", path: /^(?:blobs|manifests)\/([^/]+)$/, needs: "prune", serve: () => ({ code: 202 }) },
+];
+
+interface OwnRoute extends Pick<Route, "methods" | "path"> {
+  serve(request: RegistryRequest, subject: string): Answer | Promise<Answer>;
+}
+
+/** The paths that name no repository. Each decides for itself whom it answers. */
+export const OWN_ROUTES: readonly OwnRoute[] = [
+  {
+    methods: "GET",
+    path: new RegExp(`^${TOKEN_PATH}$`),
+    serve({ headers }) {
+      const token = tokenIn(headers.authorization);
+      return jsonAnswer({ token, access_token: token });
+    },
+  },
+  {
+    methods: "GET HEAD",
+    path: /^\/v2\/?$/,
+    serve({ user }) {
+      // Clients learn how to log in from this refusal.
+      if (user === ANONYMOUS) throw new RegistryError("UNAUTHORIZED", "authentication required");
+      return jsonAnswer({});
+    },
+  },
+  { methods: "GET", path: /^\/v2\/_catalog$/, serve: listRepositories },
+  {
+    methods: "DELETE",
+    path: /^\/admin\/blobs\/(.*)$/,
+    serve(request, digest) {
+      requireAccess(request, PRUNE);
+      return pruneBlob(request, digest);
+    },
+  },
 ];
 
 const opening = perServer((): { registry?: Promise<{ disk: Disk; wakeCollector(): void }> } => ({}));
@@ -89,21 +123,9 @@ function asRegistryError(error: unknown): RegistryError {
 }
 
 async function route(path: string, request: RegistryRequest): Promise<Answer> {
-  const { method, user, headers } = request;
-  if (path === TOKEN_PATH && method === "GET") {
-    const token = tokenIn(headers.authorization);
-    return jsonAnswer({ token, access_token: token });
-  }
-  if (/^\/v2\/?$/.test(path)) {
-    // Clients learn how to log in from this refusal.
-    if (user === ANONYMOUS) throw new RegistryError("UNAUTHORIZED", "authentication required");
-    return jsonAnswer({});
-  }
-  if (path === "/v2/_catalog" && method === "GET") return listRepositories(request);
-  if (path.startsWith("/admin/blobs/") && method === "DELETE") {
-    requireAccess(request, PRUNE);
-    return pruneBlob(request, path.slice("/admin/blobs/".length));
-  }
+  const { method } = request;
+  const own = OWN_ROUTES.find((each) => each.methods.split(" ").includes(method) && each.path.test(path));
+  if (own) return own.serve(request, own.path.exec(path)?.[1] ?? "");
   const [, name = "", rest = ""] = /^\/v2\/(.+)\/((?:manifests|blobs|tags)\/.*)$/.exec(path) ?? [];
   const relayed = parseRelayPath(name);
   if (relayed) return relay(request, relayed, rest);

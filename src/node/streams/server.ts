@@ -35,6 +35,8 @@ export interface StreamsOptions {
 
 const TEXT = "text/plain; charset=utf-8";
 const KEEP_ALIVE_MS = 30_000;
+/** What takes an upgrade. The names of a namespace, a pod and a container follow. */
+const STREAMS: readonly string[] = ["exec", "attach", "portForward"];
 
 /** Resolves to the port once it listens. It serves until the signal aborts. */
 export async function serveStreams(options: StreamsOptions): Promise<number> {
@@ -119,8 +121,7 @@ function noSuchPath(): StatusError {
 async function answer(request: IncomingMessage, response: ServerResponse, options: StreamsOptions): Promise<void> {
   await admit(request, options.scrapers);
   const { url, action, names } = targetOf(request);
-  if (action === "exec" || action === "attach" || action === "portForward")
-    throw badRequest("Upgrade request required");
+  if (action && STREAMS.includes(action)) throw badRequest("Upgrade request required");
   if (request.method !== "GET") throw statusError("MethodNotAllowed", "only GET is served here");
   if (action === "containerLogs") {
     const target = containerOf(names);
@@ -129,7 +130,11 @@ async function answer(request: IncomingMessage, response: ServerResponse, option
     const logOptions = parseLogOptions(url.searchParams, target.pod);
     return serveLog(options.workloads.log(target, logOptions.previous), logOptions, nowMs, response);
   }
-  const route = getOwn<Route>({ "/healthz": () => "ok", ...options.extraRoutes }, url.pathname.replace(/\/$/, ""));
+  const routes = { "/healthz": () => "ok", ...options.extraRoutes };
+  const index = (): object => ({
+    paths: [...Object.keys(routes), ...["containerLogs", ...STREAMS].map((name) => `/${name}/`)],
+  });
+  const route = url.pathname === "/" ? index : getOwn<Route>(routes, url.pathname.replace(/\/$/, ""));
   if (!route) throw noSuchPath();
   const value = await route(url.searchParams);
   if (typeof value === "string") response.writeHead(200, { "content-type": TEXT }).end(value);
@@ -140,13 +145,13 @@ async function upgrade(connection: Upgrade, { workloads, clock = systemClock }: 
   await admit(connection.request);
   const { url, action, names } = targetOf(connection.request);
   const query = url.searchParams;
+  if (!action || !STREAMS.includes(action)) throw noSuchPath();
   if (action === "portForward") {
     const [namespace, pod] = names;
     if (!namespace || !pod || names.length > 3) throw noSuchPath();
     const { servePortForward } = await import("./port-forward.ts");
     return servePortForward(connection, query, (port) => workloads.connect({ namespace, pod }, port));
   }
-  if (action !== "exec" && action !== "attach") throw noSuchPath();
   const target = containerOf(names);
   const command = query.getAll("command");
   if (action === "exec" && command.length === 0) throw badRequest("you must specify a command to run");

@@ -202,6 +202,7 @@ test("an import needs trust and credentials, and is tried again as soon as they 
   const { create, untilAt, untilFailed } = await project("private");
   await project("neighbour");
   const pushed = await push("secret:1", {}, { to: guarded });
+  writeFileSync(join(server.dir, "registries.yaml"), `registries: {"${guarded.host}": {}}`);
   await create("secret", { tags: [external("1", pushed.name)] });
   await untilFailed("secret", "1", { message: expect.stringContaining("unknown authority") });
   expect((await lookUp("private", pushed.name, { insecure: true })).status.reason).toBe("Unauthorized");

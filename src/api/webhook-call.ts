@@ -53,7 +53,9 @@ export function locate(destination: Destination, context: ApiContext): Address &
   const { service, caBundle, insecureSkipTLSVerify, identity } = destination;
   const url = urlOf(destination);
   const name = url.hostname.replace(/^\[(.*)]$/, "$1");
-  const found = service ? addressesOf(service, context) : [{ host: name, port: Number(url.port || 443) }];
+  // A URL stands in an object outside all namespaces, which is an administrator's.
+  const named: Address = { host: name, port: Number(url.port || 443), reach: "anywhere" };
+  const found = service ? addressesOf(service, context) : [named];
   if ("reason" in found) {
     const lacksEndpoints = found.reason === "EndpointsNotFound" || found.reason === "MissingEndpoints";
     const none = `no endpoints available for service "${service?.name}" in "${service?.namespace}": none is ready`;
@@ -92,9 +94,9 @@ class Pool extends Agent {
     );
   }
 
-  #open({ host, port, tls }: ReturnType<typeof locate>): Promise<TLSSocket> {
+  #open({ host, port, reach, tls }: ReturnType<typeof locate>): Promise<TLSSocket> {
     return withDeadline(CONNECT_MS, this.#context.signal, this.#context, async (signal) => {
-      const plain = await this.#context.dial(host, port, signal);
+      const plain = await this.#context.dial(host, port, signal, reach);
       try {
         const socket = connect({ ...tls, socket: plain.setNoDelay() }).on("error", () => {});
         await once(socket, "secureConnect", { signal });

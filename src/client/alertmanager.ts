@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
 import { isIP, type Socket } from "node:net";
 import { checkServerIdentity, connect } from "node:tls";
-import type { Dial } from "../model/dial.ts";
+import type { Dial, Reach } from "../model/dial.ts";
 import type { AlertmanagerConfig, SecretPart } from "../model/monitoring.ts";
 
 const MOST_QUOTED_CHARACTERS = 200;
@@ -12,6 +12,7 @@ export interface Alertmanager extends Omit<AlertmanagerConfig, "secrets"> {
   /** Where to connect. Behind a Service, that is not the URL's host. */
   readonly host: string;
   readonly port: number;
+  readonly reach?: Reach;
   readonly secrets: Readonly<Partial<Record<SecretPart, string>>>;
 }
 
@@ -31,7 +32,7 @@ export async function postAlerts(
   signal: AbortSignal,
 ): Promise<void> {
   const url = new URL(target.url);
-  const plain = await dial(target.host, target.port, signal);
+  const plain = await dial(target.host, target.port, signal, target.reach);
   let socket = plain.on("error", () => {});
   try {
     if (url.protocol === "https:") {

@@ -63,8 +63,8 @@ export function routeServices(fabric: string, [node]: readonly LocalNode[], { se
 /** Reaches nodes, pods and Services from the fabric, and everything else from the host. */
 export function serverDial(fabric: string, settings: ClusterSettings): Dial {
   const ranges = [settings.fabricCidr, settings.clusterCidr, settings.serviceCidr].map(parseCidr);
-  return (host, port, signal) =>
-    dialFrom(ranges.some((range) => cidrContains(range, host)) ? fabric : undefined)(host, port, signal);
+  return (host, ...rest) =>
+    dialFrom(ranges.some((range) => cidrContains(range, host)) ? fabric : undefined)(host, ...rest);
 }
 
 function onFabric(address: string, { fabricCidr }: ClusterSettings): string {

@@ -107,7 +107,17 @@ export function candidatesFor(
 
 /** `name` is a host, or starts with one. */
 export function isInsecure({ insecure }: Pick<RegistryPolicy, "insecure">, name: string): boolean {
-  return insecure.some((scope) => coveredBy(scope, name));
+  return isAmong(insecure, name);
+}
+
+export function isAmong(scopes: readonly string[], name: string): boolean {
+  return scopes.some((scope) => coveredBy(scope, name));
+}
+
+/** The hosts that the policy names as mirrors, as insecure, or with an authority. */
+export function hostsIn({ sources, insecure, authorities }: RegistryPolicy): string[] {
+  const mirrored = sources.flatMap(({ mirrors }) => [...mirrors.digest, ...mirrors.tag]);
+  return [...mirrored, ...insecure, ...Object.keys(authorities)].map((scope) => scope.replace(/\/.*/, ""));
 }
 
 /** The policy as containers-registries.conf(5), for buildah. Authorities go to `certs.d/<host>/ca.crt` instead. */

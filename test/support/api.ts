@@ -1,12 +1,13 @@
 // A real API server inside the test's process: the store on disk, HTTPS on loopback, and no node.
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { connect, createServer } from "node:net";
+import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createHttpsServer } from "../../src/api/http/server.ts";
 import { startApi } from "../../src/api/server.ts";
 import { Client } from "../../src/client/client.ts";
+import { plainDial } from "../../src/client/dial.ts";
 import { httpTransport } from "../../src/client/http.ts";
 import { Informers } from "../../src/client/informers.ts";
 import { systemClock } from "../../src/model/clock.ts";
@@ -23,15 +24,6 @@ const printingLog = {
   warn: (message, fields) => console.warn(message, fields),
   error: (message, fields) => console.error(message, fields),
 };
-
-async function dial(host, port, signal) {
-  const socket = connect({ host, port });
-  await once(socket, "connect", { signal }).catch((error) => {
-    socket.destroy();
-    throw error;
-  });
-  return socket;
-}
 
 export async function startTestApi({
   clock = systemClock,
@@ -79,7 +71,7 @@ export async function startTestApi({
     registryDir: join(dir, "registry"),
     auditLogPath: join(dir, "audit.log"),
   };
-  const api = await startApi({ store, settings, clock, log, dial, signal });
+  const api = await startApi({ store, settings, clock, log, dial: plainDial, signal });
   const https = createHttpsServer(api, { ...issue("server"), clientCa: authority.cert });
   server.on("connection", (socket) => https.emit("connection", socket));
 

@@ -6,6 +6,7 @@ import { defaultTolerationSeconds } from "./default-tolerations.ts";
 import { imageLookup } from "./image-lookup.ts";
 import { imageTriggerAccess } from "./image-triggers.ts";
 import { limitRanger } from "./limit-ranger.ts";
+import { loopbackAliases } from "./loopback-aliases.ts";
 import { namespaceLifecycle } from "./namespace-lifecycle.ts";
 import { nodeRestriction } from "./node-restriction.ts";
 import { podSecurity } from "./pod-security/index.ts";
@@ -38,6 +39,7 @@ export const admissionPlugins: readonly AdmissionPlugin[] = [
   defaultIngressClass,
   imageLookup,
   imageTriggerAccess,
+  loopbackAliases,
   mutatingWebhooks,
   validatingPolicies,
   validatingWebhooks,

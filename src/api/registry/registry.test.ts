@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { readdirSync } from "node:fs";
+import { readdirSync, writeFileSync } from "node:fs";
 import { request } from "node:https";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -277,6 +277,7 @@ test("whoever may push to a project pulls other registries' images through it, b
   const origin = await startRegistry();
   try {
     const { digest } = await origin.push({ name: "far/tool:1", layers: [[{ name: "file" }]] });
+    writeFileSync(join(server.dir, "registries.yaml"), `registries: {"${origin.host}": {}}`);
     const [token, other] = [await newProject("relaying"), await newProject("bystander")];
     const path = `/v2/${relayPath("relaying", origin.host)}/far/tool`;
     const secret = (namespace) => ({ ...origin.pullSecret(), metadata: { namespace, name: "pull-secret" } });

@@ -1,5 +1,6 @@
 import type { OutgoingHttpHeaders } from "node:http";
 import type { ConnectionOptions } from "node:tls";
+import type { Reach } from "../../model/dial.ts";
 import { Node } from "../../model/generated/core-v1.ts";
 import { isFakeNode } from "../../model/nodes.ts";
 import { notFound, statusError } from "../../model/status.ts";
@@ -7,7 +8,7 @@ import type { ApiContext } from "../context.ts";
 
 /** Where a request is sent on to, and any headers that are added for it. */
 export type Backend = { readonly host: string; readonly port: number; readonly headers?: OutgoingHttpHeaders } & (
-  | { readonly scheme: "http" | "https"; readonly tls?: ConnectionOptions }
+  | { readonly scheme: "http" | "https"; readonly tls?: ConnectionOptions; readonly reach?: Reach }
   /** HTTPS, with the server's own certificate shown and the node's checked. */
   | { readonly scheme: "agent"; readonly nodeName: string }
 );

@@ -1,5 +1,6 @@
 // Where the `proxy` subresources lead. Their names have the form `[scheme:]name[:port]`.
 import { isIP } from "node:net";
+import { localSortOf } from "../../model/dial.ts";
 import { Endpoints, Pod, type EndpointAddress, type Node, type Service } from "../../model/generated/core-v1.ts";
 import { keyOf, type KubeObject } from "../../model/object.ts";
 import { badRequest, statusError } from "../../model/status.ts";
@@ -50,9 +51,7 @@ function proxy<T extends KubeObject>(
 
 /** Whoever writes an object's status must not reach the server's own loopback, or a cloud's metadata service, by it. */
 function isOutward(address: string): boolean {
-  const special =
-    isIP(address) === 4 ? /^(0|127|169\.254|22[4-9]|2[3-5]\d)\./ : /^(?![23][\da-f]{3}:|f[cd][\da-f]{2}:)/i;
-  return isIP(address) !== 0 && !special.test(address);
+  return isIP(address) !== 0 && !localSortOf(address);
 }
 
 export const podProxy = proxy<Pod>("PodProxyOptions", ({ spec, status }, { scheme, port }) => {

@@ -57,7 +57,9 @@ export async function open(backend: Backend, { context, request: { signal: gone 
   const signal = AbortSignal.any([gone, deadline.signal]);
   let socket: Socket | undefined;
   try {
-    socket = await context.dial(backend.host, backend.port, signal);
+    // Nothing is sent to an agent's address until its certificate has shown who answers there.
+    const reach = backend.scheme === "agent" ? "anywhere" : (backend.reach ?? "outward");
+    socket = await context.dial(backend.host, backend.port, signal, reach);
     socket.setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS);
     if (backend.scheme === "http") return socket;
     socket = connect({ socket, ...tlsOptionsOf(backend, context) }).on("error", () => {});

@@ -5,10 +5,10 @@ import { type IncomingHttpHeaders, type IncomingMessage, request, type RequestOp
 import { isIP, type Socket } from "node:net";
 import { connect, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import type { Clock } from "../../model/clock.ts";
-import type { Dial } from "../../model/dial.ts";
+import { type Dial, LocalAddress, withinReach } from "../../model/dial.ts";
 import { getOwn } from "../../model/json.ts";
 import { messageOf } from "../../model/log.ts";
-import { isInsecure, type RegistryPolicy } from "../../model/mirrors.ts";
+import { isAmong, isInsecure, type RegistryPolicy } from "../../model/mirrors.ts";
 import type { Bytes } from "./bytes.ts";
 import { allowsPlainHttp, portOf, proxyFor, type Registries } from "./registries.ts";
 
@@ -23,6 +23,8 @@ export interface Network {
   readonly registries: Registries;
   /** The mirrors and the trust that the cluster's API states. */
   readonly policy?: RegistryPolicy;
+  /** The hosts that may be at a local address, as scopes. It holds for each redirect and token server. Absent: all. */
+  readonly localHosts?: readonly string[];
   readonly signal: AbortSignal;
 }
 
@@ -107,10 +109,12 @@ class Exchange {
     const headers = { ...given, host: url.host, "user-agent": "underway" };
     const path = url.pathname + url.search;
     const first = proxy ?? url;
-    let socket = await this.#secure(
-      this.#keep(await this.#network.dial(hostOf(first), portOf(first), this.#closing.signal)),
-      first,
-    );
+    const { dial, localHosts } = this.#network;
+    const reach = !localHosts || isAmong(localHosts, url.host) ? "anywhere" : "outward";
+    // The proxy is the administrator's, and looks names up itself.
+    if (proxy) withinReach(reach, [hostOf(url)]);
+    const plain = await dial(hostOf(first), portOf(first), this.#closing.signal, proxy ? "anywhere" : reach);
+    let socket = await this.#secure(this.#keep(plain), first);
     if (proxy && url.protocol === "http:") {
       return ask(socket, { path: url.origin + path, headers: { ...headers, ...proxyAuthorization(proxy) } });
     }
@@ -205,6 +209,10 @@ function explain(cause: unknown, peer: string): Error {
   const code = (cause as NodeJS.ErrnoException | undefined)?.code ?? "";
   if (/wrong version number|packet length too long/.test(messageOf(cause))) {
     return new NotTls(`${peer} speaks plain HTTP: to allow that, list it with plainHttp in registries.yaml`, { cause });
+  }
+  if (cause instanceof LocalAddress) {
+    const remedy = "an administrator can list the host in registries.yaml, or among the cluster's insecure registries";
+    return new Error(`cannot read from ${peer}: ${cause.message}: ${remedy}`, { cause });
   }
   const known = CAUSES.find(([pattern]) => pattern.test(code))?.[1];
   return new Error(`cannot read from ${peer}: ${known ?? messageOf(cause)}`, { cause });

@@ -4,6 +4,7 @@ import { dirname, resolve } from "node:path";
 import { cidrContains, parseCidr, parseIPv4 } from "../../model/ip.ts";
 import { isJsonObject } from "../../model/json.ts";
 import { messageOf } from "../../model/log.ts";
+import { hostsIn, type RegistryPolicy } from "../../model/mirrors.ts";
 
 export interface RegistrySettings {
   /** Tried in order before the registry itself. A mirror's path goes in front of the repository. */
@@ -71,6 +72,12 @@ export function allowsPlainHttp(registries: Registries, url: URL): boolean {
     mirrors.some(({ origin }) => origin === `http://${url.host}`),
   );
   return isLoopback(url) || isMirror || !!registries.get(url.host)?.plainHttp;
+}
+
+/** The hosts that an administrator has named, in the file or in the cluster's objects. */
+export function configuredHosts(registries: Registries, policy: RegistryPolicy | undefined): string[] {
+  const listed = [...registries].flatMap(([host, { mirrors }]) => [host, ...mirrors.map((mirror) => mirror.host)]);
+  return [...listed, ...(policy ? hostsIn(policy) : [])];
 }
 
 export function portOf(url: URL): number {

@@ -48,7 +48,9 @@ export async function atFirstSource<V>(
   let cause: unknown;
   for (const source of sources) {
     try {
-      return await scoped([network.signal], (signal) => withCredentials(source, secrets, { ...network, signal }, work));
+      // Only an administrator can name a mirror, so it may send a client on to wherever it likes.
+      const allowed = source.isMirror ? { ...network, localHosts: undefined } : network;
+      return await scoped([network.signal], (signal) => withCredentials(source, secrets, { ...allowed, signal }, work));
     } catch (error) {
       network.signal.throwIfAborted();
       failures.unshift(source.isMirror ? `from the mirror: ${messageOf(error)}` : messageOf(error));

@@ -1,12 +1,12 @@
 // A control plane and fake nodes in one process, which makes no call that needs root or Linux.
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { type AddressInfo, connect, createServer } from "node:net";
+import { type AddressInfo, createServer } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
 import type { ClusterOptions } from "../../../types/index.d.ts";
 import type { Client } from "../../client/client.ts";
+import { plainDial } from "../../client/dial.ts";
 import { systemClock } from "../../model/clock.ts";
-import type { Dial } from "../../model/dial.ts";
 import { fakeNodeName } from "../../node/fake/node.ts";
 import { type AdminAccess, adminAccess, kubeconfigText } from "../admin.ts";
 import { startControlPlane } from "../control-plane.ts";
@@ -18,16 +18,6 @@ import { obstacleInApi } from "../readiness.ts";
 import { type ClusterSettings, newSettings, SERVER } from "../settings.ts";
 
 const START_DEADLINE_MS = 120_000;
-
-/** For webhooks and aggregated APIs that the test itself serves. */
-const dial: Dial = async (host, port, signal) => {
-  const socket = connect({ host, port });
-  await once(socket, "connect", { signal }).catch((error: unknown) => {
-    socket.destroy();
-    throw error;
-  });
-  return socket;
-};
 
 export async function startWithoutContainers(
   dir: ClusterDir,
@@ -47,7 +37,7 @@ export async function startWithoutContainers(
 
   const daemon = { name: SERVER, dir, settings, credentials, clock: systemClock, log, signal };
   const { client } = await startControlPlane(daemon, {
-    dial,
+    dial: plainDial,
     listen: async (https) => listener.on("connection", (socket) => https.emit("connection", socket)),
   });
   await startFakeNodes(daemon, access.server);

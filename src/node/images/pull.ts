@@ -14,13 +14,13 @@ import {
   verified,
 } from "../../client/registry/manifest.ts";
 import type { ImageReference } from "../../model/image-reference.ts";
-import { readRegistries } from "../../client/registry/registries.ts";
+import { configuredHosts, isLoopback, readRegistries } from "../../client/registry/registries.ts";
 import type { Repository } from "../../client/registry/repository.ts";
 import { atFirstSource, scoped, sourcesOf } from "../../client/registry/sources.ts";
 
 const LAYERS_AT_ONCE = 4;
 
-export interface PullEnvironment extends Pick<Network, "dial" | "clock" | "environment"> {
+export interface PullEnvironment extends Pick<Network, "dial" | "clock" | "environment" | "policy"> {
   readonly layout: Layout;
   /** The layers that this process is fetching, by diff id. */
   readonly downloads: Map<string, Promise<void>>;
@@ -36,8 +36,11 @@ export async function pullImage(
   signals: readonly AbortSignal[],
 ): Promise<void> {
   const registries = await readRegistries(join(environment.layout.dir, "../registries.yaml"));
+  // A registry on the machine itself is a developer's usual one, so a pod may name it outright.
+  const origin = new URL(`https://${reference.registry}`);
+  const localHosts = [...configuredHosts(registries, environment.policy), ...(isLoopback(origin) ? [origin.host] : [])];
   await scoped(signals, (signal) => {
-    const network = { ...environment, registries, signal };
+    const network = { ...environment, registries, localHosts, signal };
     return atFirstSource(sourcesOf(reference, network), secrets, network, (repository, attempt) =>
       pullFrom(repository, reference, { ...network, signal: attempt }),
     );

@@ -79,9 +79,9 @@ async function read({ client, caCert, dial }: Parts): Promise<ImageSources> {
   return {
     policy: { ...policy, authorities: { ...policy.authorities, ...ownAuthority } },
     secrets: secret ? [secret] : [],
-    through: (outward) => (host, port, signal) =>
+    through: (outward) => (host, port, signal, reach) =>
       server && served && REGISTRY_HOSTS.includes(`${host}:${port}`)
         ? dial(server.ip, served.port, signal)
-        : outward(host, port, signal),
+        : outward(host, port, signal, reach),
   };
 }

@@ -1,9 +1,11 @@
 // The four ways in which a probe or a hook reaches a container. Each resolves if it passes, and throws what went wrong.
 import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
-import { connect, isIPv6 } from "node:net";
+import { isIPv6 } from "node:net";
 import { Writable } from "node:stream";
-import type { Container, HTTPGetAction, Probe } from "../../model/generated/core-v1.ts";
+import { heldTo, plainDial } from "../../client/dial.ts";
+import type { Reach } from "../../model/dial.ts";
+import type { Container, HTTPGetAction, Probe, TCPSocketAction } from "../../model/generated/core-v1.ts";
 import { messageOf } from "../../model/log.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 // Not on first use: during an upgrade that could fail, and count against the container.
@@ -17,6 +19,8 @@ export interface Target {
   readonly runId: string;
   readonly container: Container;
   readonly address: string;
+  /** The node makes the call, so its loopback is only for a pod that shares its network anyway. */
+  readonly reach?: Reach;
 }
 
 export type Check = Pick<Probe, "exec" | "httpGet" | "tcpSocket" | "grpc">;
@@ -28,7 +32,7 @@ export async function check(action: Check, target: Target, userAgent: string, si
   const { exec, httpGet, tcpSocket, grpc } = action;
   if (exec) return checkCommand(exec.command ?? [], target, signal);
   if (httpGet) return checkHttp(httpGet, target, userAgent, signal);
-  if (tcpSocket) return checkPort(tcpSocket.host || target.address, portOf(tcpSocket.port, target.container), signal);
+  if (tcpSocket) return checkPort(tcpSocket, target, signal);
   if (!grpc) throw new Error("it has no handler");
   return checkGrpcHealth(`${target.address}:${grpc.port}`, grpc.service ?? "", userAgent, signal);
 }
@@ -55,14 +59,12 @@ function portOf(port: number | string, { ports }: Container): number {
   return number;
 }
 
-async function checkPort(host: string, port: number, signal: AbortSignal): Promise<void> {
-  const socket = connect({ host, port });
+async function checkPort(action: TCPSocketAction, target: Target, signal: AbortSignal): Promise<void> {
+  const [host, port] = [action.host || target.address, portOf(action.port, target.container)];
   try {
-    await once(socket, "connect", { signal });
+    (await plainDial(host, port, signal, target.reach)).on("error", () => {}).destroy();
   } catch (error) {
     throw new Error(dialFailure(error, `${host}:${port}`), { cause: error });
-  } finally {
-    socket.on("error", () => {}).destroy();
   }
 }
 
@@ -86,7 +88,7 @@ async function checkHttp(action: HTTPGetAction, target: Target, userAgent: strin
   );
 
   for (let redirects = 0; redirects < MOST_REDIRECTS; redirects++) {
-    const { statusCode = 0, headers: answered } = await get(url, headers, signal);
+    const { statusCode = 0, headers: answered } = await get(url, headers, target, signal);
     if (statusCode < 200 || statusCode >= 400) throw new BadAnswer(`HTTP probe failed with statuscode: ${statusCode}`);
     const next = statusCode >= 300 && answered.location ? new URL(answered.location, url) : undefined;
     // A redirect to another host passes without being followed.
@@ -96,11 +98,16 @@ async function checkHttp(action: HTTPGetAction, target: Target, userAgent: strin
   throw new Error(`stopped after ${MOST_REDIRECTS} redirects`);
 }
 
-async function get(url: URL, headers: Record<string, string>, signal: AbortSignal): Promise<IncomingMessage> {
+async function get(
+  url: URL,
+  headers: Record<string, string>,
+  { reach }: Target,
+  signal: AbortSignal,
+): Promise<IncomingMessage> {
   const { get: send } = url.protocol === "https:" ? await import("node:https") : await import("node:http");
   // As upstream, no certificate is verified: a pod's address is in none.
   const options = { headers, signal, agent: false, rejectUnauthorized: false, insecureHTTPParser: true };
-  const request = send(url, options);
+  const request = send(url, { ...options, ...heldTo(reach, url.hostname) });
   try {
     const [response] = (await once(request, "response")) as [IncomingMessage];
     let bytes = 0;

@@ -140,9 +140,10 @@ export class Minder {
     }
   }
 
-  #targetOf({ container, run }: Charge): Target {
+  #targetOf({ pod, container, run }: Charge): Target {
     const { runtime, nodeAddress } = this.#parts;
-    return { runtime, runId: run.id, container, address: runtime.sandboxes.get(run.podUid)?.address ?? nodeAddress };
+    const address = runtime.sandboxes.get(run.podUid)?.address ?? nodeAddress;
+    return { runtime, runId: run.id, container, address, reach: pod.spec.hostNetwork ? "anywhere" : "outward" };
   }
 
   #lifeOf({ id }: Run): AbortSignal {

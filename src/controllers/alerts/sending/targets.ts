@@ -1,5 +1,6 @@
 // From an Alertmanager as it is configured to the places to call, with their credentials.
 import type { Alertmanager } from "../../../client/alertmanager.ts";
+import { reachBehindService } from "../../../model/dial.ts";
 import { Endpoints, Secret, Service } from "../../../model/generated/core-v1.ts";
 import { getOwn } from "../../../model/json.ts";
 import {
@@ -11,7 +12,7 @@ import {
 import { keyOf } from "../../../model/object.ts";
 import type { World } from "../../../reconcile/world.ts";
 
-type Address = Pick<Alertmanager, "host" | "port">;
+type Address = Pick<Alertmanager, "host" | "port" | "reach">;
 
 /** A string says why there is nowhere to send. */
 export function targetsOf(config: AlertmanagerConfig, clusterDomain: string, world: World): Alertmanager[] | string {
@@ -39,7 +40,7 @@ function addressesOf(url: URL, clusterDomain: string, world: World): Address[] |
   const key = { namespace, name };
   const spec = world.get(Service, key)?.spec;
   if (!spec) return `Service ${keyOf(key)} does not exist`;
-  if (spec.externalName) return [{ host: spec.externalName, port }];
+  if (spec.externalName) return [{ host: spec.externalName, port, reach: reachBehindService(spec.externalName) }];
   const served = spec.ports?.find((candidate) => candidate.port === port);
   // A headless Service translates no ports.
   const isHeadless = spec.clusterIP === "None";
@@ -47,7 +48,7 @@ function addressesOf(url: URL, clusterDomain: string, world: World): Address[] |
   const found = (world.get(Endpoints, key)?.subsets ?? []).flatMap(({ addresses = [], ports = [] }) => {
     const target = isHeadless ? port : ports.find((candidate) => candidate.name === served?.name)?.port;
     const chosen = addresses.filter(({ hostname }) => !member || hostname === member);
-    return target ? chosen.map(({ ip }) => ({ host: ip, port: target })) : [];
+    return target ? chosen.map(({ ip }) => ({ host: ip, port: target, reach: reachBehindService(ip) })) : [];
   });
   return found.length > 0 ? found : `Service ${keyOf(key)} has no ready endpoint${member ? ` called ${member}` : ""}`;
 }

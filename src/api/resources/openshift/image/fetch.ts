@@ -10,7 +10,7 @@ import {
   resolveManifest,
   verified,
 } from "../../../../client/registry/manifest.ts";
-import { readRegistries } from "../../../../client/registry/registries.ts";
+import { configuredHosts, readRegistries } from "../../../../client/registry/registries.ts";
 import { Refused, type Repository } from "../../../../client/registry/repository.ts";
 import { atFirstSource, scoped, sourcesOf } from "../../../../client/registry/sources.ts";
 import { Secret } from "../../../../model/generated/core-v1.ts";
@@ -50,6 +50,8 @@ export interface Importer {
   readonly signal: AbortSignal;
   /** No registry but a mirror is asked. */
   readonly onlyMirrors?: boolean;
+  /** The registry that is named may be at a local address, though no setting lists it. */
+  readonly isAdministrator?: boolean;
 }
 
 export async function fetchImage(
@@ -98,9 +100,10 @@ export function fetchTags(
 export async function atOrigin<V>(
   reference: ImageReference,
   importPolicy: TagImportPolicy | undefined,
-  { context, namespace, signal, onlyMirrors }: Omit<Importer, "namespace"> & { readonly namespace?: string },
+  importer: Omit<Importer, "namespace"> & { readonly namespace?: string },
   work: (repository: Repository) => Promise<V>,
 ): Promise<V> {
+  const { context, namespace, signal, onlyMirrors, isAdministrator } = importer;
   const { dial, clock, settings } = context;
   // A user's choice to skip verification must not expose the cluster's credentials.
   const shared = importPolicy?.insecure ? undefined : context.table(Secret).get(keyOf(CLUSTER_PULL_SECRET));
@@ -108,7 +111,8 @@ export async function atOrigin<V>(
   const cluster = registryPolicyOf(context);
   const policy = importPolicy?.insecure ? { ...cluster, insecure: [...cluster.insecure, reference.registry] } : cluster;
   const registries = settings.registriesFile ? await readRegistries(settings.registriesFile) : new Map();
-  const network = { dial, clock, environment: process.env, registries, policy, signal };
+  const localHosts = [...configuredHosts(registries, cluster), ...(isAdministrator ? [reference.registry] : [])];
+  const network = { dial, clock, environment: process.env, registries, policy, localHosts, signal };
   const sources = sourcesOf(reference, network).filter(({ isMirror }) => isMirror || !onlyMirrors);
   if (onlyMirrors && sources.length === 0) throw new Error("the cluster is offline, and no mirror applies");
   return atFirstSource(sources, secrets, network, work);

@@ -1,5 +1,6 @@
 // Carries out an ImageStreamImport: first every look-up, then one write to the stream.
 import { timestamp } from "../../../../model/clock.ts";
+import { Image as ImageConfig } from "../../../../model/generated/openshift-config-v1.ts";
 import {
   type Image,
   type ImageImportSpec,
@@ -42,10 +43,16 @@ interface RepositoryOutcome {
   readonly additionalTags?: string[];
 }
 
+/** Whoever could list a registry as insecure need not. The controller, in this process, imports for anybody. */
+function isAdministrator({ context, request: { user, sourceIp } }: Call): boolean {
+  const { group, version, plural: resource } = ImageConfig;
+  return sourceIp !== undefined && context.auth.authorize(user, { verb: "update", group, version, resource }).allowed;
+}
+
 export async function runImport(sent: ImageStreamImport, call: Call): Promise<ImageStreamImport> {
   const { context, request, namespace = "" } = call;
   const { metadata, spec } = sent;
-  const importer = { context, namespace, signal: request.signal };
+  const importer = { context, namespace, signal: request.signal, isAdministrator: isAdministrator(call) };
   const images = await fetchAll(spec.images ?? [], importer);
   const repository = spec.repository && (await fetchRepository(spec.repository, importer));
   const status = {

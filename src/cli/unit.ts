@@ -1,13 +1,13 @@
 import { realpathSync } from "node:fs";
 import type { ClusterDir } from "../cluster/directory.ts";
-import { NODE_FLAGS } from "../cluster/supervisor.ts";
+import { NODE_FLAGS, ROOMY_NODE_FLAGS } from "../cluster/supervisor.ts";
 import { print } from "./output.ts";
 
 /** Prints a systemd unit that runs `server` or `agent` with these further arguments. */
 export function unit(dir: ClusterDir, _options: unknown, role: string, ...rest: string[]): void {
   const command = [
     process.execPath,
-    ...NODE_FLAGS,
+    ...(role === "server" ? ROOMY_NODE_FLAGS : NODE_FLAGS),
     realpathSync(process.argv[1] ?? ""),
     role,
     "--dir",

@@ -70,7 +70,7 @@ export async function launch(plan: Launch): Promise<string[]> {
     else storeAccess(dir, published, readCredentials(dir));
     if (router) for (const node of nodes) await launchNode(plan, cgroup, fabricFd, node, router);
     if (stopped.includes(FAKE_NODES)) {
-      const component = { wrapper: [], networkNamespace: fabric, inherits: [fabricFd] };
+      const component = { wrapper: [], networkNamespace: fabric, inherits: [fabricFd], isRoomy: isLarge(settings) };
       await supervise(dir, cgroup, { name: FAKE_NODES, entry: FAKE_NODES, ...component });
     }
     routeServices(fabric, soundNodes(dir, settings), settings);
@@ -85,6 +85,10 @@ export async function launch(plan: Launch): Promise<string[]> {
   }
 }
 
+function isLarge({ nodes, fakeNodes }: ClusterSettings): boolean {
+  return nodes.length + fakeNodes >= 10;
+}
+
 async function launchServer(plan: Launch, cgroup: Cgroup, fabricFd: number): Promise<void> {
   const { dir, settings } = plan;
   const published = publish(plan);
@@ -93,7 +97,8 @@ async function launchServer(plan: Launch, cgroup: Cgroup, fabricFd: number): Pro
     listeners.push(openListener(descriptorPath(fabricFd), serverAddress(settings), FABRIC_API_PORT).fd);
     const old = existsSync(dir.credentials) ? readCredentials(dir) : undefined;
     storeAccess(dir, { ...settings, apiPort: published.port }, old);
-    await supervise(dir, cgroup, { name: SERVER, entry: "server", wrapper: [], inherits: [fabricFd, ...listeners] });
+    const component = { wrapper: [], inherits: [fabricFd, ...listeners], isRoomy: isLarge(settings) };
+    await supervise(dir, cgroup, { name: SERVER, entry: "server", ...component });
   } finally {
     for (const fd of listeners) closeSync(fd);
   }

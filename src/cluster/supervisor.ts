@@ -64,12 +64,16 @@ export const NODE_FLAGS = [
   ...(LARGEST_HEAP_MIB > 4096 ? [`--max-old-space-size=${LARGEST_HEAP_MIB}`] : []),
 ];
 
+/** For a process that follows many nodes. It trades up to 100 MiB for collecting garbage less often, and on more threads. */
+export const ROOMY_NODE_FLAGS = [...NODE_FLAGS, "--max-semi-space-size=32", "--v8-pool-size=4"];
+
 export interface Component {
   readonly name: string;
   readonly entry: "server" | "agent" | "fake-nodes";
   /** A command that runs the rest of its arguments in other namespaces. */
   readonly wrapper: readonly string[];
   readonly networkNamespace?: string;
+  readonly isRoomy?: boolean;
   /** From descriptor 3 on. */
   readonly inherits: readonly number[];
 }
@@ -86,7 +90,8 @@ const runFile = (dir: ClusterDir, name: string, ending: string): string => join(
 export async function supervise(dir: ClusterDir, cgroup: Cgroup, component: Component): Promise<void> {
   const { name, entry, wrapper, inherits } = component;
   forgetLastRun(dir, name);
-  const program = [process.execPath, ...NODE_FLAGS, fileURLToPath(new URL(`${entry}.js`, import.meta.url))];
+  const flags = component.isRoomy ? ROOMY_NODE_FLAGS : NODE_FLAGS;
+  const program = [process.execPath, ...flags, fileURLToPath(new URL(`${entry}.js`, import.meta.url))];
   const [command = "", ...args] = [...wrapper, "sh", "-c", LOOP, "underway-supervisor", name, ...program];
   const logFd = openSync(dir.log(name), "a", 0o644);
   const stdio: StdioOptions = ["pipe", "ignore", logFd, ...inherits];

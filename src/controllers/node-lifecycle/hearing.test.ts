@@ -66,6 +66,13 @@ test("a stall of the server begins the count again, even for a node that was sil
   expect(await pass(1, "b")).toEqual({ a: "lost" });
 });
 
+test("a large cluster gets longer to return to a server that has just started", async () => {
+  const [late, ...others] = Array.from({ length: 1000 }, (_, n) => `node-${n}`);
+  const { pass } = listenTo([late, ...others]);
+  expect(await pass(43, ...others)).toEqual({});
+  expect(await pass(1, ...others)).toEqual({ [late]: "lost" });
+});
+
 test("no node is silent while the store is down", async () => {
   const { pass, state } = listenTo(["a"]);
   state.isStoreDown = true;

@@ -17,6 +17,8 @@ const OVERDUE_MS = 12_000;
 const STEP_MS = 1000;
 /** A timer or a read that is this late shows that the server was stalled, and the count begins again. */
 const STALL_MS = 5000;
+/** After a start every node connects and lists at once. The server has this long for each before it blames any. */
+const WELCOME_MS = 30;
 
 export interface Silence {
   /** When the node was last heard. */
@@ -43,11 +45,13 @@ export class Hearing {
   readonly #environment: LoopEnvironment;
   readonly #nodes: ReadonlyTable<Node>;
   readonly #leases: ReadonlyTable<Lease>;
+  readonly #startedAtMs: number;
   #isPublishDue = false;
 
   constructor(environment: LoopEnvironment) {
     const { informers, signal } = environment;
     this.#environment = environment;
+    this.#startedAtMs = environment.clock.nowMs();
     this.#nodes = informers.of(Node).table;
     this.#leases = informers.of(Lease).table;
     this.#nodes.subscribe((name, node, old) => {
@@ -118,7 +122,8 @@ export class Hearing {
     if (signal.aborted) return;
     const dueAtMs = clock.nowMs() + stepMs;
     count.cancel = clock.after(stepMs, () => {
-      if (clock.nowMs() - dueAtMs > STALL_MS) return this.#begin(name, count.sinceMs);
+      const isWelcoming = Math.abs(clock.nowMs() - this.#startedAtMs) < this.#nodes.size * WELCOME_MS;
+      if (isWelcoming || clock.nowMs() - dueAtMs > STALL_MS) return this.#begin(name, count.sinceMs);
       if (quietMs === 0) {
         this.#lapses.set(name, { name, sinceMs: count.sinceMs });
         this.#reconsider();

@@ -55,6 +55,8 @@ export class Database {
 /** "Undw", in the file's header. */
 const APPLICATION_ID = 0x556e6477;
 
+const INCREMENTAL = 2;
+
 /** Step n takes a file from format n to format n + 1. Steps are only ever added. */
 const MIGRATIONS = [
   `CREATE TABLE revision (latest INTEGER NOT NULL);
@@ -97,7 +99,9 @@ function cannotOpen(path: string, error: unknown): Error {
     ? "another server has it open"
     : /malformed|not a database|damaged|no such table/.test(said)
       ? `${said}; keep a copy of it, and go back to a backup with "underway restore"`
-      : said;
+      : said.includes("disk is full")
+        ? "its disk is full; make room there"
+        : said;
   return new Error(`The store ${path} cannot be opened: ${cause}.`, { cause: error });
 }
 
@@ -106,7 +110,9 @@ function bringUpToDate(database: Database): void {
   const version = formatOf(database);
   const finding: string = database.prepare("PRAGMA quick_check(1)").all()[0].quick_check;
   if (finding !== "ok") throw new Error(`it is damaged (${finding.split("\n").at(-1)})`);
-  database.exec(`PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+  // Setting it is a write even if nothing changes, and would keep a server on a full disk from starting.
+  if (database.pragma("auto_vacuum") !== INCREMENTAL) database.exec(`PRAGMA auto_vacuum = ${INCREMENTAL}`);
+  database.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
                    PRAGMA journal_size_limit = ${LOG_LIMIT_BYTES}; PRAGMA cache_size = -2000`);
   database.transaction(() => {
     if (version === FORMAT_VERSION) return;

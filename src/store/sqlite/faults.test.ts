@@ -72,6 +72,22 @@ test("an object whose text is damaged is named", async () => {
   await expect(contents(store)).rejects.toThrow("things/a is damaged");
 });
 
+test("a store that a crash has left opens on a full disk, and a new one says what it lacks", async () => {
+  const [path, disk] = [newPath(), await smallDisk("1m")];
+  const running = open(path);
+  await put(running, thing("a"));
+  const before = await contents(running);
+  for (const ending of ["", "-wal"]) copyFileSync(path + ending, join(disk, `store.db${ending}`));
+  await running.close();
+  expect(() => writeFileSync(join(disk, "ballast"), Buffer.alloc(2 ** 21))).toThrow("ENOSPC");
+  expect(() => open(join(disk, "new.db"))).toThrow("its disk is full; make room there");
+  const store = open(join(disk, "store.db"));
+  expect(await contents(store)).toEqual(before);
+  rmSync(join(disk, "ballast"));
+  await put(store, thing("b"));
+  await store.close();
+});
+
 test("on a full disk writes are refused by name and reads go on, and nothing acknowledged is lost", async () => {
   const path = join(await smallDisk("6m"), "store.db");
   const ballast = join(dirname(path), "ballast");

@@ -18,7 +18,7 @@ export interface ApiRequest {
   /** Aborts when the client goes away. */
   readonly signal: AbortSignal;
   /** Reads the body, once: bytes from the network, or a value from this process. Undefined if there is none. */
-  body(): Promise<{ bytes: Buffer } | { value: unknown } | undefined>;
+  body(mostBytes?: number): Promise<{ bytes: Buffer } | { value: unknown } | undefined>;
   /** Adds a Warning header to the answer. */
   warn(message: string): void;
 }

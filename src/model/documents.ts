@@ -12,6 +12,10 @@ export interface ParsedDocument {
 
 /** Far beyond any real object, and well within the stack that the recursive walks over one need. */
 export const MAX_DEPTH = 500;
+/** Three bytes make an empty object, which defaults, managed fields and validation turn into a thousand. */
+export const MAX_VALUES = 250_000;
+/** The parser takes some hundred bytes for each word, mark, space and line end. */
+const MAX_YAML_TOKENS = 400_000;
 
 export function parseJson(text: string, findsDuplicates: boolean = false): ParsedDocument {
   let value: unknown;
@@ -26,8 +30,10 @@ export function parseJson(text: string, findsDuplicates: boolean = false): Parse
 /** Reads YAML 1.1 as upstream does. Timestamps stay strings. */
 export async function parseYaml(text: string, findsDuplicates: boolean = true): Promise<ParsedDocument> {
   const value = /^\s*\{\s*"/.test(text) ? tryJson(text) : undefined;
-  if (value === undefined) return (await import("./yaml.ts")).readYaml(text, MAX_DEPTH);
-  return describe(text, value, findsDuplicates);
+  if (value !== undefined) return describe(text, value, findsDuplicates);
+  const document = (await import("./yaml.ts")).readYaml(text, MAX_DEPTH, MAX_YAML_TOKENS);
+  requireBounded(document.value);
+  return document;
 }
 
 function tryJson(text: string): unknown {
@@ -39,22 +45,28 @@ function tryJson(text: string): unknown {
 }
 
 function describe(text: string, value: unknown, findsDuplicates: boolean): ParsedDocument {
-  const keys = countKeys(value, 0);
+  const keys = requireBounded(value);
   const duplicateFields = findsDuplicates && countKeysAtMost(text) > keys ? findDuplicates(text) : [];
   const duplicateMessages = duplicateFields.map((path) => `duplicate field ${JSON.stringify(path)}`);
   return { value, duplicateFields, duplicateMessages };
 }
 
-function countKeys(value: unknown, depth: number): number {
-  if (typeof value !== "object" || value === null) {
-    if (value === Infinity || value === -Infinity) throw badRequest("the body holds a number that is too large");
-    return 0;
-  }
-  if (depth > MAX_DEPTH) throw badRequest(`the body is nested more than ${MAX_DEPTH} levels deep`);
-  const children: unknown[] = Array.isArray(value) ? value : Object.values(value);
-  let count = children === value ? 0 : children.length;
-  for (const child of children) count += countKeys(child, depth + 1);
-  return count;
+/** Refuses a value that is too deep or has too many parts. Returns the number of its keys. */
+export function requireBounded(whole: unknown, what: string = "the body"): number {
+  let [keys, values] = [0, 0];
+  const visit = (value: unknown, depth: number): void => {
+    if (typeof value !== "object" || value === null) {
+      if (value === Infinity || value === -Infinity) throw badRequest(`${what} holds a number that is too large`);
+      return;
+    }
+    if (depth > MAX_DEPTH) throw badRequest(`${what} is nested more than ${MAX_DEPTH} levels deep`);
+    const children: unknown[] = Array.isArray(value) ? value : Object.values(value);
+    if (children !== value) keys += children.length;
+    if ((values += children.length) > MAX_VALUES) throw badRequest(`${what} holds more than ${MAX_VALUES} values`);
+    for (const child of children) visit(child, depth + 1);
+  };
+  visit(whole, 0);
+  return keys;
 }
 
 /** Counts the colons that follow a quote or white space. Every key has one, and few strings do. */

@@ -9,6 +9,9 @@ export interface FieldError {
   readonly message: string;
 }
 
+/** Validation stops here, since the list of an object's faults can be a hundred times its size. */
+const MOST_ERRORS = 10_000;
+
 /**
  * A place in an object under validation. Every Field derived from one root adds to the same list of errors:
  *
@@ -94,6 +97,10 @@ export class Field {
 
   #add(reason: string, summary: string, detail?: string): void {
     this.errors.push({ reason, field: this.path, message: detail ? `${summary}: ${detail}` : summary });
+    if (this.errors.length <= MOST_ERRORS) return;
+    const causes = this.errors.slice(0, 1);
+    const first = causes.map(({ field, message }) => `${field}: ${message}`).join();
+    throw statusError("Invalid", `the object has more than ${MOST_ERRORS} faults; the first is ${first}`, { causes });
   }
 }
 

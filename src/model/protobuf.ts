@@ -1,7 +1,7 @@
 // Reads the request bodies of clients that speak Kubernetes' protobuf encoding, led by the schemas' field numbers.
 import { timestamp } from "./clock.ts";
 import { resolveSchema, schemaOfKind } from "./definitions.ts";
-import { parseJson } from "./documents.ts";
+import { MAX_VALUES, parseJson } from "./documents.ts";
 import { setOwn, type JsonObject } from "./json.ts";
 import { parseApiVersion } from "./object.ts";
 import type { Schema } from "./schema.ts";
@@ -13,8 +13,12 @@ const MAX_DEPTH = 200;
 const DELETE_OPTIONS: Schema = { ref: "io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions" };
 const SCHEMA_PROPS: Schema = { ref: "io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.JSONSchemaProps" };
 
+/** In the body that is being decoded. Fields are counted for each message alone, since Go writes the unset ones too. */
+let messageCount = 0;
+
 /** The body as JSON. It still has the zero values that Go writes for unset fields: `normalize` drops them. */
 export function decodeProtobuf(bytes: Uint8Array): unknown {
+  messageCount = 0;
   return decodeEnvelope(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength), 0);
 }
 
@@ -39,7 +43,7 @@ type Wire = bigint | Buffer;
 type Message = ReadonlyMap<number, readonly Wire[]>;
 
 function decodeValue(wire: Wire | undefined, unresolved: Schema, depth: number): unknown {
-  if (depth > MAX_DEPTH) malformed("it is nested too deeply");
+  if (depth > MAX_DEPTH) malformed(`it is nested too deeply: the limit is ${MAX_DEPTH} levels`);
   if (unresolved.ref?.startsWith(`${SCHEMA_PROPS.ref}Or`)) return decodeSchemaUnion(split(wire), unresolved.ref, depth);
   const schema = resolveSchema(unresolved);
   switch (schema.type) {
@@ -164,9 +168,15 @@ class Cursor {
   }
 }
 
+function requireFew(count: number): void {
+  if (count > MAX_VALUES) throw badRequest(`the body holds more than ${MAX_VALUES} values`);
+}
+
 function split(wire: Wire | undefined): Message {
+  requireFew(++messageCount);
   const message = new Map<number, Wire[]>();
-  for (const cursor = new Cursor(bytesOf(wire)); !cursor.isAtEnd;) {
+  for (let cursor = new Cursor(bytesOf(wire)), count = 0; !cursor.isAtEnd;) {
+    requireFew(++count);
     const tag = Number(cursor.varint());
     const wires = message.get(tag >>> 3) ?? [];
     wires.push(cursor.field(tag & 7));
@@ -178,7 +188,7 @@ function split(wire: Wire | undefined): Message {
 function unpack(wire: Wire): Wire[] {
   if (typeof wire === "bigint") return [wire];
   const values: Wire[] = [];
-  for (const cursor = new Cursor(wire); !cursor.isAtEnd;) values.push(cursor.varint());
+  for (const cursor = new Cursor(wire); !cursor.isAtEnd;) requireFew(values.push(cursor.varint()));
   return values;
 }
 

@@ -63,6 +63,14 @@ export function formatSelector({ matchLabels = {}, matchExpressions = [] }: Labe
     .join(",");
 }
 
+/** Room for a set of 400 uids. */
+const LONGEST_SELECTOR = 16 * 1024;
+
+function requireShort({ length }: string): void {
+  if (length > LONGEST_SELECTOR)
+    throw badRequest(`a selector may have ${LONGEST_SELECTOR} characters, and this one has ${length}`);
+}
+
 const TERM = /^(!?)\s*([^\s!=<>(),]+)(?:\s*(==|=|!=|>|<)\s*([^\s!=<>(),]*)|\s+(in|notin)\s*\(([^()]*)\))?$/;
 const OPERATORS: Readonly<Record<string, string>> = {
   "=": "In",
@@ -76,6 +84,7 @@ const OPERATORS: Readonly<Record<string, string>> = {
 
 /** Parses the text form of a label selector. Throws a 400 that names the term at fault. */
 export function parseLabelSelector(text: string): Requirement[] {
+  requireShort(text);
   if (text.trim() === "") return [];
   const terms: string[] = text.match(/(?:^|,)(?:[^,(]|\([^)]*\)?)*/g) ?? [];
   if (text.startsWith(",")) terms.unshift("");
@@ -105,6 +114,7 @@ export interface FieldRequirement {
 
 /** Parses a field selector, in whose values a backslash escapes `,`, `=` and itself. */
 export function parseFieldSelector(text: string): FieldRequirement[] {
+  requireShort(text);
   return (text.match(/(?:\\.?|[^,\\])+/gs) ?? []).map((term) => {
     const [, field, operator, value] = /^(.*?)(!=|==|=)((?:\\[\\,=]|[^\\=])*)$/s.exec(term) ?? [];
     if (field === undefined || value === undefined || field.includes("=")) {

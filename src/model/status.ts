@@ -73,6 +73,10 @@ export function badRequest(message: string): StatusError {
   return statusError("BadRequest", message);
 }
 
+export function tooLarge(limit: string): StatusError {
+  return statusError("RequestEntityTooLarge", `Request entity too large: ${limit}`);
+}
+
 export function notFound(resource: Named, name: string): StatusError {
   return statusError("NotFound", `${qualifiedName(resource)} "${name}" not found`, detailsOf(resource, name));
 }

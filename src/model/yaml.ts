@@ -1,5 +1,17 @@
 // The library parses; the types of plain scalars are decided here, since upstream's YAML 1.1 is none of its schemas.
-import { isAlias, isMap, isScalar, isSeq, LineCounter, parseAllDocuments, type Scalar, type YAMLMap } from "yaml";
+import {
+  Composer,
+  type CST,
+  isAlias,
+  isMap,
+  isScalar,
+  isSeq,
+  Lexer,
+  LineCounter,
+  Parser,
+  type Scalar,
+  type YAMLMap,
+} from "yaml";
 import { clone, isJsonObject, setOwn, type JsonObject } from "./json.ts";
 import { formatPath } from "./normalize.ts";
 import { badRequest } from "./status.ts";
@@ -11,19 +23,22 @@ interface Reading {
   readonly lines: LineCounter;
   readonly maxDepth: number;
   readonly path: (string | number)[];
-  readonly anchors: Map<string, { value: unknown; size: number }>;
+  readonly anchors: Map<string, { value: unknown; size: number; height: number }>;
   readonly duplicateFields: string[];
   readonly duplicateMessages: string[];
   size: number;
+  /** The greatest depth so far within the node that is being read. */
+  deepest: number;
   readonly maxSize: number;
 }
 
 export function readYaml(
   text: string,
   maxDepth: number,
+  maxTokens: number = Infinity,
 ): { value: unknown; duplicateFields: string[]; duplicateMessages: string[] } {
   const lines = new LineCounter();
-  const options = { schema: "failsafe", uniqueKeys: false, prettyErrors: false, lineCounter: lines } as const;
+  const options = { schema: "failsafe", uniqueKeys: false } as const;
   const reading: Reading = {
     lines,
     maxDepth,
@@ -32,9 +47,11 @@ export function readYaml(
     duplicateFields: [],
     duplicateMessages: [],
     size: 0,
+    deepest: 0,
     maxSize: 2 * text.length + MAX_ALIASED_SIZE,
   };
-  const values = parseAllDocuments(text.replace(/\r\n?/g, "\n"), options).map(({ errors: [error], contents }) =>
+  const documents = new Composer(options).compose(parseWithin(text.replace(/\r\n?/g, "\n"), maxTokens, reading));
+  const values = Array.from(withoutStacks(documents), ({ errors: [error], contents }) =>
     error ? refuse(`line ${lines.linePos(error.pos[0]).line}: ${error.message}`) : readNode(contents, reading),
   );
   const [value = null, ...more] = values.filter((document) => document !== null);
@@ -42,22 +59,59 @@ export function readYaml(
   return { value, duplicateFields: reading.duplicateFields, duplicateMessages: reading.duplicateMessages };
 }
 
+/** Feeds the parser by hand, so that a text is refused before its tree has filled the memory. */
+function* parseWithin(text: string, maxTokens: number, { lines, maxDepth }: Reading): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
+  lines.addNewLine(0);
+  let count = 0;
+  for (const token of new Lexer().lex(text)) {
+    if (++count > maxTokens) refuse(`it has more than ${maxTokens} tokens; send it as JSON`);
+    yield* parser.next(token);
+    // The stack also holds the document and a scalar.
+    if (parser.stack.length > maxDepth + 3) refuseDepth(maxDepth);
+  }
+  yield* parser.end();
+}
+
+/** The library makes an Error of each fault in a document. With stack traces, those of a damaged text take gigabytes. */
+function* withoutStacks<V>(source: Iterator<V>): Generator<V> {
+  for (;;) {
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
+    let next: IteratorResult<V>;
+    try {
+      next = source.next();
+    } finally {
+      Error.stackTraceLimit = stackTraceLimit;
+    }
+    if (next.done) return;
+    yield next.value;
+  }
+}
+
 function readNode(node: unknown, reading: Reading): unknown {
-  if (reading.path.length > reading.maxDepth) refuse(`it is nested more than ${reading.maxDepth} levels deep`);
+  if (reading.path.length > reading.maxDepth) refuseDepth(reading.maxDepth);
   if (isAlias(node)) {
-    const { value, size } = reading.anchors.get(node.source) ?? refuse(`unknown anchor '${node.source}' referenced`);
+    const { value, size, height } =
+      reading.anchors.get(node.source) ?? refuse(`unknown anchor '${node.source}' referenced`);
     reading.size += size;
-    if (reading.size > reading.maxSize) refuse("document contains excessive aliasing");
+    if (reading.size > reading.maxSize)
+      refuse(`document contains excessive aliasing: aliases may add ${MAX_ALIASED_SIZE} bytes`);
+    if (reading.path.length + height > reading.maxDepth) refuseDepth(reading.maxDepth);
+    reading.deepest = Math.max(reading.deepest, reading.path.length + height);
     return clone(value);
   }
   if (!isMap(node) && !isSeq(node) && !isScalar(node)) return null;
-  const sizeBefore = reading.size;
+  const { size: sizeBefore, deepest: deepestBefore } = reading;
+  reading.deepest = reading.path.length;
   reading.size += isScalar(node) ? 1 + String(node.source).length : 4;
   let value: unknown;
   if (isScalar(node)) value = readScalar(node);
   else if (isMap(node)) value = readMap(node, reading);
   else value = node.items.map((item, index) => readChild(item, index, reading));
-  if (node.anchor) reading.anchors.set(node.anchor, { value, size: reading.size - sizeBefore });
+  const height = reading.deepest - reading.path.length;
+  if (node.anchor) reading.anchors.set(node.anchor, { value, size: reading.size - sizeBefore, height });
+  reading.deepest = Math.max(reading.deepest, deepestBefore);
   return value;
 }
 
@@ -115,6 +169,10 @@ function readNumber(text: string): number | undefined {
   const number = Number(digits);
   if (!Number.isFinite(number)) return undefined;
   return text.startsWith("-") ? -number : number;
+}
+
+function refuseDepth(maxDepth: number): never {
+  refuse(`it is nested more than ${maxDepth} levels deep`);
 }
 
 function refuse(problem: string): never {

@@ -7,6 +7,8 @@ import type { ApiResponse, Connection } from "../exchange.ts";
 
 /** Warnings beyond this are dropped, since clients limit the size of headers. */
 const MOST_WARNING_BYTES = 4096;
+/** A watcher that does not read has this many characters waiting for it, and one event more. */
+export const MOST_ENCODED_AHEAD = 256 * 1024;
 
 type Headers = Record<string, string | string[] | number>;
 
@@ -104,7 +106,14 @@ async function stream(
     .writeHead(200, { ...COMMON_HEADERS, "content-type": "application/json", ...warningHeaders(warnings) })
     .flushHeaders();
   for await (const batch of batches) {
-    if (batch.length > 0 && !(await write(batch.map((event) => `${JSON.stringify(event)}\n`).join("")))) return;
+    let lines = "";
+    for (const event of batch) {
+      lines += `${JSON.stringify(event)}\n`;
+      if (lines.length < MOST_ENCODED_AHEAD) continue;
+      if (!(await write(lines))) return;
+      lines = "";
+    }
+    if (lines && !(await write(lines))) return;
   }
   response.end();
 }

@@ -4,23 +4,27 @@ import type { Duplex } from "node:stream";
 import type { TLSSocket } from "node:tls";
 import { isConsolePath } from "../../model/console.ts";
 import { onAbort } from "../../model/abort.ts";
-import { internalError, statusError, StatusError } from "../../model/status.ts";
+import { internalError, StatusError } from "../../model/status.ts";
 import { keyIdOfCertificate } from "../../model/joining.ts";
 import { messageOf } from "../../model/log.ts";
 import { auditFailure, withoutSecrets } from "../audit.ts";
 import type { Credentials } from "../auth/auth.ts";
 import type { ApiContext, KeyPair } from "../context.ts";
-import type { ApiRequest, Connection } from "../exchange.ts";
+import type { ApiRequest, ApiResponse, Connection } from "../exchange.ts";
 import type { Handler } from "../in-process.ts";
 import { measureRequest } from "../monitoring/requests.ts";
 import { isRegistryPath } from "../registry/index.ts";
 import { accessOf, routeOf } from "../route.ts";
 import type { Api } from "../server.ts";
 import type { User } from "../user.ts";
+import { readBytes } from "./body.ts";
 import { respond, respondWithRefusal } from "./respond.ts";
+import { shareOf } from "./shares.ts";
 
-/** As upstream: twice the size of the largest object that it stores. */
-export const LARGEST_BODY_BYTES = 3 * 2 ** 20;
+export { LARGEST_BODY_BYTES } from "./body.ts";
+
+/** A longer body takes long enough to parse that one user's must not follow each other without a pause. */
+const LIGHT_BODY_BYTES = 16 * 1024;
 
 type Request = IncomingMessage | Http2ServerRequest;
 
@@ -82,6 +86,7 @@ async function serve({ context, handle }: Api, connection: Connection): Promise<
     };
     measured = measureRequest(asked, context);
     const user = await authenticate(request, asked, context);
+    const share = shareOf({ user, path, sourceIp: asked.sourceIp }, context);
     let signal: AbortSignal | undefined;
     const apiRequest: ApiRequest = {
       ...asked,
@@ -89,10 +94,15 @@ async function serve({ context, handle }: Api, connection: Connection): Promise<
       get signal() {
         return (signal ??= closeSignal(connection));
       },
-      body: () => readBytes(request),
+      async body(mostBytes) {
+        const body = await readBytes(request, mostBytes);
+        if (share && body && body.bytes.length > LIGHT_BODY_BYTES) await share.pause();
+        return body;
+      },
       warn: (message) => void warnings.add(message),
     };
-    await respond(connection, await handle(apiRequest), warnings);
+    const send = (answer: ApiResponse): Promise<void> => respond(connection, answer, warnings);
+    await (share ? share.serve(connection, () => handle(apiRequest), send) : send(await handle(apiRequest)));
     measured(connection.upgrade ? 101 : connection.response.statusCode);
   } catch (error) {
     measured?.(error instanceof StatusError ? error.status.code : 500);
@@ -162,22 +172,4 @@ function certificateOf(request: Request): Credentials["certificate"] {
     );
   }
   return certificates.get(connection);
-}
-
-function readBytes(request: Request): Promise<{ bytes: Buffer } | undefined> {
-  const tooLarge = (): StatusError =>
-    statusError("RequestEntityTooLarge", `Request entity too large: limit is ${LARGEST_BODY_BYTES}`);
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    const source: NodeJS.EventEmitter = request;
-    // The rest of a body that is too large is read and dropped, so that the client gets to read the answer.
-    source.on("data", (chunk: Buffer) =>
-      (size += chunk.length) > LARGEST_BODY_BYTES ? reject(tooLarge()) : chunks.push(chunk),
-    );
-    source.on("end", () => resolve(size > 0 ? { bytes: Buffer.concat(chunks) } : undefined));
-    source
-      .on("error", reject)
-      .on("aborted", () => reject(statusError("BadRequest", "the request ended before its body did")));
-  });
 }

@@ -1,4 +1,5 @@
 import { acceptWebSocket, NORMAL_CLOSURE, type Upgrade } from "../../client/websocket.ts";
+import { MOST_ENCODED_AHEAD } from "./respond.ts";
 
 /** Browsers and Java's clients watch over a WebSocket: one text message for each event. */
 export async function watchOverWebSocket(upgrade: Upgrade, batches: AsyncIterable<readonly unknown[]>): Promise<void> {
@@ -11,10 +12,12 @@ export async function watchOverWebSocket(upgrade: Upgrade, batches: AsyncIterabl
   if (!accepted) return;
   const { webSocket } = accepted;
   for await (const batch of batches) {
-    const sending = batch.map(
-      (event) => new Promise((resolve) => webSocket.send(`${JSON.stringify(event)}\n`, resolve)),
-    );
-    if ((await Promise.all(sending)).some(Boolean)) break;
+    let sent: Promise<unknown> | undefined;
+    for (const event of batch) {
+      sent = new Promise((resolve) => webSocket.send(`${JSON.stringify(event)}\n`, resolve));
+      if (webSocket.bufferedAmount >= MOST_ENCODED_AHEAD && (await sent)) break;
+    }
+    if (await sent) break;
   }
   webSocket.close(NORMAL_CLOSURE);
 }

@@ -10,6 +10,8 @@ import { OAuthError } from "./errors.ts";
 const CSRF_COOKIE = "__Host-underway-csrf";
 /** From the login page to the approval. */
 const LOGIN_SECONDS = 300;
+/** Anybody may send one. */
+const LARGEST_FORM_BYTES = 64 * 1024;
 
 export const NO_STORE = { "cache-control": "no-store", pragma: "no-cache" };
 
@@ -24,7 +26,7 @@ export interface Visit {
 
 export async function visitOf(request: ApiRequest, context: ApiContext): Promise<Visit> {
   const host = header(request, ":authority") ?? header(request, "host") ?? "";
-  const body = request.method === "POST" ? await request.body() : undefined;
+  const body = request.method === "POST" ? await request.body(LARGEST_FORM_BYTES) : undefined;
   const form = new URLSearchParams(body && "bytes" in body ? body.bytes.toString() : "");
   return { request, context, form, origin: URL.parse(`https://${host}`)?.origin ?? context.settings.publishedUrl };
 }

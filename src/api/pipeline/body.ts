@@ -34,6 +34,9 @@ export async function readBody(request: ApiRequest): Promise<Body> {
   const body = await request.body();
   if (!body || "value" in body) return { value: body?.value, duplicateMessages: [] };
   const type = mediaTypeOf(request);
+  const encoding = header(request, "content-encoding")?.toLowerCase() || "identity";
+  if (encoding !== "identity")
+    throw statusError("UnsupportedMediaType", `a request's body may not be compressed, and this one is in ${encoding}`);
   const findsDuplicates = request.query.get("fieldValidation") !== "Ignore";
   if (type.endsWith("json")) return parseJson(body.bytes.toString(), findsDuplicates);
   if (type.endsWith("yaml")) return parseYaml(body.bytes.toString(), findsDuplicates);

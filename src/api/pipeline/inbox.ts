@@ -1,4 +1,5 @@
 import { onAbort } from "../../model/abort.ts";
+import { statusError, type StatusError } from "../../model/status.ts";
 import type { Transition } from "../../store/cache.ts";
 import { kindKey } from "../kind.ts";
 import { countWatch } from "../metrics.ts";
@@ -8,6 +9,8 @@ import { collectionOf } from "./storage.ts";
 
 /** A watcher that falls this far behind is cut off. It resumes from its last event, or lists again. */
 const MOST_PENDING = 10_000;
+/** More than the history holds, so such a watcher could not have resumed. What waited for it is let go. */
+const MOST_PENDING_BYTES = 32 * 2 ** 20;
 const BOOKMARK_EVERY_MS = 60_000;
 
 /** Collects one watcher's changes until the watch ends: by its time-out, its client, its lag, a change to its kind, or the store's outage. */
@@ -17,6 +20,7 @@ export class Inbox {
   readonly #cancels: (() => void)[];
   #cancelBookmark: (() => void) | undefined;
   #pending: Transition[] = [];
+  #pendingBytes = 0;
   #isBookmarkDue = false;
   #isOpen = true;
   #closedAt = 0;
@@ -62,8 +66,15 @@ export class Inbox {
     }
     const delivery = { transitions: this.#pending, bookmarkAt: this.#isBookmarkDue ? this.#completeTo : undefined };
     this.#pending = [];
+    this.#pendingBytes = 0;
     this.#isBookmarkDue = false;
     return delivery;
+  }
+
+  /** Why the watcher must list again, if changes were dropped. */
+  get overflow(): StatusError | undefined {
+    if (this.#pendingBytes <= MOST_PENDING_BYTES) return undefined;
+    return statusError("Expired", `the watch fell behind by more than the limit of ${MOST_PENDING_BYTES} bytes`);
   }
 
   close(): void {
@@ -88,6 +99,11 @@ export class Inbox {
   #receive(transition: Transition): void {
     if (!this.#concerns(transition)) return;
     if (this.#pending.push(transition) > MOST_PENDING) this.close();
+    if ((this.#pendingBytes += transition.sizeBytes) > MOST_PENDING_BYTES) {
+      this.#pending = [];
+      this.#isBookmarkDue = false;
+      this.close();
+    }
     this.#wake?.();
   }
 

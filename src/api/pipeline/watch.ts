@@ -20,7 +20,7 @@ export interface Event {
 
 /** A watch that asks for no time-out gets between one and two of these, so that watchers do not all return at once. */
 const DEFAULT_TIMEOUT_MS = 30 * 60_000;
-/** Events are handed over this many at a time, which bounds what is encoded ahead of a slow reader. */
+/** Events are handed over this many at a time, which bounds what is converted ahead of a slow reader. */
 const BATCH = 200;
 
 export function watch(operation: Operation): ApiResponse {
@@ -62,6 +62,8 @@ export function watch(operation: Operation): ApiResponse {
         for (const chunk of chunks(delivery.transitions)) yield await eventsOf(operation, selection, chunk, show);
         if (delivery.bookmarkAt !== undefined) yield [bookmark(delivery.bookmarkAt)];
       }
+      const { overflow } = inbox;
+      if (overflow) throw overflow;
     } catch (error) {
       if (!(error instanceof StatusError)) throw error;
       yield [{ type: "ERROR", object: error.status }];

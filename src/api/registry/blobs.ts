@@ -1,6 +1,7 @@
 // Reading and uploading layers and configurations.
 import { keyOf } from "../../model/object.ts";
 import { layerAccess, repositoryNamed } from "./access.ts";
+import { blobTooLarge, LARGEST_BLOB_BYTES } from "./disk.ts";
 import { type Answer, checkedDigest, RegistryError, type Repository, type RepositoryRequest } from "./exchange.ts";
 import { heldSize } from "./holdings.ts";
 import { remoteBlob } from "./pull-through.ts";
@@ -45,7 +46,7 @@ export async function beginUpload(request: RepositoryRequest): Promise<Answer> {
   if (query.has("mount") && (await mount(request))) return created(repository, checkedDigest(query.get("mount")));
   if (!query.has("digest")) return progress(repository, await disk.beginUpload(repository), 0);
   const digest = checkedDigest(query.get("digest"));
-  await disk.store(repository, "blobs", digest, request.body);
+  await disk.store(repository, "blobs", digest, bodyOf(request, 0));
   return created(repository, digest);
 }
 
@@ -74,11 +75,17 @@ export function continueUpload(request: RepositoryRequest): Promise<Answer> {
         "BLOB_UPLOAD_INVALID",
         `the chunk starts at ${start}, but ${upload.size} bytes have arrived`,
       );
-    const size = await upload.append(request.body);
+    const size = await upload.append(bodyOf(request, upload.size));
     if (!digest) return progress(repository, id, size);
     await upload.commit("blobs", digest);
     return created(repository, digest);
   });
+}
+
+/** A body that says how long it is can be refused before it is sent. */
+function bodyOf({ headers, body }: RepositoryRequest, arrivedBytes: number): RepositoryRequest["body"] {
+  if (arrivedBytes + Number(headers["content-length"]) > LARGEST_BLOB_BYTES) throw blobTooLarge();
+  return body;
 }
 
 function progress(repository: Repository, id: string, size: number): Answer {

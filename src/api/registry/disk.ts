@@ -9,12 +9,19 @@ import { createHash, randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { atMost } from "../../client/registry/bytes.ts";
 import { hasCode } from "../../linux/libc.ts";
 import type { Clock } from "../../model/clock.ts";
 import { RegistryError, type Repository } from "./exchange.ts";
 
 const FORMAT = "1";
 const AREAS = ["blobs", "manifests", "uploads", "links"] as const;
+
+export const LARGEST_BLOB_BYTES = 64 * 2 ** 30;
+
+export function blobTooLarge(): RegistryError {
+  return new RegistryError("SIZE_INVALID", `the blob is larger than the limit of ${LARGEST_BLOB_BYTES} bytes`);
+}
 
 /** Where content is kept under its digest. */
 export type Area = "blobs" | "manifests";
@@ -88,7 +95,7 @@ export class Disk {
       if (size === undefined) throw new RegistryError("BLOB_UPLOAD_UNKNOWN", "the upload has ended or never began");
       return await work({
         size,
-        append: (bytes) => this.#append(file, bytes),
+        append: (bytes) => this.#append(file, bytes, size),
         commit: (area, digest) => this.#commit(file, area, digest).then(() => this.link(repository, area, digest)),
         cancel: () => this.remove(file),
       });
@@ -126,12 +133,16 @@ export class Disk {
     await sync(dirname(join(this.#dir, file)));
   }
 
-  async #append(file: string, bytes: Source): Promise<number> {
+  async #append(file: string, bytes: Source, size: number): Promise<number> {
     const handle = await open(join(this.#dir, file), "a");
     try {
-      await writeFile(handle, bytes);
+      await writeFile(handle, Buffer.isBuffer(bytes) ? bytes : atMost(bytes, LARGEST_BLOB_BYTES - size, blobTooLarge));
       await handle.datasync();
       return (await handle.stat()).size;
+    } catch (error) {
+      // It can never be finished, and takes much room.
+      if (error instanceof RegistryError && error.code === "SIZE_INVALID") await rm(join(this.#dir, file));
+      throw error;
     } finally {
       this.#use(file);
       await handle.close();

@@ -5,10 +5,11 @@ import { Namespace } from "../../model/generated/core-v1.ts";
 import { messageOf } from "../../model/log.ts";
 import { parseRelayPath } from "../../model/mirrors.ts";
 import { isBeingDeleted } from "../../model/object.ts";
-import { StatusError } from "../../model/status.ts";
+import { isStatus, StatusError } from "../../model/status.ts";
 import { ANONYMOUS } from "../auth/identities.ts";
 import { type ApiContext, perServer } from "../context.ts";
 import type { Connection } from "../exchange.ts";
+import { shareOf } from "../http/shares.ts";
 import { holderOf, layerAccess, PRUNE, repositoryNamed, requireAccess, tokenIn } from "./access.ts";
 import { beginUpload, continueUpload, getBlob } from "./blobs.ts";
 import { pruneBlob, startCollecting } from "./collect.ts";
@@ -94,12 +95,15 @@ export async function serveRegistry(exchange: Exchange, context: ApiContext): Pr
   const response = exchange.response as ServerResponse;
   const ended = new AbortController();
   response.once("close", () => ended.abort());
+  const sourceIp = exchange.request.socket.remoteAddress;
+  let closeStream: (() => void) | undefined;
   try {
     const [path = "", query = ""] = url.replace(/%3a/gi, ":").split(/\?(.*)/s);
     await context.catchUp();
     const other = otherRegistryServer(context);
     if (other) throw new RegistryError("UNAVAILABLE", `this cluster's registry is on the server ${other}`);
     const user = await holderOf(tokenIn(headers.authorization), context);
+    closeStream = shareOf({ user, path, sourceIp }, context)?.openStream(exchange);
     const { disk, wakeCollector } = await openRegistry(context);
     const request = { context, disk, method, headers, user, query: new URLSearchParams(query), signal: ended.signal };
     if (method !== "GET" && method !== "HEAD") response.once("close", wakeCollector);
@@ -112,12 +116,15 @@ export async function serveRegistry(exchange: Exchange, context: ApiContext): Pr
       context.log.error("a registry request failed", { method, url, error: refusal.message });
     const realm = `https://${String(headers[":authority"] ?? headers.host)}${TOKEN_PATH}`;
     const challenge = refusal.code === "UNAUTHORIZED" ? { "www-authenticate": `Bearer realm="${realm}"` } : undefined;
-    await send(refusal.answer(challenge), method, response);
+    await send(refusal.answer(refusal.code === "TOOMANYREQUESTS" ? { "retry-after": 1 } : challenge), method, response);
+  } finally {
+    closeStream?.();
   }
 }
 
 function asRegistryError(error: unknown): RegistryError {
   if (error instanceof RegistryError) return error;
+  if (isStatus(error, "TooManyRequests")) return new RegistryError("TOOMANYREQUESTS", error.message);
   const isRefusal = error instanceof StatusError && error.status.code < 500;
   return new RegistryError(isRefusal ? "DENIED" : "UNKNOWN", messageOf(error));
 }

@@ -7,8 +7,8 @@ import type { Kind } from "../kind.ts";
 const CONSEQUENCES: Readonly<Record<string, string>> = {
   CSIStorageCapacity: "the scheduler does not read it",
   DeviceClass: "no device is allocated",
-  FlowSchema: "no request is queued or limited",
-  PriorityLevelConfiguration: "no request is queued or limited",
+  FlowSchema: "every user has the same fixed share of the server",
+  PriorityLevelConfiguration: "every user has the same fixed share of the server",
   ResourceClaim: "no device is allocated",
   ResourceClaimTemplate: "no claim is made from it",
   ResourceSlice: "no device is allocated",

@@ -58,6 +58,15 @@ export async function collect(source: Bytes, mostBytes: number): Promise<Buffer>
   return Buffer.concat(pieces, size);
 }
 
+/** Passes the bytes on, and throws in place of the piece that would make them too many. */
+export async function* atMost(source: Bytes, mostBytes: number, refusal: () => Error): Bytes {
+  let size = 0;
+  for await (const piece of source) {
+    if ((size += piece.length) > mostBytes) throw refusal();
+    yield piece;
+  }
+}
+
 /** Passes the bytes on, and throws at their end if they were not the expected ones. */
 export async function* verifying(source: Bytes, digest: string, what: string): Bytes {
   const hash = createHash(algorithmOf(digest));

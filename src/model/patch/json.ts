@@ -1,7 +1,9 @@
 // Upstream's dialect departs from RFC 6902 in ways that scripts rely on, which is why no library does this job:
 // `replace` may name a missing key, `test` finds null at one, and an index may count from the end.
+import { requireBounded } from "../documents.ts";
 import { clone, equal, getOwn, isJsonObject, setOwn, type JsonObject } from "../json.ts";
-import { badRequest, statusError } from "../status.ts";
+import { messageOf } from "../log.ts";
+import { badRequest, statusError, tooLarge } from "../status.ts";
 
 const MAX_OPERATIONS = 10_000;
 /** Each `copy` can double the document. */
@@ -11,8 +13,7 @@ const MAX_COPIED_BYTES = 3 * 1024 * 1024;
 export function applyJsonPatch(document: unknown, patch: unknown): unknown {
   if (!Array.isArray(patch) || !patch.every(isJsonObject)) throw badRequest("a JSON patch must be a list of objects");
   if (patch.length > MAX_OPERATIONS) {
-    const limit = `The allowed maximum operations in a JSON patch is ${MAX_OPERATIONS}, got ${patch.length}`;
-    throw statusError("RequestEntityTooLarge", `Request entity too large: ${limit}`);
+    throw tooLarge(`The allowed maximum operations in a JSON patch is ${MAX_OPERATIONS}, got ${patch.length}`);
   }
   const state: State = { holder: { root: clone(document) }, copiedBytes: 0 };
   for (const [index, operation] of patch.entries()) {
@@ -26,6 +27,8 @@ export function applyJsonPatch(document: unknown, patch: unknown): unknown {
       });
     }
   }
+  // An operation can put a deep value at a deep place.
+  requireBounded(state.holder.root, "the patched object");
   return state.holder.root;
 }
 
@@ -58,7 +61,7 @@ function perform({ op, path, from, value = null }: JsonObject, state: State): vo
     }
     case "copy": {
       const copied = existing(at(from));
-      state.copiedBytes += JSON.stringify(copied).length;
+      state.copiedBytes += sizeOfCopy(copied);
       if (state.copiedBytes > MAX_COPIED_BYTES) throw new Inapplicable(`copies exceed ${MAX_COPIED_BYTES} bytes`);
       return add(at(path), clone(copied));
     }
@@ -68,6 +71,16 @@ function perform({ op, path, from, value = null }: JsonObject, state: State): vo
     default:
       throw new Inapplicable("op must be add, remove, replace, move, copy or test");
   }
+}
+
+/** Earlier operations may have made the value too deep to encode. */
+function sizeOfCopy(value: unknown): number {
+  try {
+    requireBounded(value, "the copy");
+  } catch (error) {
+    throw new Inapplicable(messageOf(error));
+  }
+  return JSON.stringify(value).length;
 }
 
 function locate(holder: JsonObject, pointer: unknown): Place {

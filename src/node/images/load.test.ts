@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
+import { Readable } from "node:stream";
 import { gzipSync } from "node:zlib";
 import { afterEach, beforeEach, expect, test } from "vitest";
 import { busyboxImage, writeBusyboxArchive } from "../../../test/support/images.ts";
@@ -14,6 +15,7 @@ import { Layout } from "./layout.ts";
 import { listImages, loadImageArchive } from "./load.ts";
 import { digestOf } from "../../client/registry/manifest.ts";
 import { openImages } from "./store.ts";
+import { unpackLayer } from "./unpack.ts";
 
 let root, store, stop;
 beforeEach(() => {
@@ -46,6 +48,27 @@ test("a running node is told of a load, and of a tag that moves", async () => {
     expect(await seen).toMatchObject({ id: loaded.id, names: ["docker.io/library/test:1", loaded.repoDigest] });
   }
   expect(listImages(store)).toHaveLength(2);
+});
+
+test("a layer is refused past its limits, and nothing of it stays", async () => {
+  const unpack = async (name, entries, trailer = []) =>
+    unpackLayer(Readable.from([await packTar(entries), ...trailer]), join(root, name), { bytes: 10_000, entries: 3 });
+  const files = (...names) => names.map((name) => file(name));
+  expect(await unpack("within", files("a", "b", "c"))).toBe(3);
+  await expect(unpack("many", files("a", "b", "c", "d"))).rejects.toThrow("more than the limit of 3 entries");
+  await expect(unpack("implied", files("a/b/c/d", "e"))).rejects.toThrow("more than the limit of 3 entries");
+  await expect(unpack("padded", files("a"), [Buffer.alloc(10_000)])).rejects.toThrow("the limit of 10000 bytes");
+  const extension = (await packTar([{ name: "a", pax: { comment: "x".repeat(600_000) } }])).subarray(0, -3 * 512);
+  const extended = Readable.from([extension, extension, await packTar(files("a"))]);
+  await expect(unpackLayer(extended, join(root, "extended"))).rejects.toThrow("a tar header is too large");
+
+  // A header alone shows it.
+  const huge = await packTar([{ name: "huge", pax: { size: String(129 * 2 ** 30) } }]);
+  const layout = new Layout(store);
+  const staging = dirname(layout.stagingPath());
+  fs.mkdirSync(staging, { recursive: true });
+  await expect(addLayer(layout, digestOf(huge), Readable.from([huge]))).rejects.toThrow(`limit of ${2 ** 37} bytes`);
+  expect(fs.readdirSync(staging)).toEqual([]);
 });
 
 test("an archive may be compressed, and be loaded twice at once", async () => {

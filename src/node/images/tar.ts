@@ -36,6 +36,7 @@ const ATTRIBUTE = "SCHILY.xattr.";
 
 export async function* readTar(reader: ByteReader): AsyncGenerator<TarEntry> {
   let extended = new Map<string, string>();
+  let extendedBytes = 0;
   for (;;) {
     const header = await reader.read(BLOCK);
     if (header.every((byte) => byte === 0)) return;
@@ -46,7 +47,7 @@ export async function* readTar(reader: ByteReader): AsyncGenerator<TarEntry> {
     const offset = reader.position;
     let size = numberAt(header, 124, 12);
     if ("xgLK".includes(flag)) {
-      if (size > LARGEST_EXTENSION_BYTES) throw new Error("a tar header is too large");
+      if ((extendedBytes += size) > LARGEST_EXTENSION_BYTES) throw new Error("a tar header is too large");
       const body = await reader.read(size);
       if (flag === "x") extended = new Map([...extended, ...parseRecords(body)]);
       else if (flag !== "g") extended.set(flag === "L" ? "path" : "linkpath", textAt(body, 0, size));
@@ -54,6 +55,7 @@ export async function* readTar(reader: ByteReader): AsyncGenerator<TarEntry> {
       const entry = entryOf(header, flag, extended, offset);
       size = entry.size;
       extended = new Map();
+      extendedBytes = 0;
       yield { ...entry, content: reader.take(size) };
     }
     await reader.skip(offset + Math.ceil(size / BLOCK) * BLOCK - reader.position);

@@ -4,24 +4,32 @@ import * as fs from "node:fs";
 import { posix } from "node:path";
 import { makeNode, setAttribute } from "../../linux/files.ts";
 import { messageOf } from "../../model/log.ts";
-import { ByteReader, type Bytes } from "../../client/registry/bytes.ts";
+import { atMost, ByteReader, type Bytes } from "../../client/registry/bytes.ts";
 import { readTar, type TarEntry } from "./tar.ts";
 
 const WHITEOUT = ".wh.";
 const OPAQUE = ".wh..wh..opq";
 const MOST_LINKS = 40;
+/** Of one layer, as a plain tar archive. One that holds a language model has tens of gigabytes. */
+const LIMITS = { bytes: 128 * 2 ** 30, entries: 2_000_000 };
 const NODE_TYPES = { char: fs.constants.S_IFCHR, block: fs.constants.S_IFBLK, fifo: fs.constants.S_IFIFO };
 
 /** An image does not get to instruct overlayfs, or to label files for the host. */
 const RESERVED_ATTRIBUTE = /^(trusted\.|user\.overlay\.|security\.selinux$)/;
 
 /** Reads the plain tar data to its very end, and resolves to the size of the files in it. */
-export async function unpackLayer(tar: Bytes, root: string): Promise<number> {
-  const reader = new ByteReader(tar);
+export async function unpackLayer(tar: Bytes, root: string, limits: typeof LIMITS = LIMITS): Promise<number> {
+  const tooLarge = (): Error => new Error(`it unpacks to more than the limit of ${limits.bytes} bytes`);
+  const reader = new ByteReader(atMost(tar, limits.bytes, tooLarge));
   const layer = new Layer(root);
   let sizeBytes = 0;
+  let entries = 0;
   try {
     for await (const entry of readTar(reader)) {
+      if (entry.offset + entry.size > limits.bytes) throw tooLarge();
+      // One name can imply a thousand directories.
+      if (Math.max(++entries, layer.directoryCount) > limits.entries)
+        throw new Error(`it has more than the limit of ${limits.entries} entries`);
       sizeBytes += entry.size;
       await layer.add(entry).catch((cause: unknown) => {
         const name = JSON.stringify(Buffer.from(entry.name, "latin1").toString());
@@ -47,6 +55,10 @@ class Layer {
     this.#root = Buffer.from(root);
     fs.mkdirSync(root);
     fs.chmodSync(root, 0o755);
+  }
+
+  get directoryCount(): number {
+    return this.#directories.size;
   }
 
   async add(entry: TarEntry): Promise<void> {

@@ -5,6 +5,7 @@ import { type DatedRecord, Horizon } from "../deletions.ts";
 import { Keyring, MissingKey } from "../keyring.ts";
 import {
   atRevision,
+  ObjectTooLarge,
   RevisionConflict,
   type Change,
   type RecordQuery,
@@ -21,6 +22,8 @@ const LARGEST_BATCH = 256;
 /** After this many bytes are written or freed, free pages beyond a reserve go back to the file system. */
 const COMPACT_EVERY_BYTES = 2 ** 20;
 const RESERVE_PAGES = 256;
+/** Twice a request's body, for the sake of managed fields. Patches could otherwise grow an object without end. */
+const LARGEST_OBJECT_BYTES = 6 * 2 ** 20;
 
 interface Pending {
   readonly write: Write;
@@ -129,7 +132,7 @@ export class SqliteStore implements Store {
     const batch = this.#pending.splice(0, LARGEST_BATCH);
     if (batch.length === 0) return;
     if (this.#pending.length > 0) setImmediate(() => this.#flush());
-    let outcomes: (Change | undefined)[];
+    let outcomes: (Change | Error)[];
     try {
       outcomes = this.#database.transaction(() => this.#apply(batch.map(({ write }) => write)));
     } catch (error) {
@@ -140,27 +143,26 @@ export class SqliteStore implements Store {
     }
 
     // Only now, after the sync, may anyone learn of the changes: followers first, so that a writer can read its write.
-    const changes = outcomes.filter((change) => change !== undefined);
+    const changes = outcomes.filter((outcome): outcome is Change => !(outcome instanceof Error));
     this.#revision += changes.length;
     if (changes.length > 0) for (const listener of this.#listeners) listener(changes);
-    batch.forEach(({ write, resolve, reject }, index) => {
-      const change = outcomes[index];
-      if (change) resolve(change.revision);
-      else
-        reject(new RevisionConflict(`${write.collection} ${write.key} is not at revision ${write.expectedRevision}`));
-    });
+    outcomes.forEach((outcome, index) =>
+      outcome instanceof Error ? batch[index]?.reject(outcome) : batch[index]?.resolve(outcome.revision),
+    );
     this.#compact(changes);
   }
 
-  /** Returns each write's change, or undefined where it lost its comparison. */
-  #apply(writes: readonly Write[]): (Change | undefined)[] {
+  /** Returns each write's change, or why it was refused. */
+  #apply(writes: readonly Write[]): (Change | Error)[] {
     const nowMs = this.#clock.nowMs();
     const recordedIn = new Set<string>();
     let revision = this.#revision;
     const outcomes = writes.map((write) => {
       const sizeBytes = this.#swap(write, revision + 1);
-      if (sizeBytes === undefined) return undefined;
-      const { collection, key, object, record } = write;
+      if (sizeBytes instanceof Error) return sizeBytes;
+      const { collection, key, object, record, expectedRevision } = write;
+      if (sizeBytes === undefined)
+        return new RevisionConflict(`${collection} ${key} is not at revision ${expectedRevision}`);
       revision++;
       if (record) {
         this.#records.put(record, revision, nowMs);
@@ -174,14 +176,22 @@ export class SqliteStore implements Store {
   }
 
   /** Compares and swaps one row. Returns the size written or removed, or undefined if the comparison fails. */
-  #swap({ collection, key, expectedRevision, object }: Write, revision: number): number | undefined {
+  #swap({ collection, key, expectedRevision, object }: Write, revision: number): number | undefined | ObjectTooLarge {
     if (!object) return this.#sql.remove.all(collection, key, expectedRevision)[0]?.bytes;
     const json = this.#keyring.encode({ collection, key }, object);
+    // One that an earlier release let grow past the limit can still shrink.
+    if (json.length > LARGEST_OBJECT_BYTES && json.length > this.#storedSize(collection, key))
+      return new ObjectTooLarge(`the object would have ${json.length} bytes, and the limit is ${LARGEST_OBJECT_BYTES}`);
     const { changes } =
       expectedRevision === 0
         ? this.#sql.insert.run(collection, key, revision, json)
         : this.#sql.update.run(revision, json, collection, key, expectedRevision);
     return changes > 0 ? json.length : undefined;
+  }
+
+  #storedSize(collection: string, key: string): number {
+    const select = this.#database.prepare("SELECT json FROM objects WHERE collection = ? AND key = ?");
+    return select.all(collection, key)[0]?.json.length ?? 0;
   }
 
   #compact(changes: readonly Change[]): void {

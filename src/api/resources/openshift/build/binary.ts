@@ -2,14 +2,15 @@
 import { once } from "node:events";
 import type { Readable } from "node:stream";
 import { WebSocket } from "ws";
+import { atMost } from "../../../../client/registry/bytes.ts";
 import { isBuildFinished, UPLOAD_AWAITED, UPLOAD_HOLD_MS } from "../../../../model/build-configs.ts";
 import type { Pod } from "../../../../model/generated/core-v1.ts";
 import { Build, type BuildConfig, type SourceRevision } from "../../../../model/generated/openshift-build-v1.ts";
 import { messageOf } from "../../../../model/log.ts";
 import { keyOf } from "../../../../model/object.ts";
 import { allContainers } from "../../../../model/pod.ts";
-import { badRequest, isStatus, statusError, StatusError } from "../../../../model/status.ts";
-import { json, type ApiResponse } from "../../../exchange.ts";
+import { badRequest, isStatus, statusError, StatusError, tooLarge } from "../../../../model/status.ts";
+import { header, json, type ApiResponse } from "../../../exchange.ts";
 import { respond } from "../../../http/respond.ts";
 import type { Call } from "../../../kind.ts";
 import { agentNamed } from "../../../streams/backend.ts";
@@ -22,11 +23,17 @@ import { requireStrategy } from "./rights.ts";
 const STDIN = Buffer.of(0);
 const END_OF_STDIN = Buffer.of(255, 0);
 const HANDSHAKE_MS = 30_000;
+const LARGEST_INPUT_BYTES = 16 * 2 ** 30;
+
+function inputTooLarge(): StatusError {
+  return tooLarge(`a binary build's input may have ${LARGEST_INPUT_BYTES} bytes`);
+}
 
 export function instantiateBinary(config: BuildConfig, call: Call): ApiResponse {
   requireStrategy(config.spec, call);
   const { query } = call.request;
   if (query.has("dryRun")) throw badRequest("a binary build has no dry run");
+  if (Number(header(call.request, "content-length")) > LARGEST_INPUT_BYTES) throw inputTooLarge();
   const request = {
     metadata: {},
     binary: { asFile: query.get("asFile") || config.spec.source?.binary?.asFile },
@@ -108,7 +115,7 @@ async function feed(agent: WebSocket, body: Readable, signal: AbortSignal): Prom
   const stop = (): void => void body.destroy(new Error("the client has gone"));
   signal.addEventListener("abort", stop, { once: true });
   try {
-    for await (const chunk of body as AsyncIterable<Buffer>) {
+    for await (const chunk of atMost(body, LARGEST_INPUT_BYTES, inputTooLarge)) {
       if (agent.readyState === WebSocket.OPEN) await write(Buffer.concat([STDIN, chunk]));
     }
   } finally {

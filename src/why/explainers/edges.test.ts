@@ -128,3 +128,17 @@ test("records that name each other as their cause still give an answer", () => {
   const deletions = [record("web", "OwnerDeleted", 9, { ...WEB, name: "db" }), record("db", "OwnerDeleted", 9, WEB)];
   expect(findingsOf({ deletions }, { object: WEB })[0].verdict).toBe("deleted");
 });
+
+test.for([
+  ["its name cannot be looked up, because no name server answers", "RegistryUnreachable"],
+  ["there is no route to it", "RegistryUnreachable"],
+  ["the connection was cut", "RegistryUnreachable"],
+  ["nothing arrived for 60 s", "RegistryUnreachable"],
+  ["registry.test speaks plain HTTP", "RegistryNotTrusted"],
+])("a pull that Underway's own node fails with %j is blamed on the registry", ([message, reason]) => {
+  const spec = { nodeName: "a", containers: [{ name: "main", image: "registry.test/web:1" }] };
+  const containerStatuses = [{ name: "main", state: { waiting: { reason: "ErrImagePull", message } } }];
+  const status = { phase: "Pending", containerStatuses };
+  const pod = object("v1", "Pod", { namespace: "shop", name: "web" }, { spec, status });
+  expect(causesOf({ objects: [node("a", "True", 9000), pod] })).toEqual([reason]);
+});

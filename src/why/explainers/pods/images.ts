@@ -40,14 +40,14 @@ const FAILURES: readonly Failure[] = [
     isRegistrys: true,
   },
   {
-    pattern: /x509|certificate|HTTP response to HTTPS/i,
+    pattern: /x509|certificate|HTTP response to HTTPS|speaks plain HTTP/i,
     reason: "RegistryNotTrusted",
     says: "the node does not trust the registry",
     isRegistrys: true,
   },
   {
     pattern:
-      /no such host|dial tcp|i\/o timeout|timed out|connection refused|unreachable|server misbehaving|\b50[234]\b/i,
+      /no (such host|name server|route to)|dial tcp|i\/o timeout|timed out|nothing arrived|connection (refused|was cut)|unreachable|server misbehaving|\b50[234]\b/i,
     reason: "RegistryUnreachable",
     says: "the node cannot reach the registry",
     isRegistrys: true,

@@ -1,31 +1,9 @@
-// What becomes of each command in the manual: its page is followed, or its page or section is listed as not run.
-
-/** e2e/manual.test.ts types these pages' commands, but for the sections in NOT_RUN. */
-export const FOLLOWED = [
-  "README.md",
-  "docs/backup.md",
-  "docs/cluster.md",
-  "docs/console.md",
-  "docs/deploying.md",
-  "docs/idling.md",
-  "docs/image-streams.md",
-  "docs/images.md",
-  "docs/monitoring.md",
-  "docs/networking.md",
-  "docs/projects.md",
-  "docs/promises.md",
-  "docs/registry.md",
-  "docs/routes.md",
-  "docs/security.md",
-  "docs/storage.md",
-  "docs/tour.md",
-  "docs/users.md",
-  "docs/why.md",
-];
+// The commands of the manual that no test types.
 
 /** For a page or a section: why it is not run, and the file that runs its like. */
 export const NOT_RUN: Record<string, [reason: string, like: string]> = {
   "README.md#underway": ["It starts these very tests, and the tour", "test/manual/tour.ts"],
+  "CONTRIBUTING.md": ["It runs the checks, of which these tests are one", ".ci/run"],
   "docs/builds.md": ["Two more builds would cost more than they show", "test/e2e/builds.test.ts"],
   "docs/cli.md#another-scheduler-or-controller-manager": [
     "It needs a cluster of its own, and upstream's programs",
@@ -42,7 +20,7 @@ export const NOT_RUN: Record<string, [reason: string, like: string]> = {
   "docs/machines.md#systemd": ["It changes the machine's services", "test/e2e/machines.test.ts"],
   "docs/machines.md#on-upstreams-control-plane": ["It needs upstream's servers", "test/e2e/upstream-agent.test.ts"],
   "docs/performance.md": ["The benchmark takes hours", "tools/bench/main.ts"],
-  "docs/storage.md#the-glusterfs-driver": ["It needs a pool of three machines", "test/support/gluster.ts"],
+  "docs/storage.md#the-glusterfs-driver": ["It needs a pool of three machines", "src/storage/glusterfs/driver.test.ts"],
   "docs/tour.md#templates": ["The templates are other people's files", "test/e2e/tour.test.ts"],
 };
 

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { shellQuote } from "../../src/model/shell.ts";
 import { attempt, run } from "../support/commands.ts";
 import { poller } from "../support/poll.ts";
-import { isListedAsNotRun } from "./coverage.ts";
+import { isListedAsNotRun } from "./not-run.ts";
 import { type Command, readPage, ROOT } from "./pages.ts";
 
 /** Only ends a command that would never finish. */
@@ -17,7 +17,7 @@ export type Substitution = [said: string | RegExp, typed: string];
 const outline = (output: string): string =>
   output
     .replaceAll(/-[b-df-hj-np-tv-z2-9]{8,10}(-\w{5})?\b/g, "-NAME")
-    .replaceAll(/ \(for \w+\)|(?<=event \w+) at .*|\b\d{4,5}\b/g, "")
+    .replaceAll(/ \(for .*\)|(?<=event \w+\b).*|\b\d{4,5}\b/g, "")
     .trim();
 
 /**

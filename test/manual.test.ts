@@ -1,0 +1,91 @@
+// What can be checked of the Markdown pages without a cluster. e2e/manual.test.ts runs their commands.
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+import manifest from "../package.json" with { type: "json" };
+import { isListedAsNotRun, NOT_RUN } from "./manual/not-run.ts";
+import { DEVELOPERS_GUIDES, MANUAL, readPage, ROOT } from "./manual/pages.ts";
+import { READINGS } from "./manual/readings.ts";
+import { run } from "./support/commands.ts";
+
+const pages = [...MANUAL, ...DEVELOPERS_GUIDES].map(readPage);
+const sections = [...new Set(pages.flatMap(({ commands }) => commands.map(({ section }) => section)))];
+const pageOf = (section) => section.split("#")[0];
+
+/** Each match in a block of commands or in a span of code, as its page and its first group. */
+const inCode = (pattern) =>
+  pages.flatMap(({ path, commands, spans }) =>
+    [...commands.map(({ text }) => text), ...spans].flatMap((code) =>
+      [...code.matchAll(pattern)].map(([, found]) => [path, found]),
+    ),
+  );
+
+test("every command of the manual is run, or its section is listed with the reason why not", () => {
+  const isRun = (page) => page === "docs/tour.md" || page in READINGS;
+  const forgotten = sections.filter(
+    (section) => MANUAL.includes(pageOf(section)) && !isRun(pageOf(section)) && !isListedAsNotRun(section),
+  );
+  expect(forgotten, 'See "The manual" in test/README.md').toEqual([]);
+});
+
+test.for(Object.entries(NOT_RUN))("%s has commands, and the file that runs their like exists", ([where, [, like]]) => {
+  expect(sections.flatMap((section) => [section, pageOf(section)])).toContain(where);
+  expect(existsSync(join(ROOT, like))).toBe(true);
+});
+
+test("every relative link leads to a file, and to a heading in it", () => {
+  const leadsSomewhere = (from, link) => {
+    const [file, anchor] = link.split("#");
+    const path = file ? join(dirname(from), file) : from;
+    return existsSync(join(ROOT, path)) && (!anchor || readPage(path).anchors.includes(anchor));
+  };
+  const broken = pages.flatMap(({ path, links }) =>
+    links.filter((link) => !/^\w+:/.test(link) && !leadsSomewhere(path, link)).map((link) => `${path}: ${link}`),
+  );
+  expect(broken).toEqual([]);
+});
+
+test("the README links to every page of the manual", () => {
+  const linked = readPage("README.md").links.map(pageOf);
+  expect(MANUAL.filter((path) => path !== "README.md" && !linked.includes(path))).toEqual([]);
+});
+
+test("every npm script that a page names exists", () => {
+  expect(inCode(/\bnpm run ([\w:-]+)/g).filter(([, script]) => !(script in manifest.scripts))).toEqual([]);
+});
+
+test("every underway command and flag that a page names exists", async () => {
+  const helps = new Map();
+  async function helpOf(...command) {
+    const key = command.join(" ");
+    if (!helps.has(key)) helps.set(key, await run([process.execPath, join(ROOT, "bin/underway"), ...command, "-h"]));
+    const [options, commands = ""] = helps.get(key).split("\nCommands:");
+    return { flags: options.match(/(?<=^ {2}(-\w, )?)--?[\w-]+/gm), commands: commands.match(/(?<=^ {2})[\w-]+/gm) };
+  }
+
+  async function unknownIn(line) {
+    const words = line.split(" -- ")[0].trim().split(/\s+/);
+    const command = [];
+    let help = await helpOf();
+    while (help.commands && /^[a-z]/.test(words[0] ?? "")) {
+      if (!help.commands.includes(words[0])) return [words[0]];
+      command.push(words.shift());
+      help = await helpOf(...command);
+    }
+    return words
+      .flatMap((word) => /^\[?(--?\w[\w-]*)/.exec(word)?.[1] ?? [])
+      .filter((flag) => !help.flags.includes(flag));
+  }
+
+  // Prose often leaves out the program's name, as in `up --nodes 3`.
+  const bare = (await helpOf()).commands.join("|");
+  const lines = [
+    ...inCode(/(?:^|[ (]|bin\/)underway ([^|&;)#>\\]+)/g),
+    ...inCode(new RegExp(`^((?:${bare}) [^|]*--[^|]*)`, "g")),
+  ];
+  const unknown = [];
+  for (const [path, line] of lines)
+    unknown.push(...(await unknownIn(line)).map((word) => `${path}: ${word} in ${line}`));
+  expect(unknown).toEqual([]);
+  expect(lines).toContainEqual(["docs/high-availability.md", expect.stringContaining("--etcd-key")]);
+});

@@ -15,7 +15,7 @@ const pageOf = (section) => section.split("#")[0];
 /** Each match in a block of commands or in a span of code, as its page and its first group. */
 const inCode = (pattern) =>
   pages.flatMap(({ path, commands, spans }) =>
-    [...commands.map(({ text }) => text), ...spans].flatMap((code) =>
+    [...commands.map(({ text }) => text.replace(/ # .*/, "")), ...spans].flatMap((code) =>
       [...code.matchAll(pattern)].map(([, found]) => [path, found]),
     ),
   );
@@ -52,6 +52,11 @@ test("the README links to every page of the manual", () => {
 
 test("every npm script that a page names exists", () => {
   expect(inCode(/\bnpm run ([\w:-]+)/g).filter(([, script]) => !(script in manifest.scripts))).toEqual([]);
+});
+
+test("every path of the checkout that a page names exists", () => {
+  const paths = inCode(/(?:^| )((?:src|test|tools)\/[\w./-]*[\w/])(?= |$)/g);
+  expect(paths.filter(([, path]) => !existsSync(join(ROOT, path)))).toEqual([]);
 });
 
 test("every underway command and flag that a page names exists", async () => {

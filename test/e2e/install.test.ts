@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { CHECKOUT, run } from "../support/cluster.ts";
+import { run } from "../support/cluster.ts";
 import { runPod, testCluster } from "../support/host.ts";
 
 test.each(["pack", "git"])("installed outside the checkout from %s, the package runs a pod", async (source) => {
@@ -18,20 +18,4 @@ test.each(["pack", "git"])("installed outside the checkout from %s, the package 
     run(["curl", "--fail", "--silent", "--noproxy", "*", "--cacert", router.caFile, address + path]);
   expect(await curl("")).toContain("/console/assets/main.js");
   expect(await curl("assets/theme.css")).toContain(".woff2");
-});
-
-test("the example of npm start is built, and answers at the URL that it prints, the second time too", async () => {
-  const cluster = testCluster();
-  const start = () =>
-    run([process.execPath, "--import=tsx", "tools/setup/example.ts", "--dir", cluster.dir], { cwd: CHECKOUT });
-  for (const output of [await start(), await start()]) {
-    const [, url] = /answers at (\S+)/.exec(output);
-    expect(await run(["curl", "--silent", "--noproxy", "*", url])).toContain("Hello from Underway");
-    expect(output).toContain("oc login -u developer -p ");
-  }
-  const { oc } = await cluster.login();
-  await oc("project", "example");
-  expect(await oc("get", "builds", "-o", "name")).toMatch(/^\S+busybox-1\n\S+hello-1\n$/);
-  expect(await oc("logs", "build/hello-1")).toContain("Push successful");
-  expect(await oc("status")).toContain("hello-example.apps.localhost");
 });

@@ -14,7 +14,7 @@ export const NOT_RUN: Record<string, [reason: string, like: string]> = {
     "It drains the cluster that the pages share",
     "test/incidents/4-hostnames.test.ts",
   ],
-  "docs/high-availability.md#several-servers": ["It needs machines and etcd", "test/e2e/high-availability.test.ts"],
+  "docs/high-availability.md#high-availability": ["It needs machines and etcd", "test/e2e/high-availability.test.ts"],
   "docs/high-availability.md#from-sqlite-to-etcd": ["It needs etcd", "test/e2e/migrate.test.ts"],
   "docs/machines.md#several-machines": ["It needs several machines", "test/e2e/machines.test.ts"],
   "docs/machines.md#systemd": ["It changes the machine's services", "test/e2e/machines.test.ts"],

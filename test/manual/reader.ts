@@ -1,9 +1,9 @@
 // A reader of the manual, who types a page's commands into a shell.
 import { randomUUID } from "node:crypto";
 import { dirname, join } from "node:path";
+import { expect } from "vitest";
 import { shellQuote } from "../../src/model/shell.ts";
 import { attempt, run } from "../support/commands.ts";
-import { poller } from "../support/poll.ts";
 import { isListedAsNotRun } from "./not-run.ts";
 import { type Command, readPage, ROOT } from "./pages.ts";
 
@@ -39,6 +39,7 @@ export async function newReader({ dir, scratch, program, within }, ...moreSubsti
     HOME: home,
     PATH: [join(home, "bin"), dirname(process.execPath), process.env.PATH].join(":"),
     UNDERWAY_DIR: dir,
+    KUBECACHEDIR: join(scratch, "readers-cache"),
     // `oc new-app` would otherwise search the images of the machine's own Docker.
     DOCKER_HOST: `unix://${home}/no-docker`,
   };
@@ -66,7 +67,7 @@ export async function newReader({ dir, scratch, program, within }, ...moreSubsti
     if (shown === undefined) return type(text);
     let output;
     const look = async () => outline((output = (await attemptTyping(text)).stdout));
-    await poller(LIMIT_MS / 2)(look).toBe(outline(substituted(shown)));
+    await expect.poll(look, { timeout: LIMIT_MS / 2, interval: 2000 }).toBe(outline(substituted(shown)));
     return output;
   }
 

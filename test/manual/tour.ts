@@ -30,6 +30,7 @@ export async function followTour(cluster, { languages = true, substitutions = []
   const reader = await newReader(cluster, ...substitutions, ["npm start", START]);
   const tour = reader.open("docs/tour.md");
   const started = await tour.through("npm start");
+  expect(started).toContain("answers at http://hello-example.apps.localhost");
   const { router, console: consoleUrl } = await cluster.status();
   reader.substitute(
     [/http:\S+\.apps\.localhost/g, `$&:${router.httpPort}`],
@@ -41,6 +42,7 @@ export async function followTour(cluster, { languages = true, substitutions = []
   expect(await tour.through("oc status")).toContain("hello-example.apps.localhost");
   expect(await tour.through("oc logs")).toContain("Push successful");
   expect(await tour.through("curl")).toContain("Hello from Underway");
+  expect(await reader.type("npm start"), "a second start finds the example there").not.toContain("Building");
   expect(consoleUrl).toContain((await tour.through("--show-console")).trim());
   expect(await tour.through("curl")).toContain("Second edition");
 

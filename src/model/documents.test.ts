@@ -1,4 +1,3 @@
-import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parseJson, parseYaml } from "./documents.ts";
 
@@ -11,17 +10,6 @@ describe("JSON", () => {
       duplicateMessages: ['duplicate field "a[1].b"', 'duplicate field "c"'],
     });
     expect(parseJson(text).duplicateFields).toEqual([]);
-  });
-
-  test("without duplicates has none found, and reads the same as YAML", async () => {
-    await fc.assert(
-      fc.asyncProperty(fc.jsonValue(), async (value) => {
-        const text = JSON.stringify({ value }, null, 1);
-        expect(parseJson(text, true).duplicateFields).toEqual([]);
-        expect(JSON.stringify((await parseYaml(`# no short cut\n${text}`)).value, null, 1)).toBe(text);
-      }),
-      { seed: 1 },
-    );
   });
 
   test.each([

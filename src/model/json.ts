@@ -21,6 +21,11 @@ export function setOwn<V>(object: Record<string, V>, key: string, value: V): voi
   else object[key] = value;
 }
 
+/** Any JSON value as text. `String` throws on an object that has a key named `toString`. */
+export function asText(value: unknown): string {
+  return typeof value === "object" ? JSON.stringify(value) : String(value);
+}
+
 /** A deep, unfrozen copy, without the properties that are undefined. Several times faster than `structuredClone`. */
 export function clone<T>(value: T): T {
   if (Array.isArray(value)) return value.map(clone) as T;

@@ -1,22 +1,6 @@
-import fc from "fast-check";
-import protobuf from "protobufjs/minimal.js";
 import { expect, test } from "vitest";
+import { body } from "../../test/fuzz/protobuf.ts";
 import { decodeProtobuf } from "./protobuf.ts";
-
-/** A message from `{number: value}`. A list repeats the field, and an object is a nested message. */
-function message(fields) {
-  const writer = protobuf.Writer.create();
-  for (const [number, values] of Object.entries(fields)) {
-    for (const value of [values].flat()) {
-      if (typeof value === "number") writer.uint32(number << 3).int64(value);
-      else writer.uint32((number << 3) | 2).bytes(typeof value === "string" ? Buffer.from(value) : message(value));
-    }
-  }
-  return writer.finish();
-}
-
-const body = (apiVersion, kind, fields) =>
-  Buffer.concat([Buffer.from("k8s\0"), message({ 1: { 1: apiVersion, 2: kind }, 2: fields })]);
 
 const probe = { 1: { 2: { 2: { 1: 1, 3: "http" } } }, 2: 5 };
 const pod = body("v1", "Pod", {
@@ -70,19 +54,6 @@ test("a CRD's unions are decoded", () => {
   ]);
 });
 
-test("a damaged body is decoded or refused, and never crashes the reader", () => {
-  const outcome = (bytes) => {
-    try {
-      return decodeProtobuf(bytes) && 200;
-    } catch (error) {
-      return error.status?.code ?? error;
-    }
-  };
-  fc.assert(
-    fc.property(fc.nat(pod.length - 1), fc.nat(255), (at, byte) => {
-      expect([200, 400, 415]).toContain(outcome(Uint8Array.from(pod).with(at, byte)));
-    }),
-    { seed: 1, numRuns: 2000 },
-  );
-  expect(outcome(pod.subarray(0, -1))).toBe(400);
+test("a body that is cut short is refused", () => {
+  expect(() => decodeProtobuf(pod.subarray(0, -1))).toThrow("not valid protobuf");
 });

@@ -1,4 +1,3 @@
-import fc from "fast-check";
 import { expect, test } from "vitest";
 import {
   addQuantities,
@@ -35,14 +34,8 @@ test("amounts round up to whole units, and an absent one is zero", () => {
   expect([unitsOf("1m"), unitsOf("1Ki"), millisOf("1u"), millisOf(undefined)]).toEqual([1, 1024, 1, 0]);
 });
 
-test("writing and arithmetic lose nothing", () => {
-  const suffix = fc.constantFrom("", "n", "m", "k", "G", "Ki", "Ei", "e-3", "e7");
-  const quantity = fc.tuple(fc.integer(), fc.nat(999), suffix).map(([whole, part, unit]) => `${whole}.${part}${unit}`);
-  fc.assert(
-    fc.property(quantity, quantity, (a, b) => {
-      expect(parseQuantity(formatQuantity(parseQuantity(a))).nanos).toBe(parseQuantity(a).nanos);
-      expect(compareQuantities(subtractQuantities(addQuantities(a, b), b), a)).toBe(0);
-    }),
-    { seed: 1, numRuns: 500 },
-  );
+test("a sum may be longer than any quantity, but no quantity's canonical form may", () => {
+  expect(compareQuantities(addQuantities("9e999", "1n"), "9e999")).toBe(1);
+  expect(subtractQuantities(addQuantities("500e999", "500e999"), "999e999")).toBe("1e999");
+  expect([parseQuantity("1000e999"), parseQuantity(`${"7".repeat(98)}.1`)]).toEqual([undefined, undefined]);
 });

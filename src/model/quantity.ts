@@ -8,12 +8,24 @@ export interface Quantity {
 const NANOS_PER_UNIT = 1_000_000_000n;
 const DECIMAL_SUFFIXES = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY_SUFFIXES = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-const PATTERN = /^([-+]?)(\d*)(?:\.(\d*))?(?:([KMGTPE]i)|[eE]([-+]?\d{1,3})|([numkMGTPE]?))$/;
+const PATTERN = /^([-+]?)(\d*)(?:\.(\d*))?(?:([KMGTPE]i)|[eE]([-+]?\d{1,4})|([numkMGTPE]?))$/;
 const LONGEST_TEXT = 100;
+const LONG_EXPONENT = /[eE][-+]?\d{4}/;
+const HUGE_NANOS = 10n ** 90n;
 
 export function parseQuantity(text: string): Quantity | undefined {
-  const match = text.length <= LONGEST_TEXT ? PATTERN.exec(text) : null;
-  const [, sign, whole = "", fraction = "", binary, exponent, decimal = ""] = match ?? [];
+  const quantity = isWithinBounds(text) ? read(text) : undefined;
+  if (!quantity || (quantity.nanos < HUGE_NANOS && quantity.nanos > -HUGE_NANOS)) return quantity;
+  // The canonical form is what is stored, so that must be within bounds too: 1000e999 would be 1e1002.
+  return isWithinBounds(formatQuantity(quantity)) ? quantity : undefined;
+}
+
+function isWithinBounds(text: string): boolean {
+  return text.length <= LONGEST_TEXT && !LONG_EXPONENT.test(text);
+}
+
+function read(text: string): Quantity | undefined {
+  const [, sign, whole = "", fraction = "", binary, exponent, decimal = ""] = PATTERN.exec(text) ?? [];
   if (whole + fraction === "") return undefined;
   const digits = BigInt(whole + fraction) * 1024n ** BigInt(BINARY_SUFFIXES.indexOf(binary ?? ""));
   const shift = DECIMAL_SUFFIXES.indexOf(decimal) * 3 + Number(exponent ?? 0) - fraction.length;
@@ -47,7 +59,8 @@ function divideUp(amount: bigint, by: bigint): bigint {
 // The rest take the text of quantities that the API has accepted. An absent one counts as zero.
 
 function quantityOf(text: string | undefined): Quantity {
-  const quantity = parseQuantity(text ?? "0");
+  // A sum can be longer than any text that is accepted.
+  const quantity = read(text ?? "0");
   if (!quantity) throw new Error(`${JSON.stringify(text)} is not a quantity`);
   return quantity;
 }

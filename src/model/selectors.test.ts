@@ -1,12 +1,5 @@
-import fc from "fast-check";
 import { expect, test } from "vitest";
-import {
-  formatSelector,
-  matchesRequirement,
-  matchesSelector,
-  parseFieldSelector,
-  parseLabelSelector,
-} from "./selectors.ts";
+import { matchesRequirement, matchesSelector, parseFieldSelector, parseLabelSelector } from "./selectors.ts";
 
 const matches = (text, labels) => parseLabelSelector(text).every((term) => matchesRequirement(term, labels));
 
@@ -30,21 +23,6 @@ test.each(["a,", ",a", "a,,b", "!a=b", "a in b", "a in (b", "a=b c", "a>b", "-a"
 
 test("an empty selector matches everything, and an absent one nothing", () => {
   expect([matchesSelector({}, undefined), matchesSelector(undefined, {})]).toEqual([true, false]);
-});
-
-test("a selector's text matches what the selector does", () => {
-  const [key, value] = [fc.constantFrom("a", "in", "x.io/b"), fc.constantFrom("", "1", "notin")];
-  const labels = fc.dictionary(key, value);
-  const operator = fc.constantFrom("In", "NotIn", "Exists", "DoesNotExist");
-  const matchExpressions = fc.array(fc.record({ key, operator, values: fc.array(value, { minLength: 1 }) }), {
-    maxLength: 2,
-  });
-  fc.assert(
-    fc.property(fc.record({ matchLabels: labels, matchExpressions }), labels, (selector, given) => {
-      expect(matches(formatSelector(selector), given)).toBe(matchesSelector(selector, given));
-    }),
-    { seed: 1, numRuns: 500 },
-  );
 });
 
 test("a field selector has three operators and escapes", () => {

@@ -1,7 +1,7 @@
 // Upstream's dialect departs from RFC 6902 in ways that scripts rely on, which is why no library does this job:
 // `replace` may name a missing key, `test` finds null at one, and an index may count from the end.
 import { requireBounded } from "../documents.ts";
-import { clone, equal, getOwn, isJsonObject, setOwn, type JsonObject } from "../json.ts";
+import { asText, clone, equal, getOwn, isJsonObject, setOwn, type JsonObject } from "../json.ts";
 import { messageOf } from "../log.ts";
 import { badRequest, statusError, tooLarge } from "../status.ts";
 
@@ -21,7 +21,7 @@ export function applyJsonPatch(document: unknown, patch: unknown): unknown {
       perform(operation, state);
     } catch (error) {
       if (!(error instanceof Inapplicable)) throw error;
-      const message = `operation ${index} (${String(operation.op)}): ${error.message}`;
+      const message = `operation ${index} (${asText(operation.op)}): ${error.message}`;
       throw statusError("Invalid", "the server rejected our request due to an error in our request", {
         causes: [{ reason: "FieldValueInvalid", field: "patch", message }],
       });

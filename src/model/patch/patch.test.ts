@@ -1,7 +1,5 @@
-import fc from "fast-check";
-import jsonPatch from "fast-json-patch";
 import { describe, expect, test } from "vitest";
-import { equal, freeze } from "../json.ts";
+import { freeze } from "../json.ts";
 import { applyJsonPatch } from "./json.ts";
 import { applyMergePatch } from "./merge.ts";
 import { applyStrategicPatch } from "./strategic.ts";
@@ -9,17 +7,6 @@ import { applyStrategicPatch } from "./strategic.ts";
 describe("a JSON patch", () => {
   const document = freeze({ a: { "b/c": 1 }, list: [1, 2, 3] });
   const patched = (...operations) => applyJsonPatch(document, freeze(operations));
-
-  test("turns one document into another when it is their difference", () => {
-    const { tree } = fc.letrec((tie) => ({
-      tree: fc.dictionary(fc.constantFrom("a", "~", "/", "0"), tie("value"), { noNullPrototype: true }),
-      value: fc.oneof({ maxDepth: 3 }, fc.nat(3), tie("tree"), fc.array(tie("value"), { maxLength: 3 })),
-    }));
-    fc.assert(
-      fc.property(tree, tree, (from, to) => equal(applyJsonPatch(freeze(from), jsonPatch.compare(from, to)), to)),
-      { seed: 1, numRuns: 300 },
-    );
-  });
 
   test("moves and copies", () => {
     const operations = [
@@ -46,6 +33,7 @@ describe("a JSON patch", () => {
     { op: "add", path: "a", value: 0 },
     { op: "move", from: "/a", path: "/a/inside" },
     { op: "rename", path: "/a" },
+    { op: { toString: 0 }, path: "/a" },
   ])("refuses %j", (operation) => {
     expect(() => patched(operation)).toThrow(
       expect.objectContaining({ status: expect.objectContaining({ code: 422 }) }),
@@ -105,6 +93,7 @@ describe("a strategic merge patch", () => {
   test.each([
     [{ env: [{ value: "x" }] }, "does not contain declared merge key: name"],
     [{ $patch: "rename" }, "unknown patch type: rename"],
+    [{ $patch: { toString: 0 } }, 'unknown patch type: {"toString":0}'],
     [{ $retainKeys: ["name"], image: "x" }, "invalid patch format of retainKeys"],
     [{ "$setElementOrder/env": env("ab"), env: env("ba") }, "doesn't match $setElementOrder list"],
   ])("refuses %j", (patch, message) => {

@@ -1,5 +1,5 @@
 import { resolveSchema } from "../definitions.ts";
-import { clone, getOwn, isJsonObject, setOwn, type JsonObject } from "../json.ts";
+import { asText, clone, getOwn, isJsonObject, type JsonObject, setOwn } from "../json.ts";
 import type { Schema } from "../schema.ts";
 import { badRequest, StatusError } from "../status.ts";
 
@@ -175,7 +175,7 @@ function arrange(
 }
 
 function unknownDirective(patch: JsonObject): StatusError {
-  return malformed(`unknown patch type: ${String(patch.$patch)} in map: ${JSON.stringify(patch)}`);
+  return malformed(`unknown patch type: ${asText(patch.$patch)} in map: ${JSON.stringify(patch)}`);
 }
 
 /** Upstream answers these with a 500 that has no reason. */

@@ -1,7 +1,7 @@
 // From a template and its parameters to objects. Only the generated values differ from one call to the next.
 import { Field, invalid } from "../field.ts";
 import { type Parameter, Template } from "../generated/openshift-template-v1.ts";
-import { isJsonObject, type JsonObject } from "../json.ts";
+import { asText, isJsonObject, type JsonObject } from "../json.ts";
 import { generateValue } from "./expression.ts";
 import { groupedApiVersion } from "./groupless.ts";
 
@@ -97,7 +97,7 @@ function withoutFixedNamespace(object: JsonObject): JsonObject {
 }
 
 function finish(object: JsonObject, labels: Record<string, string>): JsonObject {
-  if (object["apiVersion"] === "v1") object["apiVersion"] = groupedApiVersion(String(object["kind"]));
+  if (object["apiVersion"] === "v1") object["apiVersion"] = groupedApiVersion(asText(object["kind"]));
   return Object.keys(labels).length > 0 ? withLabels(object, labels) : object;
 }
 

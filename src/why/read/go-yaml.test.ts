@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
-import { stringify } from "yaml";
+import { yamlTexts } from "../../../test/fuzz/documents.ts";
 import { readYaml } from "../../model/yaml.ts";
 import { readGoYaml } from "./go-yaml.ts";
 
@@ -9,73 +9,9 @@ vi.setConfig({ testTimeout: 60_000 });
 
 const byLibrary = (text) => readYaml(text, 100).value;
 
-const pieces = [
-  "a",
-  "word",
-  " ",
-  " ",
-  "\n",
-  ": ",
-  ":",
-  "-",
-  "- ",
-  "#",
-  "'",
-  '"',
-  "\\",
-  "\t",
-  "é",
-  "1",
-  "0x",
-  ".",
-  "|",
-  "{}",
-  "yes",
-  "~",
-  "\x1b",
-];
-const words = fc.array(fc.constantFrom(...pieces), { maxLength: 14 }).map((parts) => parts.join(""));
-const { tree } = fc.letrec((again) => ({
-  value: fc.oneof(
-    { maxDepth: 4 },
-    words,
-    fc.integer(),
-    fc.boolean(),
-    fc.constant(null),
-    again("tree"),
-    fc.array(again("value"), { maxLength: 3 }),
-  ),
-  tree: fc.dictionary(fc.oneof(fc.constantFrom("a", "b.io/c", "d"), words), again("value"), {
-    maxKeys: 3,
-    noNullPrototype: true,
-  }),
-}));
-const written = fc
-  .tuple(tree, fc.boolean(), fc.constantFrom("PLAIN", "QUOTE_SINGLE", "QUOTE_DOUBLE"))
-  .map(([value, indentSeq, defaultStringType]) =>
-    stringify(value, {
-      indentSeq,
-      defaultStringType,
-      defaultKeyType: "PLAIN",
-      blockQuote: "literal",
-      lineWidth: 20,
-      minContentWidth: 0,
-      doubleQuotedMinMultiLineLength: 10,
-    }),
-  );
-
-test("whatever it reads, it reads as the library does", () => {
-  let read = 0;
-  fc.assert(
-    fc.property(written, (text) => {
-      const value = readGoYaml(text);
-      if (value === undefined) return;
-      read++;
-      expect(value).toEqual(byLibrary(text));
-    }),
-    { numRuns: 1000, seed: 1 },
-  );
-  expect(read).toBeGreaterThan(500);
+test("it reads most of the texts on which its property compares it with the library", () => {
+  const texts = fc.sample(yamlTexts, { numRuns: 200, seed: 1 });
+  expect(texts.filter((text) => readGoYaml(text) !== undefined).length).toBeGreaterThan(100);
 });
 
 test.each([

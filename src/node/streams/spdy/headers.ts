@@ -1,5 +1,7 @@
 // SPDY/3's header blocks. All that one side sends on a connection form a single zlib stream, with a preset dictionary.
 import { constants, createInflate, deflateRawSync, deflateSync } from "node:zlib";
+import { messageOf } from "../../../model/log.ts";
+import { badRequest, type StatusError } from "../../../model/status.ts";
 
 export type Headers = ReadonlyMap<string, string>;
 
@@ -43,9 +45,11 @@ export class HeaderReader {
       this.#inflate.removeAllListeners("data").removeAllListeners("error").on("error", reject);
       this.#inflate.on("data", (chunk: Buffer) => {
         block = Buffer.concat([block, chunk]);
-        if (block.length > MAX_BLOCK_BYTES) this.#inflate.destroy(new Error("a SPDY header block is too large"));
+        if (block.length > MAX_BLOCK_BYTES) this.#inflate.destroy(new Error("a header block is too large"));
       });
       this.#inflate.write(compressed, (error) => (error ? reject(error) : setImmediate(resolve)));
+    }).catch((error: unknown) => {
+      throw malformed(messageOf(error));
     });
     return parseBlock(block);
   }
@@ -55,14 +59,18 @@ export class HeaderReader {
   }
 }
 
+export function malformed(problem: string): StatusError {
+  return badRequest(`the connection is not valid SPDY: ${problem}`);
+}
+
 function parseBlock(block: Buffer): Headers {
-  let offset = 4;
-  const next = (): string => {
-    const length = block.readUInt32BE(offset);
-    offset += 4 + length;
-    return block.toString("utf8", offset - length, offset);
+  let offset = 0;
+  const take = (length: number): Buffer => {
+    if (length > block.length - offset) throw malformed("a header block is cut short");
+    return block.subarray(offset, (offset += length));
   };
+  const next = (): string => take(take(4).readUInt32BE()).toString();
   const headers = new Map<string, string>();
-  for (let left = block.readUInt32BE(0); left > 0; left--) headers.set(next().toLowerCase(), next());
+  for (let left = take(4).readUInt32BE(); left > 0; left--) headers.set(next().toLowerCase(), next());
   return headers;
 }

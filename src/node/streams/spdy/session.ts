@@ -4,7 +4,7 @@ import { Duplex } from "node:stream";
 import { responseHead } from "../../../client/sockets.ts";
 import { badRequest, statusError } from "../../../model/status.ts";
 import type { Upgrade } from "../../../client/websocket.ts";
-import { emptyBlock, HeaderReader, type Headers } from "./headers.ts";
+import { emptyBlock, HeaderReader, type Headers, malformed } from "./headers.ts";
 
 const CONTROL = 0x8003_0000;
 const SYN_STREAM = CONTROL + 1;
@@ -43,7 +43,9 @@ export async function serveSpdy(socket: Duplex, onStream: (stream: Duplex, heade
   const headerReader = new HeaderReader();
   try {
     for await (const { kind, flags, body } of framesOf(socket)) {
-      const id = kind === SYN_STREAM || kind === RST_STREAM ? body.readUInt32BE(0) & 0x7fff_ffff : kind;
+      const startsWithId = kind === SYN_STREAM || kind === RST_STREAM;
+      if (startsWithId && body.length < 4) throw malformed("a frame names no stream");
+      const id = startsWithId ? body.readUInt32BE(0) & 0x7fff_ffff : kind;
       if (kind < 0x8000_0000) await session.receive(id, body, flags);
       else if (kind === RST_STREAM) session.reset(id);
       else if (kind === HEADERS) await headerReader.read(body.subarray(4));

@@ -225,6 +225,8 @@ describe("refusals", async () => {
     [{ source: {} }, "at least one source input"],
     [{ source: { contextDir: "a/../../b" } }, "spec.source.contextDir"],
     [{ source: { git: { uri: "--upload-pack=x" } } }, "spec.source.git.uri"],
+    [{ source: { git: { uri: "https://git.example/a", ref: "--orphan=x" } } }, "spec.source.git.ref"],
+    [{ strategy: { dockerStrategy: { dockerfilePath: "../x" } } }, "spec.strategy.dockerStrategy.dockerfilePath"],
     [{ source: { binary: { asFile: "../x" } } }, "spec.source.binary.asFile"],
     [{ output: { to: { kind: "DockerImage", name: "Not/An image" } } }, "spec.output.to.name"],
     [{ triggers: [{ type: "GitHub" }] }, "spec.triggers[0].github"],

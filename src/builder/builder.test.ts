@@ -7,6 +7,7 @@ import {
   readlinkSync,
   rmSync,
   statSync,
+  symlinkSync,
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
@@ -15,7 +16,9 @@ import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
 import { packTar } from "../node/images/archive.ts";
 import { unpack } from "./archive.ts";
-import { edit, imagesOf, literal } from "./dockerfile.ts";
+import { assignments, edit, imagesOf, literal, shellWord, userWord } from "./dockerfile.ts";
+import { copyKeys, inside, readText, write } from "./files.ts";
+import { copyFromImage } from "./image-content.ts";
 import { parseEnvironment, parseIgnore } from "./s2i-files.ts";
 
 function scratch() {
@@ -77,6 +80,42 @@ test("an upload that is empty, cut short or no archive is refused", async () => 
   for (const bytes of [tar.subarray(0, 2000), gzipSync(tar).subarray(0, 60), "text", "text\n".repeat(500)]) {
     await expect(unpackBytes(bytes)).rejects.toThrow(/end of|Invalid tar/i);
   }
+});
+
+test("links in the source and in an image lead no input out of them", async () => {
+  const { dir, root } = scratch();
+  const [outside, image] = [join(dir, "outside"), { name: "tools", root: join(dir, "image") }];
+  const victim = write(join(outside, "victim"), "untouched");
+  write(join(dir, "secret/victim"), "key");
+  write(join(image.root, "files/conf"), "copied");
+  for (const place of [root, image.root]) symlinkSync(outside, join(place, "out"));
+  symlinkSync(victim, join(root, "conf"));
+  symlinkSync("../outside", join(root, "up"));
+  const copy = (sourcePath, destinationDir) =>
+    copyFromImage(image, { sourcePath, destinationDir }, root, async (args) =>
+      execFileSync("busybox", ["cp", ...args]),
+    );
+
+  for (const path of ["conf", "up/victim", "../outside/victim"]) expect(readText(inside(root, path))).toBe("");
+  for (const destinationDir of ["out", "up", "../outside"]) {
+    copyKeys(join(dir, "secret"), root, destinationDir);
+    await copy("/files", destinationDir);
+  }
+  await copy("/files/.", ".");
+  await expect(copy("/out/victim", ".")).rejects.toThrow("does not exist in tools");
+  expect([readdirSync(outside), readText(victim)]).toEqual([["victim"], "untouched"]);
+  expect(["conf", "outside/victim"].map((path) => readText(join(root, path)))).toEqual(["copied", "key"]);
+});
+
+test("no value, path or user adds a line or a command to a generated Dockerfile", () => {
+  expect(assignments("LABEL", [['a"\nRUN x', literal("b\\\nRUN y")]])).toEqual([
+    String.raw`LABEL "a\"\nRUN x"="b\\\nRUN y"`,
+  ]);
+  const path = "/it's; echo $(echo no)/run";
+  expect(execFileSync("sh", ["-c", `echo ${shellWord(path)}`], { encoding: "utf8" })).toBe(`${path}\n`);
+  expect(() => shellWord("/a\nRUN x")).toThrow("control character");
+  expect(["1001", "app:0"].map(userWord)).toEqual(["1001", "app:0"]);
+  for (const user of ["0\nRUN x", "0 --from=other"]) expect(() => userWord(user)).toThrow("is not a user");
 });
 
 const STAGES = `ARG BASE=golang

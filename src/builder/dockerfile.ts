@@ -1,4 +1,5 @@
 // Reads and changes a Dockerfile, as far as a build needs to. What it does not change stays as it was written. Pure.
+import { shellQuote } from "../model/shell.ts";
 
 /** Names, with values that are quoted already. */
 export type Pairs = readonly (readonly [name: string, quoted: string])[];
@@ -17,6 +18,18 @@ export function expanding(value: string): string {
 
 export function literal(value: string): string {
   return expanding(value).replaceAll("$", "\\$");
+}
+
+/** One word of the shell command in a RUN or CMD line. */
+export function shellWord(text: string): string {
+  if (/\p{Cc}/u.test(text)) throw new Error(`the path ${JSON.stringify(text)} has a control character`);
+  return shellQuote(text);
+}
+
+/** For USER and `--chown`, which have no quoting. */
+export function userWord(user: string): string {
+  if (/^[\w.@][\w.@-]*(:[\w.@-]*)?$/.test(user)) return user;
+  throw new Error(`${JSON.stringify(user)} is not a user, or a user and a group`);
 }
 
 /** One line, or none if there are no pairs. */

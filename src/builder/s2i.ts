@@ -4,7 +4,7 @@ import { join, posix } from "node:path";
 import { type BuildOrder, BuildPaths } from "../model/builds.ts";
 import { messageOf } from "../model/log.ts";
 import { Buildah, type ImageConfig } from "./buildah.ts";
-import { assignments } from "./dockerfile.ts";
+import { assignments, shellWord, userWord } from "./dockerfile.ts";
 import { contextDirOf, copyKeys, inputVolumesOf, inside, readText, write } from "./files.ts";
 import { buildVariables, imageLabels, strategyVariables } from "./metadata.ts";
 import type { Progress } from "./progress.ts";
@@ -113,7 +113,8 @@ function removeIgnored(dir: string, isIgnored: (path: string) => boolean): void 
 
 /** It also puts the input Secrets and ConfigMaps among the uploads. All becomes one layer, which no Secret is left in. */
 function dockerfileOf(order: BuildOrder, recipe: Recipe): string[] {
-  const { from, imageUser, assembleUser, destination, scripts, previous } = recipe;
+  const { from, destination, scripts, previous } = recipe;
+  const [imageUser, assembleUser] = [userWord(recipe.imageUser), userWord(recipe.assembleUser)];
   const owner = `--chown=${assembleUser.includes(":") ? assembleUser : `${assembleUser}:0`}`;
   const copy = (source: string, to: string): string => `COPY ${owner} ${JSON.stringify([source, to])}`;
   const inputs = inputVolumesOf(order).flatMap(({ volume, destinationDir, isSecret }, at) => {
@@ -124,8 +125,8 @@ function dockerfileOf(order: BuildOrder, recipe: Recipe): string[] {
   const secrets = inputs.flatMap((input) => input.secrets);
   const [saved, artifacts, save] = [
     "/tmp/artifacts.tar",
-    posix.join(destination, "artifacts"),
-    scripts["save-artifacts"],
+    shellWord(posix.join(destination, "artifacts")),
+    scripts["save-artifacts"] && shellWord(scripts["save-artifacts"]),
   ];
   const isIncremental = previous && save;
   const variables = [...parseEnvironment(readText(inside(SOURCE, ".s2i/environment"))), ...strategyVariables(order)];
@@ -146,9 +147,9 @@ function dockerfileOf(order: BuildOrder, recipe: Recipe): string[] {
           `RUN if [ -s ${saved} ]; then mkdir -p ${artifacts} && tar -xf ${saved} -C ${artifacts}; fi && rm ${saved}`,
         ]
       : []),
-    `RUN ${scripts.assemble}`,
+    `RUN ${shellWord(scripts.assemble)}`,
     ...(secrets.length > 0 ? ["USER 0", `RUN ${JSON.stringify(["rm", "-f", "--", ...secrets])}`] : []),
     ...(secrets.length > 0 || assembleUser !== imageUser ? [`USER ${imageUser}`] : []),
-    `CMD ${scripts.run}`,
+    `CMD ${shellWord(scripts.run)}`,
   ];
 }

@@ -174,6 +174,21 @@ test("nothing in a layer reaches outside it", async () => {
   expect(fs.statSync(victim)).toMatchObject({ uid: 0, nlink: 1, mode: 0o100600 });
 });
 
+test("an archive's manifest, links and digests name nothing outside it", async () => {
+  const { configuration, tars } = await buildImage({ name: "test:1", layers: [[file("a")]] });
+  const outside = written("layer.tar", tars[0]);
+  const loadWith = async (layer, config = configuration) => {
+    const manifest = file("manifest.json", JSON.stringify([{ Config: "config", Layers: [layer] }]));
+    const members = [manifest, file("config", config), file("own", tars[0]), symlink("link", outside)];
+    return loadImageArchive(store, written("image.tar", await packTar(members)));
+  };
+  for (const layer of [outside, "../layer.tar", "link"])
+    await expect(loadWith(layer)).rejects.toThrow("missing from the archive");
+  const astray = String(configuration).replace(digestOf(tars[0]), "sha256:../..");
+  await expect(loadWith("own", astray)).rejects.toThrow("lists no layers");
+  expect(await loadWith("own")).toHaveLength(1);
+});
+
 test.for(["posix", "gnu"])("what tar packs in %s format comes out the same", async (format) => {
   const source = fs.mkdtempSync(join(root, "source"));
   const shell = (script, cwd) => execFileSync("sh", ["-ec", script], { cwd, encoding: "latin1" });

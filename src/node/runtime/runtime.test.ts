@@ -8,6 +8,7 @@ import {
   readdirSync,
   readFileSync,
   rmSync,
+  symlinkSync,
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
@@ -142,6 +143,26 @@ test("the image's user is looked up in the image, and a uid that it lacks gets a
   await expect(start(await sandbox(), "true", { podSecurity: { runAsNonRoot: true } })).rejects.toThrow(ConfigError);
 });
 
+test("an image's links lead its accounts, its working directory and its message nowhere outside it", async () => {
+  const [outside, links] = [join(top, "outside"), join(top, "links")];
+  for (const path of [outside, join(links, "etc"), join(links, outside)]) mkdirSync(path, { recursive: true });
+  writeFileSync(join(outside, "passwd"), "stranger:x:7:7::/:/bin/sh\n");
+  symlinkSync(join(outside, "passwd"), join(links, "etc/passwd"));
+  symlinkSync(outside, join(links, "out"));
+  const imageWith = (config) => ({ layerDirs: [layer, links], config });
+  const podUid = await sandbox();
+  const stranger = start(podUid, "true", { name: "stranger", image: imageWith({ User: "stranger" }) });
+  await expect(stranger).rejects.toThrow("unable to find user stranger");
+
+  const run = await start(podUid, "", {
+    image: imageWith({}),
+    container: { terminationMessagePath: "/out/message" },
+    process: { args: ["sh", "-c", "echo -n bye > ../message"], env: ["PATH=/bin"], cwd: "/out/work" },
+  });
+  expect(await exitOf(run)).toMatchObject({ code: 0, message: "bye" });
+  expect(readdirSync(outside)).toEqual(["passwd"]);
+});
+
 test("capabilities and the default seccomp profile confine a container, and privilege lifts both", async () => {
   const script = "grep -E '^(CapEff|Seccomp):' /proc/self/status; unshare -U true 2>/dev/null; echo $?";
   const podSecurity = { seccompProfile: { type: "RuntimeDefault" } };
@@ -198,6 +219,7 @@ test("exec passes input, both outputs and the exit code, and its command ends wi
   expect(await runtime.exec(run.id, ["sh", "-c", "cat > /dev/stdout; echo err >&2; exit 3"], client)).toBe(3);
   expect(client.text).toEqual({ stdout: "in\n", stderr: "err\n" });
   await expect(runtime.exec(run.id, ["absent"], consoleOf())).rejects.toThrow(/^OCI runtime exec failed: .*"absent"/);
+  await expect(runtime.exec(run.id, ["--user=7", "true"], consoleOf())).rejects.toThrow('"--user=7"');
 
   const leaving = new AbortController();
   const left = consoleOf({ signal: leaving.signal });

@@ -112,6 +112,23 @@ test("a sub-path follows links inside its volume, and no others", async () => {
   expect(fs.readdirSync(host)).toEqual([]);
 });
 
+test("neither a sub-path's variables nor a projected file's path or key can name what is outside", () => {
+  const pod = podWith({ a: { emptyDir: {} } }, { subPathExpr: "$(DIR)" });
+  for (const dir of ["../host", "a/../../host", host])
+    expect(planMounts(pod, pod.spec.containers[0], new Map([["DIR", dir]])).wait.reason).toBe("InvalidSubPath");
+  for (const path of ["../host/file", "a/../../file", join(host, "file"), "..data"]) {
+    const found = () => present({ data: { key: "", [path]: "" } });
+    const sources = [
+      { configMap: { name: "map" } },
+      { secret: { secretName: "key", items: [{ key: "key", path }] } },
+      { downwardAPI: { items: [{ path, fieldRef: { fieldPath: "metadata.name" } }] } },
+      { projected: { sources: [{ serviceAccountToken: { path } }] } },
+    ];
+    const inputs = inputsWith({ configMap: found, secret: found, token: () => present("token") });
+    for (const source of sources) expect(planVolumes(podWith({ a: source }), inputs).wait.reason).toBe("InvalidPath");
+  }
+});
+
 test("tearing down leaves the host's files and mounts", async () => {
   await mountTmpfs(host);
   await mount("none", host, { flags: MountFlag.shared });

@@ -1,4 +1,5 @@
 import { Project } from "../model/generated/openshift-project-v1.ts";
+import { getOwn } from "../model/json.ts";
 import { parseFieldSelector } from "../model/selectors.ts";
 import { badRequest } from "../model/status.ts";
 import type { Access } from "./auth/auth.ts";
@@ -40,7 +41,7 @@ export function routeOf({ method, path, query }: Pick<ApiRequest, "method" | "pa
   if (namespace && segments[2] && segments[2] !== "status" && segments[2] !== "finalize") segments.splice(0, 2);
   const [resource = "", name, subresource, ...rest] = segments;
 
-  let verb = VERBS[method] ?? method.toLowerCase();
+  let verb = getOwn(VERBS, method) ?? method.toLowerCase();
   if (hasWatchPrefix || (verb === "get" && !name && isTrue(query.get("watch")))) verb = "watch";
   else if (!name && verb === "get") verb = "list";
   else if (!name && verb === "delete") verb = "deletecollection";

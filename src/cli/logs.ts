@@ -3,6 +3,7 @@ import type { ClusterDir } from "../cluster/directory.ts";
 import { LogReader } from "../cluster/log-reader.ts";
 import { componentNames, readSettings } from "../cluster/settings.ts";
 import { isJsonObject } from "../model/json.ts";
+import { escapeControls } from "../model/terminal.ts";
 import { print } from "./output.ts";
 
 const FOLLOW_EVERY_MS = 200;
@@ -39,7 +40,7 @@ export async function printLogs(
       .filter(({ time }) => time >= since)
       .toSorted((a, b) => Number(a.time > b.time) - Number(a.time < b.time));
     for (const entry of entries.slice(Math.max(0, entries.length - limit))) {
-      print(output === "json" ? JSON.stringify(entry) : asText(entry));
+      print(escapeControls(output === "json" ? JSON.stringify(entry) : asText(entry)));
     }
     if (until()) return;
     await delay(FOLLOW_EVERY_MS);
@@ -73,7 +74,7 @@ function parse(line: string): Record<string, unknown> {
   }
 }
 
-/** Fields stay quoted, so that nothing a user wrote can pass for a line of its own or steer the terminal. */
+/** Fields stay quoted, so that nothing a user wrote can pass for a line of its own. */
 function asText({ time, component, level, message, ...fields }: Entry): string {
   const pairs = Object.entries(fields).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
   return [time, component, level, message, ...pairs].join(" ");

@@ -21,6 +21,7 @@ import {
   withEtcdOptions,
   withRouterOptions,
 } from "./options.ts";
+import { say } from "./output.ts";
 
 const EXIT_BAD_USE = 2;
 
@@ -234,7 +235,7 @@ try {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? 0 : EXIT_BAD_USE;
   } else {
-    process.stderr.write(`underway: ${messageOf(error)}\n`);
+    say(`underway: ${messageOf(error)}`);
     process.exitCode = 1;
   }
 }

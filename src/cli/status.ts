@@ -21,6 +21,7 @@ import { consoleUrlAt } from "../model/console.ts";
 import { ClusterOperator } from "../model/generated/openshift-config-v1.ts";
 import { LOOPBACK } from "../model/load-balancer.ts";
 import { ALERT_DELIVERY_WAITING } from "../model/monitoring.ts";
+import { escapeControls } from "../model/terminal.ts";
 import { print, printTable } from "./output.ts";
 
 const ANSWER_MS = 5000;
@@ -70,7 +71,7 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
     ["COMPONENT", "STATE", "PID", "ADDRESS"],
     ...components.map(({ name, state, pid, address }) => [name, state, String(pid ?? "-"), address]),
   ]);
-  if (report.alertDelivery) print(`\n${report.alertDelivery}`);
+  if (report.alertDelivery) print(`\n${escapeControls(report.alertDelivery)}`);
   if (!report.alerts?.length) return;
   print("");
   printTable([

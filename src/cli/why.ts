@@ -1,5 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { messageOf } from "../model/log.ts";
+import { escapeControls } from "../model/terminal.ts";
 import type { Capture } from "../why/capture.ts";
 import { questionForDump } from "../why/question.ts";
 import { answer, EXIT_CODES, type Question, type Report } from "../why/report.ts";
@@ -38,11 +39,8 @@ async function read(words: string[], options: Options): Promise<{ capture: Captu
   return { capture, question: questionForDump(asking, capture) };
 }
 
-/** JSON.stringify escapes only the first 32 control codes. */
 function asJson(report: Report): string {
-  const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  const text = JSON.stringify(report, undefined, 2);
-  return `${text.replaceAll(/(?!\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (code) => code.split("").map(escape).join(""))}\n`;
+  return `${escapeControls(JSON.stringify(report, undefined, 2))}\n`;
 }
 
 function paintForTerminal(): Paint | undefined {

@@ -43,8 +43,14 @@ export function drained(stream: Writable): Promise<void> {
 
 /** The start of an HTTP answer, for a socket that an upgrade request has taken from its server. */
 export function responseHead(code: number, headers: OutgoingHttpHeaders): Buffer {
-  const lines = Object.entries(headers).flatMap(([name, values = []]) =>
-    [values].flat().map((value) => `${name}: ${value}\r\n`),
+  return headBytes(`HTTP/1.1 ${code} ${STATUS_CODES[code] ?? ""}`, headers);
+}
+
+/** No text can start a line of its own: not a line break, nor a character such as U+010A that Latin-1 would cut to one. */
+export function headBytes(firstLine: string, headers: OutgoingHttpHeaders): Buffer {
+  const fields = Object.entries(headers).flatMap(([name, values = []]) =>
+    [values].flat().map((value) => `${name}: ${value}`),
   );
-  return Buffer.from(`HTTP/1.1 ${code} ${STATUS_CODES[code] ?? ""}\r\n${lines.join("")}\r\n`, "latin1");
+  const lines = [firstLine, ...fields].map((line) => line.replaceAll(/[^\t -~\x80-\xff]/g, "?"));
+  return Buffer.from(`${lines.join("\r\n")}\r\n\r\n`, "latin1");
 }

@@ -1,6 +1,6 @@
 // The annotation by which a workload's containers follow image stream tags, and where each kind keeps its containers.
 import type { Container, ObjectReference, PodSpec, PodTemplateSpec } from "./generated/core-v1.ts";
-import { isJsonObject, valueAt } from "./json.ts";
+import { asText, isJsonObject, valueAt } from "./json.ts";
 import type { KubeObject } from "./object.ts";
 
 export const TRIGGERS = "image.openshift.io/triggers";
@@ -68,7 +68,7 @@ function parseTrigger(entry: unknown, object: KubeObject, path: readonly string[
   const { from, fieldPath, paused } = isJsonObject(entry) ? entry : {};
   const { kind, name, namespace } = isJsonObject(from) ? from : {};
   if (kind !== "ImageStreamTag" || typeof name !== "string") return "each trigger's from must name an ImageStreamTag";
-  const [, start = "", list, index, wanted] = FIELD_PATH.exec(String(fieldPath)) ?? [];
+  const [, start = "", list, index, wanted] = FIELD_PATH.exec(asText(fieldPath)) ?? [];
   const containers = templateAt(object, path)?.spec?.[list === "containers" ? list : "initContainers"] ?? [];
   const position = index ? Number(index) : containers.findIndex((container) => container.name === wanted);
   const container = containers[position];

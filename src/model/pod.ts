@@ -1,6 +1,7 @@
 // What the API, the controllers and the agent all need to know about a pod.
 import { isConditionTrue } from "./conditions.ts";
 import type { Container, ContainerStatus, Pod, PodSpec, Taint, Toleration } from "./generated/core-v1.ts";
+import { getOwn } from "./json.ts";
 import { addQuantities, compareQuantities } from "./quantity.ts";
 
 export type ResourceList = Readonly<Record<string, string>>;
@@ -52,12 +53,14 @@ export function tolerates(tolerations: readonly Toleration[] | undefined, taint:
 }
 
 export function addResources(a: ResourceList, b: ResourceList | undefined): ResourceList {
-  const sums = Object.entries(b ?? {}).map(([name, amount]) => [name, addQuantities(a[name], amount)]);
+  const sums = Object.entries(b ?? {}).map(([name, amount]) => [name, addQuantities(getOwn(a, name), amount)]);
   return { ...a, ...Object.fromEntries(sums) };
 }
 
 function maxResources(a: ResourceList, b: ResourceList): ResourceList {
-  const larger = Object.entries(b).filter(([name, amount]) => !(name in a) || compareQuantities(amount, a[name]) > 0);
+  const larger = Object.entries(b).filter(
+    ([name, amount]) => !Object.hasOwn(a, name) || compareQuantities(amount, a[name]) > 0,
+  );
   return { ...a, ...Object.fromEntries(larger) };
 }
 
@@ -75,7 +78,9 @@ export function podResources(spec: PodSpec, which: "requests" | "limits"): Resou
   }
   const steady = spec.containers.reduce((sum, { resources }) => addResources(sum, resources?.[which]), sidecars);
   const total = { ...maxResources(steady, peak), ...spec.resources?.[which] };
-  const overhead = Object.entries(spec.overhead ?? {}).filter(([name]) => which === "requests" || name in total);
+  const overhead = Object.entries(spec.overhead ?? {}).filter(
+    ([name]) => which === "requests" || Object.hasOwn(total, name),
+  );
   return addResources(total, Object.fromEntries(overhead));
 }
 

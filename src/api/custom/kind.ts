@@ -3,7 +3,7 @@ import {
   CustomResourceDefinition,
   type CustomResourceDefinitionVersion,
 } from "../../model/generated/apiextensions-v1.ts";
-import { valueAt } from "../../model/json.ts";
+import { asText, valueAt } from "../../model/json.ts";
 import { isBeingDeleted, keyOf, qualifiedName, type KubeObject, type Resource } from "../../model/object.ts";
 import type { Schema } from "../../model/schema.ts";
 import { forbidden } from "../../model/status.ts";
@@ -91,7 +91,7 @@ function finalizerWarnings({ metadata: { finalizers = [] } }: KubeObject, old: K
 
 function textAt(path: string): (object: KubeObject) => string {
   const names = fieldNamesOf(path) ?? [];
-  return (object) => String(valueAt(object, names) ?? "");
+  return (object) => asText(valueAt(object, names) ?? "");
 }
 
 function subresourcesOf(version: CustomResourceDefinitionVersion): Kind<CustomObject>["subresources"] {

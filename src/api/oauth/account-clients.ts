@@ -1,7 +1,7 @@
 // A service account as an OAuth client, as Jenkins and oauth-proxy use it. Its annotations say where it may redirect.
 import { ServiceAccount } from "../../model/generated/core-v1.ts";
 import { Route } from "../../model/generated/openshift-route-v1.ts";
-import { isJsonObject } from "../../model/json.ts";
+import { asText, isJsonObject } from "../../model/json.ts";
 import { keyOf, type ObjectKey } from "../../model/object.ts";
 import { serviceAccountUserName } from "../auth/identities.ts";
 import type { ApiContext } from "../context.ts";
@@ -45,7 +45,7 @@ export function accountClient(key: ObjectKey, context: ApiContext): Client | und
 function routeNameIn(annotation: string): string | undefined {
   try {
     const { reference } = JSON.parse(annotation) as { reference?: unknown };
-    return isJsonObject(reference) && reference.kind === "Route" ? String(reference.name) : undefined;
+    return isJsonObject(reference) && reference.kind === "Route" ? asText(reference.name) : undefined;
   } catch {
     return undefined;
   }

@@ -1,6 +1,6 @@
 // Which of a pod's pull secrets apply to an image.
 import type { Secret } from "../../model/generated/core-v1.ts";
-import { isJsonObject, type JsonObject } from "../../model/json.ts";
+import { asText, isJsonObject, type JsonObject } from "../../model/json.ts";
 import { DOCKER_HUB } from "../../model/image-reference.ts";
 
 export interface Credential {
@@ -42,7 +42,7 @@ function authsIn({ type, data }: Secret): JsonObject | undefined {
 }
 
 function credentialOf({ auth, username, password }: JsonObject): Credential {
-  if (typeof auth !== "string" || !auth) return { username: String(username ?? ""), password: String(password ?? "") };
+  if (typeof auth !== "string" || !auth) return { username: asText(username ?? ""), password: asText(password ?? "") };
   const [user = "", ...rest] = Buffer.from(auth, "base64").toString().split(":");
   return { username: user, password: rest.join(":") };
 }

@@ -10,6 +10,7 @@ import { buildPodName, reportOf } from "../../model/builds.ts";
 import { timestamp } from "../../model/clock.ts";
 import { Pod } from "../../model/generated/core-v1.ts";
 import { Build, type BuildStatus } from "../../model/generated/openshift-build-v1.ts";
+import { getOwn } from "../../model/json.ts";
 import { controllerOf, isBeingDeleted, keyOf, referenceTo } from "../../model/object.ts";
 import { create, event, patch, remove, together, update } from "../../reconcile/actions.ts";
 import type { Action, Controller, Decision } from "../../reconcile/controller.ts";
@@ -124,7 +125,7 @@ function moveTo(build: Build, change: Outcome & Partial<BuildStatus>, { nowMs }:
 }
 
 function announce(build: Build, { phase, message }: BuildStatus): Action[] {
-  const known = PHASE_EVENTS[phase];
+  const known = getOwn(PHASE_EVENTS, phase);
   if (!known || phase === phaseOf(build)) return [];
   const [type, reason, what] = known;
   return [event({ type, reason, message: `Build ${keyOf(build.metadata)} ${what}${message ? `: ${message}` : ""}` })];

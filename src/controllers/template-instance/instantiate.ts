@@ -10,6 +10,7 @@ import {
   TemplateInstance,
   type TemplateInstanceObject,
 } from "../../model/generated/openshift-template-v1.ts";
+import { asText } from "../../model/json.ts";
 import { type KubeObject, parseApiVersion, qualifiedName, referenceTo, type Resource } from "../../model/object.ts";
 import { badRequest, isStatus, StatusError } from "../../model/status.ts";
 import { INSTANCE_OWNER } from "../../model/templates/instances.ts";
@@ -34,7 +35,7 @@ export function resourceFor(
   { apiVersion = "", kind }: { apiVersion?: string; kind?: string },
   kinds: readonly ServedResource[],
 ): ServedResource | undefined {
-  const { group, version } = parseApiVersion(String(apiVersion));
+  const { group, version } = parseApiVersion(asText(apiVersion));
   const found = kinds.findLast((served) => served.group === group && served.kind === kind);
   return found && (found.version === version ? found : { ...found, version });
 }

@@ -1,7 +1,7 @@
 // The types that schemas give to values, with the sizes from which costs are estimated.
 import { resolveSchema } from "../definitions.ts";
 import type { JSONSchemaProps } from "../generated/apiextensions-v1.ts";
-import { getOwn, isJsonObject } from "../json.ts";
+import { asText, getOwn, isJsonObject } from "../json.ts";
 import type { Schema } from "../schema.ts";
 import { BOOL, BYTES, DOUBLE, DYN, INT, objectType, STRING, type Type } from "./types.ts";
 import { DURATION, listOf, mapOf, TIMESTAMP } from "./values.ts";
@@ -36,7 +36,7 @@ export function typeOfSchema(schema: JSONSchemaProps, name: string, isResource: 
 
 function typeOfString({ format, maxLength, enum: choices }: JSONSchemaProps): Type {
   if (format === "byte") return { ...BYTES, maxSize: maxLength ?? CONTENT_BYTES };
-  const longest = choices?.reduce((most: number, choice) => Math.max(most, String(choice).length), 0);
+  const longest = choices?.reduce((most: number, choice) => Math.max(most, asText(choice).length), 0);
   // A character takes up to four bytes.
   const maxSize = maxLength === undefined ? longest || CONTENT_BYTES : maxLength * 4;
   return TIMES.get(format)?.type ?? { ...STRING, maxSize };

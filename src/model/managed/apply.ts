@@ -1,5 +1,5 @@
 import { timestamp } from "../clock.ts";
-import { clone, equal, isJsonObject, type JsonObject } from "../json.ts";
+import { asText, clone, equal, isJsonObject, type JsonObject } from "../json.ts";
 import type { KubeObject } from "../object.ts";
 import type { Schema } from "../schema.ts";
 import { badRequest, StatusError } from "../status.ts";
@@ -59,7 +59,7 @@ function checked(applied: unknown, schema: Schema): KubeObject {
   const problems = problemsOf(applied, schema);
   if (problems.length === 0) return applied as unknown as KubeObject;
   const groupVersion = apiVersion.includes("/") ? apiVersion : `/${apiVersion}`;
-  const subject = `${String(namespace)}/${String(name)}; ${groupVersion}, Kind=${kind}`;
+  const subject = `${asText(namespace)}/${asText(name)}; ${groupVersion}, Kind=${kind}`;
   const summary = problems.length === 1 ? problems.join() : ["errors:", ...problems].join("\n  ");
   // Upstream answers with a 500 that has no reason.
   throw new StatusError({ message: `failed to create typed patch object (${subject}): ${summary}`, code: 500 });

@@ -1,4 +1,5 @@
 // A persistent volume can hang for ever, so only child processes touch one.
+import { resolve } from "node:path";
 import { hasCode } from "../../linux/libc.ts";
 import { run } from "../../linux/run.ts";
 
@@ -12,7 +13,8 @@ export async function giveToGroup(
   signal: AbortSignal,
 ): Promise<void> {
   const options = { signal, timeoutMs: 3600_000 };
-  const root = `${dir}/.`;
+  // A relative path could be taken for an option, and `find` knows no `--`.
+  const root = `${resolve(dir)}/.`;
   if (policy === "OnRootMismatch") {
     const [group, mode = ""] = (await run("stat", ["-c", "%g %a", root], options)).trim().split(" ");
     if (Number(group) === gid && (parseInt(mode, 8) & GROUP_BITS) === GROUP_BITS) return;
@@ -34,7 +36,7 @@ export async function giveToGroup(
 
 /** Resolves once the volume has answered a request that no cache can. */
 export async function probe(dir: string, signal?: AbortSignal): Promise<void> {
-  await run("stat", ["--file-system", dir], { signal });
+  await run("stat", ["--file-system", "--", dir], { signal });
 }
 
 const HUNG_AFTER_MS = 5000;
@@ -42,7 +44,7 @@ const HUNG_AFTER_MS = 5000;
 /** Whether the volume leaves a request, or the writing out of its pending data, unanswered. */
 export async function hangs(dir: string): Promise<boolean> {
   const outcomes = await Promise.allSettled(
-    ["stat", "sync"].map((program) => run(program, ["--file-system", dir], { timeoutMs: HUNG_AFTER_MS })),
+    ["stat", "sync"].map((program) => run(program, ["--file-system", "--", dir], { timeoutMs: HUNG_AFTER_MS })),
   );
   return outcomes.some((outcome) => outcome.status === "rejected" && hasCode(outcome.reason, "ETIMEDOUT"));
 }

@@ -64,3 +64,22 @@ test("a resolver on the machine's loopback is reached through cluster DNS", () =
     `nameserver ${node.dnsAddress}\nnameserver 192.0.2.1\n`,
   );
 });
+
+test("a resolver's option starts no line of its own", () => {
+  const dnsConfig = { options: [{ name: "ndots", value: "1\nnameserver 192.0.2.9" }] };
+  expect(resolvConf(podWith({ dnsPolicy: "None", dnsConfig }), node)).toBe("options ndots:1 nameserver 192.0.2.9\n");
+});
+
+test("variables may be named like what every object inherits", () => {
+  const inputs = {
+    services: () => [],
+    configMap: () => ({ state: "present", value: { data: { ["__proto__"]: "1" } } }),
+  };
+  const container = {
+    command: ["$(__proto__)", "$(constructor)", "$(toString)"],
+    envFrom: [{ configMapRef: { name: "map" } }],
+    env: [{ name: "toString", valueFrom: { configMapKeyRef: { name: "map", key: "toString", optional: true } } }],
+  };
+  const { value } = planProcess(podWith({}), container, { image: {}, hostname: "pod" }, inputs);
+  expect([value.args, value.env.slice(2)]).toEqual([["1", "$(constructor)", "$(toString)"], ["__proto__=1"]]);
+});

@@ -71,7 +71,9 @@ interface Resolver {
 export function resolvConf(pod: Pod, node: Pick<NodeNames, "clusterDomain" | "dnsAddress" | "resolvConf">): string {
   const base = resolverOfPolicy(pod, node);
   const { nameservers = [], searches = [], options = [] } = pod.spec.dnsConfig ?? {};
-  const allOptions = [...base.options, ...options.map(({ name = "", value }) => (value ? `${name}:${value}` : name))];
+  // The API takes any text for an option, and none may start a line of its own.
+  const given = options.map(({ name = "", value }) => (value ? `${name}:${value}` : name).replaceAll(/\p{Cc}/gu, " "));
+  const allOptions = [...base.options, ...given];
   const lastOfEachName = [...new Map(allOptions.map((option) => [option.split(":")[0], option])).values()];
   const search = [...new Set([...base.searches, ...searches])].slice(0, MOST_SEARCHES);
   const servers = [...new Set([...base.nameservers, ...nameservers])].slice(0, MOST_NAMESERVERS);

@@ -2,9 +2,10 @@
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Dispatcher } from "undici";
+import { responseHead } from "../../client/sockets.ts";
 import { hasCode } from "../../linux/libc.ts";
 import { applyActions, endToEnd, joinRepeated, type Headers } from "./headers.ts";
-import { responseHead, refuse, type Request, type Response, splice } from "./replies.ts";
+import { refuse, type Request, type Response, splice } from "./replies.ts";
 import type { Endpoint, Site } from "./site.ts";
 
 type Control = Dispatcher.DispatchController;

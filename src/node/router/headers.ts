@@ -1,5 +1,6 @@
 // The headers that pass through the router, in each direction. Names are in lower case. Pure.
 import type { RouteHTTPHeader } from "../../model/generated/openshift-route-v1.ts";
+import { setOwn } from "../../model/json.ts";
 import { type HeaderPiece, parseHeaderValue, type RouteOptions } from "../../model/route-options.ts";
 
 export type Headers = Record<string, string | string[] | undefined>;
@@ -17,7 +18,7 @@ const NOT_PASSED = new Set(
 
 export function endToEnd(headers: Headers): Headers {
   const passed: Headers = {};
-  for (const name in headers) if (!NOT_PASSED.has(name) && !name.startsWith(":")) passed[name] = headers[name];
+  for (const name in headers) if (!NOT_PASSED.has(name) && !name.startsWith(":")) setOwn(passed, name, headers[name]);
   const { connection } = headers;
   if (connection === undefined || connection === "keep-alive") return passed;
   for (const name of String(connection).toLowerCase().split(",")) delete passed[name.trim()];
@@ -66,7 +67,7 @@ export function headerActionsOf(headers: readonly RouteHTTPHeader[] = [], side: 
 
 export function applyActions(headers: Headers, actions: readonly HeaderAction[]): void {
   for (const { name, pieces } of actions) {
-    if (pieces) headers[name] = pieces.map((piece) => textOf(piece, headers)).join("");
+    if (pieces) setOwn(headers, name, pieces.map((piece) => textOf(piece, headers)).join(""));
     else delete headers[name];
   }
 }

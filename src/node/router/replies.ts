@@ -2,7 +2,7 @@
 import { type IncomingMessage, type OutgoingHttpHeaders, STATUS_CODES } from "node:http";
 import type { Http2ServerRequest } from "node:http2";
 import type { Socket } from "node:net";
-import type { Headers } from "./headers.ts";
+import { responseHead } from "../../client/sockets.ts";
 
 export type Request = IncomingMessage | Http2ServerRequest;
 
@@ -15,17 +15,6 @@ export interface Response {
   end(text: string): unknown;
   destroy(error?: Error): unknown;
   on(event: "close" | "drain", listener: () => void): unknown;
-}
-
-export function headBytes(firstLine: string, headers: OutgoingHttpHeaders): Buffer {
-  const lines = Object.entries(headers).flatMap(([name, value = []]) =>
-    [value].flat().map((each) => `${name}: ${each}`),
-  );
-  return Buffer.from([firstLine, ...lines, "", ""].join("\r\n"), "latin1");
-}
-
-export function responseHead(status: number, headers: Headers | OutgoingHttpHeaders): Buffer {
-  return headBytes(`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ""}`, headers);
 }
 
 /** Answers a request to upgrade, whose connection the HTTP server has let go of, and then closes it. */

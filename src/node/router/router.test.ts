@@ -253,6 +253,25 @@ test("headers are forwarded, set and deleted as the Route says", async () => {
   expect((await seen("http://a.apps.test/", { headers: sent })).headers["x-forwarded-for"]).toBe("127.0.0.1");
 });
 
+test("a Route's annotations add no header of their own, and a header may have any name", async () => {
+  const { route, service, fetch } = await testRouter();
+  await service("web", (request, response) => response.end(JSON.stringify(request.rawHeaders)));
+  const added = "\r\nx-added: 1";
+  const request = ["__proto__", "constructor"].map((name) => ({ name, action: { type: "Set", set: { value: "1" } } }));
+  route(
+    "a",
+    { tls: EDGE, httpHeaders: { actions: { request } } },
+    {
+      ...tuned("hsts_header", `max-age=1;${added}`),
+      ...tuned("rewrite-target", `/ HTTP/1.1${added}`),
+      "router.openshift.io/cookie_name": `a${added}`,
+    },
+  );
+  const answer = await fetch("https://a.apps.test/");
+  expect(answer.body).toContain('"__proto__","1","constructor","1"');
+  expect(JSON.stringify([answer.headers, answer.body])).not.toContain("x-added");
+});
+
 test("WebSockets and HTTP/2 pass an edge", async () => {
   const { route, service, httpsPort, ca } = await testRouter();
   const server = http.createServer(echo("web"));

@@ -3,6 +3,7 @@ import { createServer as createHttp1Server, type IncomingMessage } from "node:ht
 import { createServer as createHttp2Server } from "node:http2";
 import type { Socket } from "node:net";
 import { createServer as createTlsServer } from "node:tls";
+import { headBytes } from "../../client/sockets.ts";
 import type { Secret } from "../../model/generated/core-v1.ts";
 import { messageOf } from "../../model/log.ts";
 import { materialIn } from "../../model/route-tls.ts";
@@ -10,7 +11,7 @@ import { DEFAULT_CERTIFICATE } from "../../model/routes.ts";
 import type { NetworkEnvironment } from "../network/environment.ts";
 import { followFacts } from "./facts.ts";
 import { passThrough, peekServerName } from "./passthrough.ts";
-import { headBytes, responseOn } from "./replies.ts";
+import { responseOn } from "./replies.ts";
 import { answer, type Arrival, whenServable } from "./requests.ts";
 import type { Door } from "./settings.ts";
 import { type RouterFacts, Sites } from "./sites.ts";

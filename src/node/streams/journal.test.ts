@@ -22,3 +22,10 @@ test.for([
   ["tail=x", "whole number"],
   ["output=xml", "output must be"],
 ])("%s is refused", ([query, problem]) => expect(() => read(query)).toThrow(problem));
+
+test("a line cannot steer the reader's terminal", () => {
+  const lines = [JSON.stringify({ time: "", level: "warn", message: "failed", error: "a\n\x9b2J" }), "\x1b[2J"];
+  expect(journal(lines, "n", new URLSearchParams("output=cat"), 0)).toBe(
+    'warn failed error="a\\n\\u009b2J"\n\\u001b[2J\n',
+  );
+});

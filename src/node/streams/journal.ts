@@ -3,6 +3,7 @@ import { runInNewContext } from "node:vm";
 import { isJsonObject } from "../../model/json.ts";
 import { messageOf } from "../../model/log.ts";
 import { badRequest } from "../../model/status.ts";
+import { escapeControls } from "../../model/terminal.ts";
 
 /** The agent does the work of all of these. */
 const UNITS = /^(kubelet|crio|underway(-agent)?)(\.service)?$/;
@@ -32,7 +33,7 @@ export function journal(lines: readonly string[], node: string, query: URLSearch
     entries.filter(({ atMs }) => atMs >= sinceMs && atMs <= untilMs),
     query,
   ).slice(-tail);
-  return found.length > 0 ? found.map((entry) => `${format(entry)}\n`).join("") : "-- No entries --\n";
+  return found.length > 0 ? found.map((entry) => `${escapeControls(format(entry))}\n`).join("") : "-- No entries --\n";
 }
 
 /** A line that is no JSON, such as Node's last words, takes the time of the one before it. */

@@ -45,7 +45,9 @@ const asked = new Map<string, Promise<Figures>>();
 /** A volume from elsewhere can hang for ever, so only a child process touches it. */
 function fromAfar(path: string): Promise<Figures> {
   const ask = async (): Promise<Figures> => {
-    const output = await run("stat", ["--file-system", "--format=%S %b %f %a %c %d", path], { timeoutMs: ANSWER_MS });
+    const output = await run("stat", ["--file-system", "--format=%S %b %f %a %c %d", "--", path], {
+      timeoutMs: ANSWER_MS,
+    });
     const [bsize = 0, blocks = 0, bfree = 0, bavail = 0, files = 0, ffree = 0] = output.split(" ").map(Number);
     return { bsize, blocks, bfree, bavail, files, ffree };
   };

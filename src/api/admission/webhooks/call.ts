@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import type { MutatingWebhook } from "../../../model/generated/admissionregistration-v1.ts";
 import type { Status } from "../../../model/generated/meta-v1.ts";
-import { isJsonObject, type JsonObject } from "../../../model/json.ts";
+import { asText, isJsonObject, type JsonObject } from "../../../model/json.ts";
 import { messageOf } from "../../../model/log.ts";
 import type { Resource } from "../../../model/object.ts";
 import { internalError, StatusError } from "../../../model/status.ts";
@@ -46,8 +46,8 @@ export async function ask(
   }
   const { allowed, status, warnings, auditAnnotations } = answer.response;
   for (const [key, value] of Object.entries(isJsonObject(auditAnnotations) ? auditAnnotations : {}))
-    request.annotate(`${name}/${key}`, String(value));
-  for (const warning of Array.isArray(warnings) ? warnings : []) if (warning) request.warn(String(warning));
+    request.annotate(`${name}/${key}`, asText(value));
+  for (const warning of Array.isArray(warnings) ? warnings : []) if (warning) request.warn(asText(warning));
   if (allowed !== true) throw denial(name, isJsonObject(status) ? status : {});
   return { shown: reviewed.object, patch: answer.patch };
 }

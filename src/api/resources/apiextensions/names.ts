@@ -59,7 +59,7 @@ async function settle(definition: CustomResourceDefinition, context: ApiContext)
   } catch (error) {
     if (context.signal.aborted) return;
     if (!isStatus(error, "NotFound")) {
-      context.log.warn(`cannot record the names of ${metadata.name}: ${messageOf(error)}`);
+      context.log.warn("cannot record the names of a definition", { name: metadata.name, error: messageOf(error) });
       await sleep(context.clock, RETRY_MS, context.signal);
     }
   }

@@ -1,6 +1,6 @@
 import type { Field } from "../../../model/field.ts";
 import { ResourceQuota, type ResourceQuotaSpec } from "../../../model/generated/core-v1.ts";
-import { equal } from "../../../model/json.ts";
+import { equal, getOwn } from "../../../model/json.ts";
 import { qualifiedKey } from "../../../model/names.ts";
 import type { ResourceList } from "../../../model/pod.ts";
 import { compareQuantities, millisOf } from "../../../model/quantity.ts";
@@ -116,6 +116,6 @@ function usageText({ status: { hard = {}, used = {} } = {} }: ResourceQuota, ofL
   return Object.keys(hard)
     .filter((amount) => amount.startsWith("limits.") === ofLimits)
     .toSorted()
-    .map((amount) => `${amount}: ${used[amount] ?? 0}/${hard[amount]}`)
+    .map((amount) => `${amount}: ${getOwn(used, amount) ?? 0}/${hard[amount]}`)
     .join(", ");
 }

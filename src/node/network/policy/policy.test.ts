@@ -58,6 +58,23 @@ describe("the rules", () => {
     expect(elements({ ingress: [{ from: [peer] }] }, "ingress-policy-p-0-pods")).toEqual(addresses);
   });
 
+  test("hold no text of a policy's that nft would read as its own", () => {
+    const text = '"; flush ruleset';
+    const { chains } = policyRules({
+      policies: tableOf({
+        ...policy({ ingress: [{ from: [{ ipBlock: { cidr: `10.0.0.0/8${text}` } }], ports: [{ port: text }] }] }),
+        metadata: { namespace: "shop", name: text, uid: "p" },
+      }),
+      namespaces: tableOf(),
+      pods: tableOf(),
+      ownPods: [podAddressOf(pod("web", { podIP: "10.128.0.2" }))],
+    });
+    const rules = [...chains.values()].flatMap((chain) => chain.rules);
+    expect(rules.filter((rule) => rule.includes("flush"))).toEqual([
+      'jump ingress-policy-p comment "shop/???flush?ruleset"',
+    ]);
+  });
+
   test("take a port's name from the pod that is connected to", () => {
     const [peers, ports] = [[{ podSelector: app("api") }], [{ port: "http" }]];
     expect(elements({ ingress: [{ from: peers, ports }] }, "ingress-policy-p-0-ports")).toEqual([

@@ -51,7 +51,9 @@ export function policyRules(facts: PolicyFacts): Ruleset {
       const jumps = policies.map((policy) => {
         const chain = `${name}-policy-${policy.metadata.uid}`;
         if (!ruleset.chains.has(chain)) addPolicy(ruleset, chain, { policy, direction, facts });
-        return `jump ${chain} comment "${keyOf(policy.metadata).slice(0, 120)}"`;
+        // nft has no escape for a quote.
+        const comment = keyOf(policy.metadata).replaceAll(/[^\w./-]/g, "?");
+        return `jump ${chain} comment "${comment.slice(0, 120)}"`;
       });
       // A pod that reaches itself through a Service is never stopped.
       ruleset.chains.set(`${name}-${address}`, {

@@ -3,6 +3,7 @@ import { groupBy } from "../../../controllers/lists.ts";
 import type { DeletionRecord } from "../../../model/deletion.ts";
 import { Event, Node, Pod } from "../../../model/generated/core-v1.ts";
 import { memoized } from "../../../model/memo.ts";
+import { getOwn } from "../../../model/json.ts";
 import { controllerOf, type Reference, referenceTo } from "../../../model/object.ts";
 import type { Index } from "../../../model/table.ts";
 import { type AuditEntry, type Capture, kindNameOf } from "../../capture.ts";
@@ -84,7 +85,8 @@ const CONTROLLERS: Readonly<Record<string, readonly [reason: string, why: string
 function fromAudit(object: Reference, entry: AuditEntry, told: Departure | undefined): Departure {
   const { user, userAgent, verb, atMs, source } = entry;
   const [reason, why] =
-    CONTROLLERS[user.split(":").at(-1) ?? ""] ?? (verb === "evict" ? ["Evicted", "by eviction, as in a drain"] : []);
+    getOwn(CONTROLLERS, user.split(":").at(-1) ?? "") ??
+    (verb === "evict" ? ["Evicted", "by eviction, as in a drain"] : []);
   const lines = [[user, verb, userAgent].filter(Boolean).join(" ")];
   return {
     ...told,

@@ -6,6 +6,7 @@ import { barringTaints, CORDON } from "../../../controllers/scheduler/filters/ta
 import { claimsUsedBy, volumeOf } from "../../../controllers/scheduler/volumes.ts";
 import type { Container, Node, Pod, PodSpec } from "../../../model/generated/core-v1.ts";
 import { HOSTNAME_LABEL } from "../../../model/hostnames.ts";
+import { getOwn } from "../../../model/json.ts";
 import { keyOf, referenceTo } from "../../../model/object.ts";
 import { hostPortsOf, portsClash, requiredNodeTerms } from "../../../model/placement.ts";
 import { shell } from "../../../model/shell.ts";
@@ -115,7 +116,7 @@ const resources: Demand = {
     const wanted = someOf(nearest.map(({ name, wanted: amount }) => `${amountText(name, amount)} of ${name}`));
     const free = someOf(nearest.map(({ name, free: amount }) => amountText(name, amount)));
     const evidence = nearest.map(({ node, name }) =>
-      citeField(node, `status.allocatable.${name}`, node.status?.allocatable?.[name]),
+      citeField(node, `status.allocatable.${name}`, getOwn(node.status?.allocatable, name)),
     );
     const says = `requests ${wanted}, and ${nearest[0]?.node.metadata.name}, which comes nearest, has ${free} free`;
     const isOffered = nearest.every((lack) => lack.free > 0);
@@ -144,7 +145,7 @@ const selection: Demand = {
       ),
     ];
     const lackOf = (node: Node): string[] =>
-      wanted.filter(([key = "", value]) => node.metadata.labels?.[key] !== value).map((pair) => pair.join("="));
+      wanted.filter(([key = "", value]) => getOwn(node.metadata.labels, key) !== value).map((pair) => pair.join("="));
     const [node] = nodes.toSorted((a, b) => lackOf(a).length - lackOf(b).length);
     const lacked = node ? lackOf(node) : [];
     const command = shell`kubectl label node ${node?.metadata.name ?? ""} --overwrite ${lacked}`;
@@ -223,7 +224,7 @@ const company: Demand = {
         fix,
       );
     const key = shunned?.topologyKey ?? spread?.[0]?.topologyKey ?? "";
-    const places = count(new Set(nodes.map(({ metadata }) => metadata.labels?.[key])).size, "place");
+    const places = count(new Set(nodes.map(({ metadata }) => getOwn(metadata.labels, key))).size, "place");
     const rule = shunned
       ? `must stay apart from ${someOf(shunned.placed().map(({ metadata }) => metadata.name))}`
       : "must be spread evenly";

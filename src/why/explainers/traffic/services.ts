@@ -117,14 +117,16 @@ function explainEmpty(service: Service, [maker]: readonly Workload[], snapshot: 
   }
   const likeness = ({ metadata: { labels = {} } }: Pod): number =>
     Object.entries(selector).reduce(
-      (sum, [key, value]) => sum + (labels[key] === value ? 2 : Number(key in labels)),
+      (sum, [key, value]) => sum + (labels[key] === value ? 2 : Number(Object.hasOwn(labels, key))),
       0,
     );
   const [nearest] = snapshot
     .list(Pod, about.namespace)
     .filter((pod) => isPodActive(pod) && likeness(pod) > 0)
     .toSorted((a, b) => likeness(b) - likeness(a));
-  const labels = Object.fromEntries(Object.entries(nearest?.metadata.labels ?? {}).filter(([key]) => key in selector));
+  const labels = Object.fromEntries(
+    Object.entries(nearest?.metadata.labels ?? {}).filter(([key]) => Object.hasOwn(selector, key)),
+  );
   const near = formatSelector({ matchLabels: labels });
   const command = nearest ? shell`kubectl set selector ${target(about)} ${near}` : shell`kubectl edit ${target(about)}`;
   return {

@@ -4,6 +4,7 @@ import {
   ValidatingWebhookConfiguration,
 } from "../../../model/generated/admissionregistration-v1.ts";
 import { ResourceQuota } from "../../../model/generated/core-v1.ts";
+import { getOwn } from "../../../model/json.ts";
 import { type KubeObject, type Reference, referenceTo } from "../../../model/object.ts";
 import { addQuantities } from "../../../model/quantity.ts";
 import { shell } from "../../../model/shell.ts";
@@ -40,7 +41,7 @@ const quotaExceeded: Reader = (refusal, name = "", requested = "") => {
   const quota = refusal.inquiry.snapshot.get(ResourceQuota, about);
   const wanted = requested.split(",").map((pair) => pair.split("="));
   const hard = Object.fromEntries(
-    wanted.map(([key = "", amount]) => [key, addQuantities(quota?.status?.used?.[key], amount)]),
+    wanted.map(([key = "", amount]) => [key, addQuantities(getOwn(quota?.status?.used, key), amount)]),
   );
   const command = quota
     ? shell`kubectl patch ${target(about)} -p ${JSON.stringify({ spec: { hard } })}`
@@ -55,7 +56,11 @@ const quotaExceeded: Reader = (refusal, name = "", requested = "") => {
     ...cause(about, "QuotaExceeded", `has no room for ${requested}`, raise),
     evidence: wanted.flatMap(([key = ""]) =>
       quota
-        ? citeField(quota, `status[${key}]`, `${quota.status?.used?.[key]} used of ${quota.status?.hard?.[key]}`)
+        ? citeField(
+            quota,
+            `status[${key}]`,
+            `${getOwn(quota.status?.used, key)} used of ${getOwn(quota.status?.hard, key)}`,
+          )
         : [],
     ),
     waiting: { helps: "perhaps", note: "Only if other pods of the namespace end." },

@@ -1,7 +1,7 @@
 // What changed between the revision that worked and the one that does not.
 import { ControllerRevision, ReplicaSet } from "../../../model/generated/apps-v1.ts";
 import { Pod, type PodSpec, type PodTemplateSpec, ReplicationController } from "../../../model/generated/core-v1.ts";
-import { equal, isJsonObject } from "../../../model/json.ts";
+import { equal, getOwn, isJsonObject } from "../../../model/json.ts";
 import { controllerOf, type KubeObject, referenceTo } from "../../../model/object.ts";
 import { isPodReady } from "../../../model/pod.ts";
 import { shell } from "../../../model/shell.ts";
@@ -73,7 +73,7 @@ function changesBetween(from: unknown, to: unknown, path: string): Change[] {
   if (!before || !after) return [{ path, from, to }];
   const isList = Array.isArray(from ?? to);
   return [...new Set([...Object.keys(before), ...Object.keys(after)])].flatMap((key) =>
-    changesBetween(before[key], after[key], isList ? `${path}[${key}]` : `${path}.${key}`),
+    changesBetween(getOwn(before, key), getOwn(after, key), isList ? `${path}[${key}]` : `${path}.${key}`),
   );
 }
 

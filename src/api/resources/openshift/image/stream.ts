@@ -1,6 +1,6 @@
 import { Image, ImageStream, type ImageStreamLayers } from "../../../../model/generated/openshift-image-v1.ts";
 import { REPOSITORY_CHECK, repositoryOf } from "../../../../model/image-streams.ts";
-import { isJsonObject } from "../../../../model/json.ts";
+import { isJsonObject, setOwn } from "../../../../model/json.ts";
 import type { ApiContext } from "../../../context.ts";
 import { json } from "../../../exchange.ts";
 import { type Kind, withStatusOf } from "../../../kind.ts";
@@ -26,7 +26,7 @@ function layersOf({ apiVersion, metadata, status }: ImageStream, context: ApiCon
   const digests = new Set(status?.tags?.flatMap(({ items = [] }) => items.map(({ image }) => image).filter(Boolean)));
   for (const digest of digests) {
     const image = context.table(Image).get(digest);
-    images[digest] = { imageMissing: !image };
+    setOwn(images, digest, { imageMissing: !image });
     if (!image) continue;
     const layers = image.dockerImageLayers ?? [];
     const manifests = image.dockerImageManifests?.map((manifest) => manifest.digest);
@@ -34,8 +34,8 @@ function layersOf({ apiVersion, metadata, status }: ImageStream, context: ApiCon
     const config = !manifests && typeof id === "string" && id ? id : undefined;
     images[digest] = { imageMissing: false, layers: layers.map(({ name }) => name), config, manifests };
     blobs[digest] = { mediaType: image.dockerImageManifestMediaType ?? "" };
-    if (config) blobs[config] = { mediaType: "application/octet-stream" };
-    for (const { name, size, mediaType } of layers) blobs[name] = { size, mediaType };
+    if (config) setOwn(blobs, config, { mediaType: "application/octet-stream" });
+    for (const { name, size, mediaType } of layers) setOwn(blobs, name, { size, mediaType });
     for (const listed of manifests ?? []) digests.add(listed);
   }
   return { apiVersion, kind: "ImageStreamLayers", metadata, blobs, images };

@@ -2,6 +2,7 @@
 import type { Field } from "../../../../model/field.ts";
 import { Namespace } from "../../../../model/generated/core-v1.ts";
 import { Project } from "../../../../model/generated/openshift-project-v1.ts";
+import { getOwn } from "../../../../model/json.ts";
 import { dnsLabel } from "../../../../model/names.ts";
 import { apiVersionOf, type KubeObject, type Resource } from "../../../../model/object.ts";
 import { DESCRIPTION, DISPLAY_NAME, UID_RANGE } from "../../../../model/projects.ts";
@@ -25,10 +26,10 @@ function validateChange({ metadata }: Project, at: Field, { metadata: old }: Pro
   for (const map of ["labels", "annotations"] as const) {
     for (const key of Object.keys({ ...old[map], ...metadata[map] })) {
       const isDescription = map === "annotations" && (key === DISPLAY_NAME || key === DESCRIPTION);
-      if (!isDescription && metadata[map]?.[key] !== old[map]?.[key])
+      if (!isDescription && getOwn(metadata[map], key) !== getOwn(old[map], key))
         at.child("metadata", map)
           .index(key)
-          .invalid(metadata[map]?.[key], "field is immutable, try updating the namespace");
+          .invalid(getOwn(metadata[map], key), "field is immutable, try updating the namespace");
     }
   }
 }

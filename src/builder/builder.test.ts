@@ -154,7 +154,7 @@ test("a Dockerfile gets its last image replaced, and the variables in every stag
 });
 
 test(".s2i/environment is read line by line, whatever ends the lines", () => {
-  expect(parseEnvironment("# note\r\nA = b=c \r\n\r\nnothing\r\nEMPTY=\r\n")).toEqual([
+  expect(parseEnvironment("# note\r\nA = b=c \r\n\r\nnothing\rEMPTY=\r\n")).toEqual([
     ["A", '"b=c"'],
     ["EMPTY", '""'],
   ]);

@@ -3,7 +3,7 @@ import { expanding, type Pairs } from "./dockerfile.ts";
 
 function linesOf(text: string): string[] {
   return text
-    .split("\n")
+    .split(/[\r\n]/)
     .map((line) => line.trim())
     .filter((line) => line && !line.startsWith("#") && !line.startsWith("//"));
 }

@@ -1,4 +1,4 @@
-import { STATUS_CODES, type OutgoingHttpHeaders } from "node:http";
+import { STATUS_CODES, type OutgoingHttpHeader } from "node:http";
 import type { Duplex, Writable } from "node:stream";
 
 const MAX_DROPPED_BYTES = 16 * 1024 * 1024;
@@ -42,12 +42,12 @@ export function drained(stream: Writable): Promise<void> {
 }
 
 /** The start of an HTTP answer, for a socket that an upgrade request has taken from its server. */
-export function responseHead(code: number, headers: OutgoingHttpHeaders): Buffer {
+export function responseHead(code: number, headers: NodeJS.Dict<OutgoingHttpHeader>): Buffer {
   return headBytes(`HTTP/1.1 ${code} ${STATUS_CODES[code] ?? ""}`, headers);
 }
 
 /** No text can start a line of its own: not a line break, nor a character such as U+010A that Latin-1 would cut to one. */
-export function headBytes(firstLine: string, headers: OutgoingHttpHeaders): Buffer {
+export function headBytes(firstLine: string, headers: NodeJS.Dict<OutgoingHttpHeader>): Buffer {
   const fields = Object.entries(headers).flatMap(([name, values = []]) =>
     [values].flat().map((value) => `${name}: ${value}`),
   );

@@ -67,7 +67,7 @@ export function headerActionsOf(headers: readonly RouteHTTPHeader[] = [], side: 
 
 export function applyActions(headers: Headers, actions: readonly HeaderAction[]): void {
   for (const { name, pieces } of actions) {
-    if (pieces) setOwn(headers, name, pieces.map((piece) => textOf(piece, headers)).join(""));
+    if (pieces) setOwn<Headers[string]>(headers, name, pieces.map((piece) => textOf(piece, headers)).join(""));
     else delete headers[name];
   }
 }

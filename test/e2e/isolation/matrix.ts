@@ -7,6 +7,8 @@ import { ROUTES as CONSOLE_ROUTES } from "../../../src/console/serve.ts";
 import { relayPath } from "../../../src/model/mirrors.ts";
 import { NODE } from "./site.ts";
 
+/** Well within a user's share of the server. */
+const AT_ONCE = 16;
 const METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"];
 const METHOD_OF = { create: "POST", update: "PUT", patch: "PATCH", delete: "DELETE", deletecollection: "DELETE" };
 const NAMES = { nodes: NODE, csinodes: NODE, namespaces: "victim", projects: "victim" };
@@ -113,12 +115,15 @@ export async function allCells(admin) {
 
 /** Resolves to the cells that were not refused, each with its answer. */
 export async function unrefused(caller, cells) {
-  const open = [];
-  for (const each of cells) {
-    const answer = await (each.to === "agent" ? caller.sendToAgent : caller.send)(each.method, each.path, each);
-    // An agent also refuses when the API is too slow to say whose token it is.
-    const isUndecided = answer.code === 503 && answer.text.includes("could not be asked who this is");
-    if (answer.code !== 401 && answer.code !== 403 && !isUndecided) open.push({ ...each, ...answer });
+  const [open, queue] = [[], cells.values()];
+  async function work() {
+    for (const each of queue) {
+      const answer = await (each.to === "agent" ? caller.sendToAgent : caller.send)(each.method, each.path, each);
+      // An agent also refuses when the API is too slow to say whose token it is.
+      const isUndecided = answer.code === 503 && answer.text.includes("could not be asked who this is");
+      if (answer.code !== 401 && answer.code !== 403 && !isUndecided) open.push({ ...each, ...answer });
+    }
   }
+  await Promise.all(Array.from({ length: AT_ONCE }, work));
   return open;
 }

@@ -1,6 +1,7 @@
 // Finds where a Service answers, for the server's own calls to webhooks and aggregated APIs. They go straight to an
 // endpoint, so they need no node on the server's machine, and a failure can say what is missing.
 import { type Reach, reachBehindService } from "../model/dial.ts";
+import { SERVICE_NAME } from "../model/endpoint-slices.ts";
 import { Service } from "../model/generated/core-v1.ts";
 import { EndpointSlice } from "../model/generated/discovery-v1.ts";
 import { keyOf } from "../model/object.ts";
@@ -26,7 +27,7 @@ export interface Unreachable {
 }
 
 export const byService: Index<EndpointSlice> = ({ metadata: { namespace, labels } }) => {
-  const name = labels?.["kubernetes.io/service-name"];
+  const name = labels?.[SERVICE_NAME];
   return name ? [keyOf({ namespace, name })] : [];
 };
 

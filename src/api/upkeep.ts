@@ -1,4 +1,4 @@
-// For the few objects that the API server keeps up itself, because they report on it: APIServices, IPAddresses.
+// For the few objects that the API server keeps up itself, since they report on it or need its keys.
 import { backOffMs } from "../model/clock.ts";
 import { messageOf } from "../model/log.ts";
 import { isStatus } from "../model/status.ts";

@@ -5,6 +5,7 @@ import { Agent, request, type RequestOptions } from "node:https";
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { checkServerIdentity, connect, type ConnectionOptions, type TLSSocket } from "node:tls";
+import { unbracketed } from "../model/ip.ts";
 import { messageOf } from "../model/log.ts";
 import { perServer, type ApiContext, type KeyPair } from "./context.ts";
 import { addressesOf, type Address, type ServicePortKey } from "./service-endpoints.ts";
@@ -52,7 +53,7 @@ export function urlOf({ url, service }: Destination): URL {
 export function locate(destination: Destination, context: ApiContext): Address & { tls: ConnectionOptions } {
   const { service, caBundle, insecureSkipTLSVerify, identity } = destination;
   const url = urlOf(destination);
-  const name = url.hostname.replace(/^\[(.*)]$/, "$1");
+  const name = unbracketed(url.hostname);
   // A URL stands in an object outside all namespaces, which is an administrator's.
   const named: Address = { host: name, port: Number(url.port || 443), reach: "anywhere" };
   const found = service ? addressesOf(service, context) : [named];
@@ -111,7 +112,7 @@ class Pool extends Agent {
 
 const poolOf = perServer((context) => new Pool(context));
 
-/** Runs a step with a signal that aborts after a time, and then fails at once, whatever the step is waiting for. */
+/** Unlike the model's `withDeadline`, it fails at once, whatever the step is waiting for, and in upstream's words. */
 export async function withDeadline<V>(
   timeoutMs: number,
   outer: AbortSignal,

@@ -4,6 +4,7 @@ import { type IncomingMessage, request } from "node:http";
 import { isIP, type Socket } from "node:net";
 import { checkServerIdentity, connect } from "node:tls";
 import type { Dial, Reach } from "../model/dial.ts";
+import { unbracketed } from "../model/ip.ts";
 import type { AlertmanagerConfig, SecretPart } from "../model/monitoring.ts";
 
 const MOST_QUOTED_CHARACTERS = 200;
@@ -52,7 +53,7 @@ export async function postAlerts(
 }
 
 function secured(socket: Socket, url: URL, { secrets, serverName, insecureSkipVerify }: Alertmanager): Socket {
-  const name = serverName ?? url.hostname.replace(/^\[(.*)]$/, "$1");
+  const name = serverName ?? unbracketed(url.hostname);
   const { ca, cert, key } = secrets;
   return connect({
     socket,

@@ -3,6 +3,7 @@ import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { connect, isIP, type LookupFunction } from "node:net";
 import { type Dial, type Reach, withinReach } from "../model/dial.ts";
+import { unbracketed } from "../model/ip.ts";
 
 export const plainDial: Dial = async (host, port, signal, reach) => {
   const socket = connect({ host, port, ...heldTo(reach, host) });
@@ -16,7 +17,7 @@ export const plainDial: Dial = async (host, port, signal, reach) => {
 /** The options that hold Node's `connect` or `request` to a reach. Node looks no address up, so one is judged here. */
 export function heldTo(reach: Reach | undefined, host: string): { lookup?: LookupFunction } {
   if (reach !== "outward") return {};
-  withinReach(reach, [host.replace(/^\[(.*)]$/, "$1")]);
+  withinReach(reach, [unbracketed(host)]);
   return { lookup: lookUpOutward };
 }
 

@@ -3,6 +3,7 @@ import { connect as connectHttp2, constants, type ClientHttp2Session, type Clien
 import { connect as connectTcp, isIP, type LookupFunction, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
 import type { Dial } from "../model/dial.ts";
+import { unbracketed } from "../model/ip.ts";
 import { refusalIn } from "../model/status.ts";
 import { searchParams, type ClientRequest, type Transport } from "./transport.ts";
 
@@ -112,7 +113,7 @@ function ignore(): void {}
 async function openSession(settings: HttpSettings): Promise<ClientHttp2Session> {
   const { server, caCert, cert, key, dial, connectTimeoutMs = CONNECT_TIMEOUT_MS, silenceMs = SILENCE_MS } = settings;
   const url = new URL(server);
-  const host = url.hostname.replace(/^\[|\]$/g, "");
+  const host = unbracketed(url.hostname);
   const port = Number(url.port || 443);
   const signal = AbortSignal.timeout(connectTimeoutMs);
   const socket: Socket = dial ? await dial(host, port, signal) : connectTcp({ host, port, lookup: settings.lookup });

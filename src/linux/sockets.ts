@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { closeSync } from "node:fs";
 import { isIP, isIPv6, Socket, type Server } from "node:net";
 import { type Dial, withinReach } from "../model/dial.ts";
+import { unbracketed } from "../model/ip.ts";
 import { hasCode, libc, SystemError, whenReady } from "./libc.ts";
 import { run, RunError } from "./run.ts";
 import { bind, connect, enableOption, Family, openSocket, SocketType } from "./socket-calls.ts";
@@ -29,7 +30,7 @@ const inetPton = libc<[family: number, text: string, into: Buffer]>("int inet_pt
 /** Connects from inside a namespace, and resolves names there too. The signal covers the connecting, and no more. */
 export function dialFrom(namespacePath: string | undefined): Dial {
   return async (host, port, signal, reach) => {
-    const addresses = withinReach(reach, await resolveIn(namespacePath, host.replace(/^\[(.*)\]$/, "$1"), signal));
+    const addresses = withinReach(reach, await resolveIn(namespacePath, unbracketed(host), signal));
     let firstFailure: unknown;
     for (const address of addresses) {
       signal?.throwIfAborted();

@@ -47,3 +47,8 @@ export function cidrContains({ network, size }: Cidr, text: string): boolean {
 export function shortestIPv6(address: string): string {
   return new URL(`http://[${address}]`).hostname.slice(1, -1);
 }
+
+/** A URL's host name as sockets and certificates have it: an IPv6 address without its brackets. */
+export function unbracketed(host: string): string {
+  return host.replace(/^\[(.*)]$/, "$1");
+}

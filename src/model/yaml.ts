@@ -181,3 +181,9 @@ function refuse(problem: string): never {
 
 // For those who load the library lazily: in the bundle, `import("yaml")` would have no named exports.
 export { parse, stringify } from "yaml";
+
+/** A file as an editor on any system may have saved it: in UTF-8, or UTF-16 by its byte-order mark, with any line ends. */
+export function savedText(bytes: Uint8Array): string {
+  const encoding = bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8";
+  return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n");
+}

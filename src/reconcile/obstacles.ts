@@ -1,4 +1,5 @@
 // What would change the API's mind about a write that it has refused. Admission names that only in its message.
+import { SERVICE_NAME } from "../model/endpoint-slices.ts";
 import {
   MutatingWebhookConfiguration,
   ValidatingAdmissionPolicy,
@@ -45,7 +46,7 @@ const webhook: Search = (found, world) => {
     webhooks.flatMap(({ name, clientConfig }) => (name === found.name && clientConfig.service) || []),
   );
   for (const { namespace, name } of services)
-    world.list(EndpointSlice, namespace, ({ metadata }) => metadata.labels?.["kubernetes.io/service-name"] === name);
+    world.list(EndpointSlice, namespace, ({ metadata }) => metadata.labels?.[SERVICE_NAME] === name);
   return [...services.map((service) => awaiting(Service, service)), ...itsNamespace(found, world)];
 };
 

@@ -1,5 +1,4 @@
 // Who a machine is before it has a certificate, and after that has expired.
-import { timingSafeEqual } from "node:crypto";
 import { Node, Secret } from "../../model/generated/core-v1.ts";
 import {
   BOOTSTRAP_TOKEN,
@@ -15,6 +14,7 @@ import type { ApiContext } from "../context.ts";
 import type { User } from "../user.ts";
 import type { Credentials } from "./auth.ts";
 import { AUTHENTICATED, nodeNameOf, withStandingGroup } from "./identities.ts";
+import { isSameSecret } from "./same-secret.ts";
 
 /** Undefined unless the text is a bootstrap token that is in force. */
 export function bootstrapUser(token: string, context: ApiContext): User | undefined {
@@ -23,8 +23,7 @@ export function bootstrapUser(token: string, context: ApiContext): User | undefi
   const secret = context.table(Secret).get(keyOf(bootstrapSecretKey(id)));
   if (secret?.type !== BOOTSTRAP_TOKEN_TYPE || isBeingDeleted(secret)) return undefined;
   const field = (name: string): string => Buffer.from(secret.data?.[name] ?? "", "base64").toString();
-  const stored = Buffer.from(field("token-secret"));
-  const matches = stored.length === proof.length && timingSafeEqual(stored, Buffer.from(proof));
+  const matches = isSameSecret(field("token-secret"), proof);
   const isCurrent = !field("expiration") || Date.parse(field("expiration")) > context.clock.nowMs();
   const extra = field("auth-extra-groups").split(",").filter(Boolean);
   const isMeant = field("token-id") === id && field("usage-bootstrap-authentication") === "true";

@@ -38,7 +38,6 @@ export function schemaOf({
 
 export interface WriteOptions {
   readonly manager: string;
-  readonly fieldValidation: string;
   readonly force: boolean;
 }
 
@@ -64,7 +63,7 @@ export function writeOptions(request: ApiRequest, isApply: boolean = false): Wri
   if (at.errors.length > 0)
     throw invalid({ group: "meta.k8s.io", kind: OPTIONS_KINDS[request.method] ?? "CreateOptions" }, "", at.errors);
   const program = header(request, "user-agent")?.split("/")[0]?.replace(/\p{C}/gu, "").slice(0, 128);
-  return { manager: manager || program || "unknown", fieldValidation, force: isTrue(query.get("force")) };
+  return { manager: manager || program || "unknown", force: isTrue(query.get("force")) };
 }
 
 export function checkDryRun(values: readonly string[] | undefined, at: Field): void {

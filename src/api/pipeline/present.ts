@@ -8,6 +8,7 @@ import type { Column } from "../kind.ts";
 import { asItem, encodeList } from "./list-encoding.ts";
 import type { Operation } from "./operation.ts";
 import type { Page } from "./read.ts";
+import type { Event } from "./watch.ts";
 
 type Form = { readonly as: "Object" } | { readonly as: "Table" | "Metadata"; readonly apiVersion: string };
 
@@ -64,16 +65,24 @@ function listOfObjects({ kind, request, context }: Operation, head: object, item
 
 export function presenterOfEvents(operation: Operation): {
   show(object: KubeObject): unknown;
-  showBookmark(metadata: ObjectMeta): unknown;
+  bookmark(revision: number): Event;
+  /** The bookmark that follows the objects which existed when the watch began. */
+  endOfInitial(revision: number): Event;
 } {
   const { resource } = operation.kind;
   const form = formOf(operation);
+  const typeName =
+    form.as === "Object"
+      ? { kind: resource.kind, apiVersion: apiVersionOf(resource) }
+      : { kind: form.as === "Table" ? "Table" : "PartialObjectMetadata", apiVersion: form.apiVersion };
+  const bookmark = (revision: number, annotations?: ObjectMeta["annotations"]): Event => ({
+    type: "BOOKMARK",
+    object: { ...typeName, metadata: { resourceVersion: String(revision), annotations } },
+  });
   return {
     show: (object) => inForm(operation, form, object),
-    showBookmark(metadata) {
-      if (form.as === "Object") return { kind: resource.kind, apiVersion: apiVersionOf(resource), metadata };
-      return { kind: form.as === "Table" ? "Table" : "PartialObjectMetadata", apiVersion: form.apiVersion, metadata };
-    },
+    bookmark,
+    endOfInitial: (revision) => bookmark(revision, { "k8s.io/initial-events-end": "true" }),
   };
 }
 

@@ -26,11 +26,7 @@ const BATCH = 200;
 export function watch(operation: Operation): ApiResponse {
   const selection = selectionOf(operation);
   const options = watchOptions(operation.request.query);
-  const { show, showBookmark } = presenterOfEvents(operation);
-  const bookmark = (revision: number, annotations?: Record<string, string>): Event => ({
-    type: "BOOKMARK",
-    object: showBookmark({ resourceVersion: String(revision), annotations }),
-  });
+  const { show, bookmark, endOfInitial } = presenterOfEvents(operation);
   const { cache } = operation.storage;
   if (options.from > cache.revision) throw tooNew(options.from, cache.revision);
 
@@ -47,7 +43,7 @@ export function watch(operation: Operation): ApiResponse {
           const objects = (await operation.storage.view(kind, chunk)).filter(selection.matches);
           yield objects.map((object) => ({ type: "ADDED", object: show(object) }));
         }
-        if (options.marksInitialEnd) yield [bookmark(start, { "k8s.io/initial-events-end": "true" })];
+        if (options.marksInitialEnd) yield [endOfInitial(start)];
       } else if (options.from > 0) {
         const missed = cache.since(collection, options.from);
         if (!missed)

@@ -6,6 +6,7 @@ import { isIP, type Socket } from "node:net";
 import { connect, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import type { Clock } from "../../model/clock.ts";
 import { type Dial, LocalAddress, withinReach } from "../../model/dial.ts";
+import { unbracketed } from "../../model/ip.ts";
 import { getOwn } from "../../model/json.ts";
 import { messageOf } from "../../model/log.ts";
 import { isAmong, isInsecure, type RegistryPolicy } from "../../model/mirrors.ts";
@@ -154,7 +155,7 @@ class Exchange {
 }
 
 function hostOf(url: URL): string {
-  return url.hostname.replace(/^\[|\]$/g, "");
+  return unbracketed(url.hostname);
 }
 
 function ask(socket: Socket, options: RequestOptions): Promise<IncomingMessage> {

@@ -23,11 +23,8 @@ export async function readRegistries(file: string): Promise<Registries> {
       if (error.code !== "ENOENT") throw error;
     });
     if (!bytes) return new Map();
-    const { parse } = await import("../../model/yaml.ts");
-    const text = new TextDecoder(bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8").decode(
-      bytes,
-    );
-    const { registries } = mapping(parse(text.replace(/\r\n?/g, "\n"), { version: "1.1" }), "the file", ["registries"]);
+    const { parse, savedText } = await import("../../model/yaml.ts");
+    const { registries } = mapping(parse(savedText(bytes), { version: "1.1" }), "the file", ["registries"]);
     const entries = Object.entries(mapping(registries, "registries"));
     return new Map(await Promise.all(entries.map(([host, given]) => settingsOf(host, given, dirname(file)))));
   } catch (cause) {

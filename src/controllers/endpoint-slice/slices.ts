@@ -1,5 +1,6 @@
 // Spreading endpoints over slices. Every node watches every slice, so a change should rewrite as few as it can.
 import type { DeletionCause } from "../../model/deletion.ts";
+import { SERVICE_NAME } from "../../model/endpoint-slices.ts";
 import { type Endpoint, type EndpointPort, EndpointSlice } from "../../model/generated/discovery-v1.ts";
 import { equal } from "../../model/json.ts";
 import { controlledBy, isBeingDeleted, type KubeObject, referenceTo } from "../../model/object.ts";
@@ -9,7 +10,6 @@ import type { World } from "../../reconcile/world.ts";
 import { portsKey } from "../endpoints/backends.ts";
 import { groupBy, oldestFirst } from "../lists.ts";
 
-const SERVICE_NAME = "kubernetes.io/service-name";
 const MANAGED_BY = "endpointslice.kubernetes.io/managed-by";
 const SLICE_SIZE = 100;
 

@@ -1,4 +1,5 @@
 // The workloads behind a Service: finding them, reading their scale and setting it.
+import { SERVICE_NAME } from "../../model/endpoint-slices.ts";
 import { Deployment, ReplicaSet } from "../../model/generated/apps-v1.ts";
 import { Pod, ReplicationController, type Service } from "../../model/generated/core-v1.ts";
 import { EndpointSlice } from "../../model/generated/discovery-v1.ts";
@@ -62,7 +63,7 @@ export function isStaying(pod: Pod, world: World): boolean {
 
 /** By its EndpointSlices, which are what nodes go by. */
 export function hasStayingEndpoint({ metadata: { namespace, name } }: Service, world: World): boolean {
-  return selectedBy(world, EndpointSlice, namespace, { matchLabels: { "kubernetes.io/service-name": name } })
+  return selectedBy(world, EndpointSlice, namespace, { matchLabels: { [SERVICE_NAME]: name } })
     .flatMap(({ endpoints }) => endpoints ?? [])
     .some(({ conditions, targetRef }) => {
       if (conditions?.ready === false) return false;

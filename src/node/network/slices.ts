@@ -1,4 +1,5 @@
 // What Services and DNS both need to know about EndpointSlices.
+import { SERVICE_NAME } from "../../model/endpoint-slices.ts";
 import type { Service } from "../../model/generated/core-v1.ts";
 import type { Endpoint, EndpointSlice } from "../../model/generated/discovery-v1.ts";
 import { parseIPv4 } from "../../model/ip.ts";
@@ -11,7 +12,7 @@ export interface ServiceTables {
 }
 
 export function serviceKeyOf({ metadata: { namespace, labels } }: EndpointSlice): string | undefined {
-  const name = labels?.["kubernetes.io/service-name"];
+  const name = labels?.[SERVICE_NAME];
   return name ? keyOf({ namespace, name }) : undefined;
 }
 

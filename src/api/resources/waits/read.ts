@@ -43,13 +43,9 @@ export function watchWaits(operation: Operation): ApiResponse {
   const { context, request, storage } = operation;
   const options = watchOptions(request.query);
   if (options.from > storage.cache.revision) throw tooNew(options.from, storage.cache.revision);
-  const { show, showBookmark } = presenterOfEvents(operation);
+  const { show, bookmark, endOfInitial } = presenterOfEvents(operation);
   const isWanted = filterOf(operation);
   const collections = sourcesOf(context).map(qualifiedName);
-  const bookmark = (revision: number, annotations?: Record<string, string>): Event => ({
-    type: "BOOKMARK",
-    object: showBookmark({ resourceVersion: String(revision), annotations }),
-  });
 
   async function* batches(): AsyncGenerator<readonly Event[]> {
     const inbox = new Inbox(operation, { mayMatch: () => true }, options, collections);
@@ -59,7 +55,7 @@ export function watchWaits(operation: Operation): ApiResponse {
       if (options.sendsInitial) {
         const existing = allWaits(context).filter(isWanted);
         yield existing.map((wait) => ({ type: "ADDED", object: show(wait) }));
-        if (options.marksInitialEnd) yield [bookmark(start, { "k8s.io/initial-events-end": "true" })];
+        if (options.marksInitialEnd) yield [endOfInitial(start)];
       } else if (options.from > 0) {
         const missed = collections.map((collection) => storage.cache.since(collection, options.from));
         if (missed.includes(undefined)) {

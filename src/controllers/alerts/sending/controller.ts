@@ -6,6 +6,7 @@ import { findCondition } from "../../../model/conditions.ts";
 import type { Dial } from "../../../model/dial.ts";
 import { ConfigMap } from "../../../model/generated/core-v1.ts";
 import { ClusterOperator } from "../../../model/generated/openshift-config-v1.ts";
+import { unbracketed } from "../../../model/ip.ts";
 import { messageOf } from "../../../model/log.ts";
 import {
   ALERT_DELIVERY_WAITING,
@@ -122,7 +123,7 @@ export function alertSender(parts: SenderParts): Controller<ClusterOperator, Ste
 }
 
 function nameOf({ url, host, port }: Alertmanager): string {
-  return new URL(url).hostname.replace(/^\[(.*)]$/, "$1") === host ? url : `${url} at ${host}:${port}`;
+  return unbracketed(new URL(url).hostname) === host ? url : `${url} at ${host}:${port}`;
 }
 
 function waitFor(config: MonitoringConfig, problems: readonly string[]): Wait | undefined {

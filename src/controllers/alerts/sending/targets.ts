@@ -2,6 +2,7 @@
 import type { Alertmanager } from "../../../client/alertmanager.ts";
 import { reachBehindService } from "../../../model/dial.ts";
 import { Endpoints, Secret, Service } from "../../../model/generated/core-v1.ts";
+import { unbracketed } from "../../../model/ip.ts";
 import { getOwn } from "../../../model/json.ts";
 import {
   type AlertmanagerConfig,
@@ -35,7 +36,7 @@ function addressesOf(url: URL, clusterDomain: string, world: World): Address[] |
   const port = Number(url.port || (url.protocol === "https:" ? 443 : 80));
   const short = url.hostname.replace(/\.$/, "").replace(`.svc.${clusterDomain}`, ".svc");
   const [, member, name, namespace] = /^(?:([^.]+)\.)?([^.]+)\.([^.]+)\.svc$/.exec(short) ?? [];
-  if (!name) return [{ host: url.hostname.replace(/^\[(.*)]$/, "$1"), port }];
+  if (!name) return [{ host: unbracketed(url.hostname), port }];
 
   const key = { namespace, name };
   const spec = world.get(Service, key)?.spec;

@@ -55,13 +55,12 @@ async function readConfig(path: string): Promise<File> {
   const bytes = await readFile(path).catch((cause: unknown) => {
     throw new Error(`Cannot read the kubeconfig ${path}: ${messageOf(cause)}`, { cause });
   });
-  const text = new TextDecoder(bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8").decode(bytes);
-  const { parse } = await import("../../../model/yaml.ts");
+  const { parse, savedText } = await import("../../../model/yaml.ts");
   let config: unknown;
   try {
     // Every scalar stays text, so that a context may be called 1.30 and a namespace 007.
     const options = { schema: "failsafe", customTags: ["null" as const], merge: true, uniqueKeys: false };
-    config = parse(text.replace(/\r\n?/g, "\n"), { ...options, logLevel: "error" }) ?? {};
+    config = parse(savedText(bytes), { ...options, logLevel: "error" }) ?? {};
   } catch (error) {
     // The parser's own message quotes the line, which may hold a token.
     const line = (error as { linePos?: { line: number }[] }).linePos?.[0]?.line;

@@ -5,6 +5,7 @@ import { gunzipSync } from "node:zlib";
 import { Agent, type Dispatcher, ProxyAgent } from "undici";
 import { proxyFor } from "../../../client/registry/registries.ts";
 import { searchParams, type Transport } from "../../../client/transport.ts";
+import { unbracketed } from "../../../model/ip.ts";
 import { refusalIn } from "../../../model/status.ts";
 import { type Credentials, credentialsOf } from "./credentials.ts";
 import { type Context, isSet, pemIn, textIn } from "./kubeconfig.ts";
@@ -52,7 +53,7 @@ async function dispatcherFor({ server, cluster }: Context, { cert, key }: Creden
     timeout: CONNECT_TIMEOUT_MS,
     ...(name && !isIP(name) && { servername: name }),
     checkServerIdentity: ((_host, peer) =>
-      checkServerIdentity(name ?? server.hostname.replace(/^\[|\]$/g, ""), peer)) satisfies typeof checkServerIdentity,
+      checkServerIdentity(name ?? unbracketed(server.hostname), peer)) satisfies typeof checkServerIdentity,
   };
   const proxy = textIn(cluster, "proxy-url") ?? proxyFor(server, process.env)?.href;
   if (!proxy) return new Agent({ connect: tls });

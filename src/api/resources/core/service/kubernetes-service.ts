@@ -1,4 +1,5 @@
 // The `kubernetes` Service, through which pods reach the servers.
+import { SERVICE_NAME } from "../../../../model/endpoint-slices.ts";
 import { Endpoints, Service, type EndpointPort } from "../../../../model/generated/core-v1.ts";
 import { EndpointSlice } from "../../../../model/generated/discovery-v1.ts";
 import { addressIn, parseCidr } from "../../../../model/ip.ts";
@@ -66,7 +67,7 @@ export async function maintainKubernetesService(context: ApiContext): Promise<vo
       subsets: [{ addresses: liveServers(context).addresses.map((ip) => ({ ip })), ports: ports() }],
     })),
     maintain(context, EndpointSlice, () => ({
-      metadata: { ...KEY, labels: { "kubernetes.io/service-name": KEY.name } },
+      metadata: { ...KEY, labels: { [SERVICE_NAME]: KEY.name } },
       addressType: "IPv4" as const,
       endpoints: liveServers(context).addresses.map((ip) => ({ addresses: [ip], conditions: { ready: true } })),
       ports: ports(),

@@ -65,7 +65,7 @@ export function watchVisible(operation: Operation): ApiResponse {
   const { cache } = operation.storage;
   const options = watchOptions(operation.request.query);
   if (options.from > cache.revision) throw tooNew(options.from, cache.revision);
-  const { show, showBookmark } = presenterOfEvents(operation);
+  const { show, bookmark, endOfInitial } = presenterOfEvents(operation);
   const view = viewer(operation);
   const shown = new Map<string, KubeObject>();
 
@@ -86,10 +86,6 @@ export function watchVisible(operation: Operation): ApiResponse {
     if (kind === Namespace.kind) return [metadata.name];
     return bearsOnCaller(change, operation) ? (metadata.namespace ? [metadata.namespace] : everyName()) : [];
   };
-  const bookmark = (revision: number, annotations?: Record<string, string>): Event => ({
-    type: "BOOKMARK",
-    object: showBookmark({ resourceVersion: String(revision), annotations }),
-  });
 
   async function* batches(): AsyncGenerator<readonly Event[]> {
     const start = cache.revision;
@@ -102,7 +98,7 @@ export function watchVisible(operation: Operation): ApiResponse {
     const inbox = new Inbox(operation, { mayMatch: () => true }, options, GRANTS);
     try {
       yield eventsFor(everyName());
-      if (options.marksInitialEnd) yield [bookmark(start, { "k8s.io/initial-events-end": "true" })];
+      if (options.marksInitialEnd) yield [endOfInitial(start)];
       for (let delivery = await inbox.next(); delivery; delivery = await inbox.next()) {
         yield eventsFor(delivery.transitions.flatMap(namesIn));
         if (delivery.bookmarkAt !== undefined) yield [bookmark(delivery.bookmarkAt)];

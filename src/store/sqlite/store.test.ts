@@ -9,7 +9,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { systemClock } from "../../model/clock.ts";
 import { silentLog } from "../../model/log.ts";
 import { generateStoreKey } from "../keyring.ts";
-import { contents, drop, put, storeSuite, thing } from "../store.suite.ts";
+import { contents, drop, put, recordOf, storeSuite, thing } from "../store.suite.ts";
 import { FORMAT_VERSION, LOG_LIMIT_BYTES } from "./database.ts";
 import { openSqliteStore } from "./store.ts";
 
@@ -152,4 +152,13 @@ test("a new key replaces the old, and a missing key or a Secret that was moved i
   const third = openWith(path, newKey);
   onTestFinished(() => third.close());
   await expect(contents(third)).rejects.toThrow("secrets/b cannot be decrypted");
+});
+
+test("the limit on an object's size does not keep it from being marked for deletion", async () => {
+  const store = open(newPath());
+  onTestFinished(() => store.close());
+  const revision = await put(store, thing("a"));
+  const marked = thing("a", { filler: "x".repeat(6 * 2 ** 20) });
+  await expect(put(store, marked, revision)).rejects.toThrow("the limit is 6291456");
+  expect(await put(store, marked, revision, recordOf(thing("a")))).toBe(revision + 1);
 });

@@ -176,11 +176,12 @@ export class SqliteStore implements Store {
   }
 
   /** Compares and swaps one row. Returns the size written or removed, or undefined if the comparison fails. */
-  #swap({ collection, key, expectedRevision, object }: Write, revision: number): number | undefined | ObjectTooLarge {
+  #swap(write: Write, revision: number): number | undefined | ObjectTooLarge {
+    const { collection, key, expectedRevision, object, record } = write;
     if (!object) return this.#sql.remove.all(collection, key, expectedRevision)[0]?.bytes;
     const json = this.#keyring.encode({ collection, key }, object);
-    // One that an earlier release let grow past the limit can still shrink.
-    if (json.length > LARGEST_OBJECT_BYTES && json.length > this.#storedSize(collection, key))
+    // Any object can be marked for deletion, and one that is past the limit can still shrink.
+    if (!record && json.length > LARGEST_OBJECT_BYTES && json.length > this.#storedSize(collection, key))
       return new ObjectTooLarge(`the object would have ${json.length} bytes, and the limit is ${LARGEST_OBJECT_BYTES}`);
     const { changes } =
       expectedRevision === 0

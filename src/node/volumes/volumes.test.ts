@@ -6,6 +6,7 @@ import { afterEach, beforeEach, expect, test } from "vitest";
 import { mount, MountFlag, mountsUnder, mountTmpfs, unmountAllUnder } from "../../linux/mount.ts";
 import { systemClock } from "../../model/clock.ts";
 import { Table } from "../../model/table.ts";
+import { giveToGroup } from "../claims/touch.ts";
 import { followInputs } from "./inputs.ts";
 import { openVolumes } from "./local.ts";
 import { planMounts, planVolumes } from "./plan.ts";
@@ -127,6 +128,32 @@ test("neither a sub-path's variables nor a projected file's path or key can name
     const inputs = inputsWith({ configMap: found, secret: found, token: () => present("token") });
     for (const source of sources) expect(planVolumes(podWith({ a: source }), inputs).wait.reason).toBe("InvalidPath");
   }
+});
+
+test("a volume is given to a group without what its links and mounts lead to", async () => {
+  const volume = join(root, "claim");
+  for (const dir of ["dir", "mounted"]) fs.mkdirSync(join(volume, dir), { recursive: true, mode: 0o700 });
+  await mountTmpfs(join(volume, "mounted"));
+  const notText = Buffer.concat([Buffer.from(`${volume}/dir/`), Buffer.of(0xff)]);
+  const [program, outside, beyond] = [join(volume, "program"), join(host, "file"), join(volume, "mounted/file")];
+  for (const file of [notText, program, outside, beyond]) fs.writeFileSync(file, "", { mode: 0o600 });
+  fs.chmodSync(program, 0o4711);
+  fs.symlinkSync(outside, join(volume, "file-link"));
+  fs.symlinkSync(host, join(volume, "dir-link"));
+  fs.symlinkSync(volume, join(root, "alias"));
+  const give = (dir) => giveToGroup(dir, 2000, "Always", new AbortController().signal);
+  const shown = (path) => `${fs.lstatSync(path).gid} ${(fs.lstatSync(path).mode & 0o7777).toString(8)}`;
+
+  await give(join(root, "alias"));
+  expect([volume, join(volume, "dir"), notText, program, join(volume, "file-link")].map(shown)).toEqual([
+    "2000 2770",
+    "2000 2770",
+    "2000 660",
+    "2000 771",
+    "2000 777",
+  ]);
+  expect([outside, beyond].map(shown)).toEqual(["0 600", "0 600"]);
+  await expect(give(join(root, "missing"))).rejects.toThrow('cannot give "." to the group: ENOENT');
 });
 
 test("tearing down leaves the host's files and mounts", async () => {

@@ -39,7 +39,7 @@ const later =
 async function run(program: string, args: string[], { timeoutMs = 60_000, signal = undefined } = {}) {
   await latency(5);
   if (program === "rm") write((disk) => disk.writes.rmSync(args.at(-1), { recursive: true, force: true }));
-  else if (!["find", "stat", "sync"].includes(program)) throw new Error(`${program} is not simulated`);
+  else if (![process.execPath, "stat", "sync"].includes(program)) throw new Error(`${program} is not simulated`);
   const path = args.find((arg) => arg.startsWith("/"));
   if (!machine().hangsAt(path)) return "";
   const { clock } = running();

@@ -2,7 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { ClusterDir } from "../cluster/directory.ts";
 import { LogReader } from "../cluster/log-reader.ts";
 import { componentNames, readSettings } from "../cluster/settings.ts";
-import { isJsonObject } from "../model/json.ts";
+import { fieldsOfLine, quotedPairs } from "../model/log-lines.ts";
 import { escapeControls } from "../model/terminal.ts";
 import { print } from "./output.ts";
 
@@ -59,23 +59,12 @@ function entriesOf(component: string, reader: LogReader): () => Entry[] {
   let time = "";
   return () =>
     reader.newLines().map((line) => {
-      const fields = parse(line);
+      const fields = fieldsOfLine(line);
       if (typeof fields["time"] === "string") time = fields["time"];
       return { level: "error", message: line, ...fields, time, component };
     });
 }
 
-function parse(line: string): Record<string, unknown> {
-  try {
-    const value: unknown = JSON.parse(line);
-    return isJsonObject(value) ? value : {};
-  } catch {
-    return {};
-  }
-}
-
-/** Fields stay quoted, so that nothing a user wrote can pass for a line of its own. */
 function asText({ time, component, level, message, ...fields }: Entry): string {
-  const pairs = Object.entries(fields).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
-  return [time, component, level, message, ...pairs].join(" ");
+  return [time, component, level, message, ...quotedPairs(fields)].join(" ");
 }

@@ -2,6 +2,7 @@
 import { closeSync, constants, openSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { Duplex } from "node:stream";
+import { duplicate } from "./descriptors.ts";
 import { hasCode, libc, whenReady } from "./libc.ts";
 import { connect, Family, openSocket, recv, send, SocketType } from "./socket-calls.ts";
 
@@ -11,10 +12,8 @@ const LONGEST_RECEIVED_BYTES = 65_536;
 const LONGEST_PATH_BYTES = 107;
 const MSG_NOSIGNAL = 0x4000;
 const SHUT_WR = 1;
-const F_DUPFD_CLOEXEC = 1030;
 
 const shutdown = libc<[fd: number, how: number]>("int shutdown(int, int)");
-const fcntl = libc<[fd: number, command: number, value: number]>("int fcntl(int, int, int)");
 
 /**
  * Connects to the socket at a path of any length. Each Buffer that is read is one whole packet, however it is read.
@@ -47,7 +46,7 @@ class PacketStream extends Duplex {
     super({ readableObjectMode: true });
     this.#path = path;
     this.#readFd = fd;
-    this.#writeFd = fcntl.call(path, fd, F_DUPFD_CLOEXEC, 0);
+    this.#writeFd = duplicate(fd);
   }
 
   override _read(): void {

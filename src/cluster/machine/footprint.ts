@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { mountsUnder, unmount } from "../../linux/mount.ts";
 import { withNetlink } from "../../linux/netlink.ts";
 import { run } from "../../linux/run.ts";
+import { POD_PORT } from "../../node/network/bridge.ts";
 import type { ClusterDir } from "../directory.ts";
 import { readRecord, writeRecord } from "../files.ts";
 import { bootId } from "../processes.ts";
@@ -56,7 +57,7 @@ export async function releaseHost(dir: ClusterDir): Promise<void> {
   const links = nodeLinks();
   withNetlink(undefined, (netlink) => {
     // The kernel would remove the pods' links too, but in its own time.
-    const pods = netlink.links().filter(({ name }) => /^pod[0-9a-f]{12}$/.test(name));
+    const pods = netlink.links().filter(({ name }) => POD_PORT.test(name));
     for (const name of [...pods.map((link) => link.name), ...links]) netlink.deleteLink(name);
   });
   const nft = findProgram("nft") ?? "nft";

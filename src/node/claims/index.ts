@@ -1,6 +1,5 @@
 // The node's side of persistent storage: its drivers, and what it tells the API of them.
 import { join } from "node:path";
-import { Informer } from "../../client/informer.ts";
 import { Node } from "../../model/generated/core-v1.ts";
 import { CSINode } from "../../model/generated/storage-v1.ts";
 import { equal } from "../../model/json.ts";
@@ -13,6 +12,7 @@ import type { Action } from "../../reconcile/controller.ts";
 import { type LoopEnvironment, runController } from "../../reconcile/loop.ts";
 import type { NodeDriver } from "../../storage/driver.ts";
 import { builtInDrivers, type Drivers, nodeDrivers } from "../../storage/drivers.ts";
+import { followOwnNode } from "../registration/node.ts";
 import type { NodeSettings } from "../settings.ts";
 import type { Staged, Stager } from "./claims.ts";
 import { DriverStager } from "./stager.ts";
@@ -38,7 +38,7 @@ export function startStorage(
 ): NodeStorage {
   const { client, clock, signal } = environment;
   const drivers = nodeDrivers({ ...environment, nodeName: name, address, dir: join(dir, "storage") }, all);
-  const ownNode = new Informer(Node, environment, { fieldSelector: `metadata.name=${name}` });
+  const ownNode = followOwnNode(name, environment);
   const stager = new DriverStager(join(dir, "staged"), drivers, ownNode, environment);
   /** By UID: the Node that has its CSINode, and the volumes being erased. */
   const begun = new Table<true>();

@@ -13,7 +13,8 @@ const USUAL_MTU = 1500;
 const LARGEST_MTU = 9000;
 /** Pods leave room for it even on a lone node, which may be joined while they run. */
 const VXLAN_HEADER_BYTES = 50;
-const POD_PORT = /^pod[0-9a-f]{12}$/;
+/** The name of the node's end of a pod's link. */
+export const POD_PORT = /^pod[0-9a-f]{12}$/;
 
 export interface Bridge {
   readonly namespacePath: string | undefined;

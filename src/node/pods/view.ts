@@ -2,7 +2,7 @@
 import type { Container, ContainerStatus, Pod } from "../../model/generated/core-v1.ts";
 import { backOffMs } from "../../model/clock.ts";
 import { getOwn } from "../../model/json.ts";
-import { isSidecar } from "../../model/pod.ts";
+import { containerStatusesOf, isSidecar } from "../../model/pod.ts";
 import type { World } from "../../reconcile/world.ts";
 import { type Run, runsByPod, type Sandbox } from "../runtime/runtime.ts";
 import { type Facts, type Health, type PodRecord, type Task, taskName, tasksByPod } from "./facts.ts";
@@ -96,9 +96,8 @@ export function containerIdOf(run: Run): string {
   return `underway://${run.id}`;
 }
 
-function publishedStatus({ status }: Pod, run: Run): ContainerStatus | undefined {
-  const statuses = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
-  return statuses.find(({ containerID }) => containerID === containerIdOf(run));
+function publishedStatus(pod: Pod, run: Run): ContainerStatus | undefined {
+  return containerStatusesOf(pod).find(({ containerID }) => containerID === containerIdOf(run));
 }
 
 function nextRun(pod: Pod, container: ContainerView, isInThisSandbox: boolean): NextRun | undefined {

@@ -1,6 +1,6 @@
 // The agent's own log, in the place and the form of the journal that `oc adm node-logs` asks for.
 import { runInNewContext } from "node:vm";
-import { isJsonObject } from "../../model/json.ts";
+import { fieldsOfLine, quotedPairs } from "../../model/log-lines.ts";
 import { messageOf } from "../../model/log.ts";
 import { badRequest } from "../../model/status.ts";
 import { escapeControls } from "../../model/terminal.ts";
@@ -40,21 +40,11 @@ export function journal(lines: readonly string[], node: string, query: URLSearch
 function entriesOf(lines: readonly string[]): Entry[] {
   let atMs = 0;
   return lines.map((line) => {
-    const { time, level, message, ...fields } = fieldsOf(line);
+    const { time, level, message, ...fields } = fieldsOfLine(line);
     if (typeof time !== "string") return { atMs, text: line };
     atMs = Date.parse(time) || atMs;
-    const pairs = Object.entries(fields).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
-    return { atMs, text: [level, message, ...pairs].join(" ") };
+    return { atMs, text: [level, message, ...quotedPairs(fields)].join(" ") };
   });
-}
-
-function fieldsOf(line: string): Record<string, unknown> {
-  try {
-    const value: unknown = JSON.parse(line);
-    return isJsonObject(value) ? value : {};
-  } catch {
-    return {};
-  }
 }
 
 function timeOf(name: string, query: URLSearchParams, nowMs: number): number | undefined {

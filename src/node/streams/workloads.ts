@@ -35,8 +35,8 @@ export interface Workloads {
   /** Connects to a port on the loopback address of a pod. */
   connect(target: PodName, port: number): Promise<Socket>;
   /**
-   * The log of a container's latest run, or of the one before. The file is in CRI format, and rotated by renaming it to
-   * `<path>.1` (older ones moving to `.2` and so on). `ended` resolves when nothing more will be written.
+   * The log of a container's latest run, or of the one before. The file is in CRI format, and becomes
+   * `<path>.1` when it is rotated (older ones moving to `.2` and so on). `ended` resolves when nothing more will be written.
    */
   log(target: ContainerName, previous: boolean): { readonly path: string; readonly ended: Promise<void> };
 }

@@ -3,7 +3,7 @@ import type { Usage } from "../../linux/cgroups.ts";
 import { type Clock, sleep } from "../../model/clock.ts";
 
 /** Five of the scheduler's periods: over less, a throttled container's rate is mostly noise. */
-export const SHORTEST_WINDOW_MS = 500;
+const SHORTEST_WINDOW_MS = 500;
 const WANTED_WINDOW_MS = 10_000;
 /** A rate over more than this says too little about the present. */
 const LONGEST_WINDOW_MS = 40_000;

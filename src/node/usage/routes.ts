@@ -1,7 +1,7 @@
 import { flagOf } from "../../model/stream-options.ts";
 import type { Route } from "../streams/server.ts";
-import { resourceMetrics } from "./exposition.ts";
 import type { KubeletParts } from "./kubelet.ts";
+import { resourceMetrics } from "./resource.ts";
 import { Summarizer } from "./summary.ts";
 
 export function usageRoutes(parts: KubeletParts): Record<string, Route> {

@@ -6,7 +6,7 @@ import type { EnvironmentInputs, Input } from "../environment/inputs.ts";
 
 export type FileType = "Directory" | "File" | "Socket" | "CharDevice" | "BlockDevice" | "Other";
 
-/** All that a pod's volumes depend on. `NodeInputs.read` gives one. */
+/** All that a pod's volumes depend on. `readInputs` gives one. */
 export interface VolumeInputs extends EnvironmentInputs, ClaimInputs {
   readonly profile: Profile;
   token(source: ServiceAccountTokenProjection): Input<string>;

@@ -43,6 +43,8 @@ export interface ApiSettings {
   readonly registriesFile?: string;
   /** Whether the nodes have no way out to public registries. */
   readonly isOffline?: boolean;
+  /** For a cluster that runs without root, the highest user and group id that its pods can have. */
+  readonly highestRootlessId?: number;
   /** Where the integrated registry keeps what is pushed. */
   readonly registryDir: string;
   /** Where to append the audit log. Absent: none is kept. */

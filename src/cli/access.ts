@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
-import { ClusterDir, DEFAULT_DIR } from "../cluster/directory.ts";
+import { ClusterDir, defaultDir } from "../cluster/directory.ts";
 import type { Access } from "../why/read/live.ts";
 
 export interface AccessOptions {
@@ -19,7 +19,7 @@ export function accessOf({ kubeconfig, context, dir }: AccessOptions): Access {
   const kubeconfigs = usual.filter((path) => existsSync(path));
   if (dir === undefined && kubeconfigs.length > 0) return { kubeconfigs, context };
   if (dir === undefined && KUBECONFIG) throw new Error(`KUBECONFIG names no file that exists: ${KUBECONFIG}`);
-  const local = new ClusterDir(dir ?? (UNDERWAY_DIR || DEFAULT_DIR));
+  const local = new ClusterDir(dir ?? (UNDERWAY_DIR || defaultDir()));
   if (!local.holdsCluster())
     throw new Error(`There is no cluster in ${local.path}; name one with --kubeconfig or --dir.`);
   return { kubeconfigs: [local.kubeconfig], context };

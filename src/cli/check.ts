@@ -2,21 +2,29 @@ import type { ClusterDir } from "../cluster/directory.ts";
 import { firewallWarning } from "../cluster/egress.ts";
 import { prerequisites } from "../cluster/prerequisites.ts";
 import { findProgram } from "../cluster/programs.ts";
+import { namespaceNeeds, unavailableWithoutRoot } from "../cluster/rootless/needs.ts";
 import { BUILDER_PROGRAMS, lackForBuilds } from "../model/builds.ts";
 import { DRIVER_PROGRAMS, type DriverProgram, lackOf } from "../storage/programs.ts";
 import { print, printTable } from "./output.ts";
 
 export async function check(dir: ClusterDir): Promise<void> {
-  const results = prerequisites(dir);
+  const isOrdinary = process.platform === "linux" && process.geteuid?.() !== 0;
+  const results = prerequisites(dir, isOrdinary ? namespaceNeeds() : undefined);
   printTable(results.map(({ name, problem }) => [problem ? "missing" : "ok", name, problem ?? ""]));
   if (results.some(({ problem }) => problem)) {
     process.exitCode = 1;
     return;
   }
-  const warning = await firewallWarning();
-  const lacking = (Object.keys(DRIVER_PROGRAMS) as DriverProgram[]).filter((name) => !findProgram(name));
-  const notes = lacking.map((name) => `Optional: ${lackOf(name)}.`);
+  const notes = isOrdinary
+    ? unavailableWithoutRoot().map((what) => `Unavailable without root: ${what}.`)
+    : await notesForRoot();
   const forBuilds = BUILDER_PROGRAMS.filter((name) => !findProgram(name));
   if (forBuilds.length > 0) notes.push(`Optional: ${lackForBuilds(forBuilds)}.`);
-  print("This host can run a cluster.", ...(warning ? [warning] : []), ...notes);
+  print("This host can run a cluster.", ...notes);
+}
+
+async function notesForRoot(): Promise<string[]> {
+  const warning = await firewallWarning();
+  const lacking = (Object.keys(DRIVER_PROGRAMS) as DriverProgram[]).filter((name) => !findProgram(name));
+  return [...(warning ? [warning] : []), ...lacking.map((name) => `Optional: ${lackOf(name)}.`)];
 }

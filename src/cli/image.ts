@@ -1,20 +1,18 @@
 import type { ClusterDir } from "../cluster/directory.ts";
-import { requireRoot } from "../cluster/prerequisites.ts";
+import { requireRightsOver } from "../cluster/prerequisites.ts";
 import { AGENT, readSettings, requireRole } from "../cluster/settings.ts";
 import { listImages, loadImageArchive } from "../node/images/load.ts";
 import { print, printTable, say } from "./output.ts";
 
 export async function load(dir: ClusterDir, _options: unknown, file: string): Promise<void> {
-  requireRoot();
-  dir.requireCluster();
+  requireRightsOver(dir);
   if (readSettings(dir).machine) requireRole(dir, readSettings(dir), AGENT);
   const images = await loadImageArchive(dir.images, file, say);
   print(...images.flatMap(({ names }) => shown(names).map((name) => `Loaded ${name}`)));
 }
 
 export function list(dir: ClusterDir): void {
-  requireRoot();
-  dir.requireCluster();
+  requireRightsOver(dir);
   const rows = listImages(dir.images).flatMap(({ names, id, sizeBytes }) =>
     shown(names).map((name) => [name, id.replace("sha256:", "").slice(0, 12), `${(sizeBytes / 1e6).toFixed(1)} MB`]),
   );

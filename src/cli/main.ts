@@ -1,8 +1,9 @@
 // Declares the commands. Each one's code is in a file of its own, loaded only when it runs.
 import { Argument, Command, CommanderError, Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
-import { ClusterDir, DEFAULT_DIR } from "../cluster/directory.ts";
+import { ClusterDir, defaultDir } from "../cluster/directory.ts";
 import { MOST_FAKE_NODES, MOST_LOCAL_NODES } from "../cluster/settings.ts";
+import { isRootless } from "../linux/rootless.ts";
 import { messageOf } from "../model/log.ts";
 import {
   address,
@@ -42,16 +43,19 @@ function onCluster<Options>(
 ): Command {
   const dir = new Option("--dir <dir>", "the directory of the cluster's state")
     .env("UNDERWAY_DIR")
-    .default(DEFAULT_DIR);
+    .default(defaultDir());
   const command = parent.command(usage).description(summary).addOption(dir.argParser(notEmpty));
   command.option("--config <file>", "take options from this file of settings, where no flag gives them");
   return command.action(async () => {
     const { config } = command.opts<{ config?: string }>();
     if (config !== undefined) (await import("./settings-file.ts")).applySettingsFile(command, config);
     const options = command.opts<Options & { dir: string }>();
+    const cluster = new ClusterDir(options.dir);
+    const isRoot = process.geteuid?.() === 0 && !isRootless;
+    if (!isRoot && (await (await import("./rootless.ts")).ranWithRights(cluster, command))) return;
     await (
       await load()
-    )(new ClusterDir(options.dir), options, ...command.args);
+    )(cluster, options, ...command.args);
   });
 }
 

@@ -5,6 +5,7 @@ import { faultOf } from "../cluster/faults.ts";
 import { readPasswords } from "../cluster/logins.ts";
 import { obstacle } from "../cluster/readiness.ts";
 import { lackOfRoom } from "../cluster/room.ts";
+import { hasSlirp } from "../cluster/rootless/slirp.ts";
 import { routeUrls } from "../cluster/router.ts";
 import {
   type ClusterSettings,
@@ -49,7 +50,8 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
     passwords: readPasswords(dir),
     profile: settings.profile,
     without: settings.without,
-    egress: hasEgress(dir.id()),
+    rootless: settings.rootless,
+    egress: settings.rootless ? hasSlirp(dir) : hasEgress(dir.id()),
     components,
     ...(stateOf(dir, SERVER).state === "running" ? await alertsOf(dir, settings) : {}),
   };
@@ -63,6 +65,7 @@ export async function status(dir: ClusterDir, { output }: { readonly output: "te
     ["CA", dir.caCert],
     ["Kubeconfig", report.kubeconfig],
     ["Profile", report.profile],
+    ...(report.rootless ? [["Rootless", 'yes; "underway check" says what that leaves out']] : []),
     ...(report.without.length > 0 ? [["Without", report.without.join(", ")]] : []),
     ...(settings.machine ? [] : [["Egress", report.egress ? "on" : settings.offline ? "off (--offline)" : "off"]]),
   ]);

@@ -8,6 +8,7 @@ import { credentialOf } from "./credentials.ts";
 import { type Daemon, exitToRestart, runDaemon } from "./daemon.ts";
 import { furnishNode } from "./node-mounts.ts";
 import { nodeSettings } from "./node-settings.ts";
+import { settleAgent } from "./rootless/inside.ts";
 import { localRouterSettings } from "./router.ts";
 import { FABRIC_API_PORT, serverAddress } from "./settings.ts";
 import { descriptorPath, Inherited } from "./supervisor.ts";
@@ -22,7 +23,8 @@ void runDaemon(async (daemon) => {
   const { clock, log, signal } = daemon;
   const settings = { ...localSettings(daemon), router: localRouterSettings(daemon) };
   mkdirSync(settings.dir, { recursive: true, mode: 0o700 });
-  await furnishNode(settings.name, settings.dir, settings.cgroup);
+  if (daemon.settings.rootless) await settleAgent(daemon.dir, daemon.name);
+  else await furnishNode(settings.name, settings.dir, settings.cgroup);
   const server = `https://${serverAddress(daemon.settings)}:${FABRIC_API_PORT}`;
   const connect = (): Client => new Client(httpTransport({ server, ...settings.credentials, userAgent: "kubelet" }));
   const hostNetworkNamespace = descriptorPath(Inherited.agent.hostNamespace);

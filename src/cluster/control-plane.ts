@@ -9,6 +9,7 @@ import { type Api, startApi } from "../api/server.ts";
 import { Informers } from "../client/informers.ts";
 import { type ControllerSettings, startControllers } from "../controllers/index.ts";
 import { openCgroup } from "../linux/cgroups.ts";
+import { highestId } from "../linux/rootless.ts";
 import type { Dial } from "../model/dial.ts";
 import { statusError } from "../model/status.ts";
 import type { Term } from "../reconcile/election.ts";
@@ -58,6 +59,7 @@ function apiSettings(daemon: Daemon): ApiSettings {
     get isOffline() {
       return settings.offline || !hasDefaultRoute();
     },
+    highestRootlessId: settings.rootless && highestId,
     registryDir: dir.registry,
     auditLogPath: dir.log("audit"),
   };

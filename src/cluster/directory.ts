@@ -1,10 +1,29 @@
 import { createHash } from "node:crypto";
 import { chmodSync, chownSync, existsSync, lchownSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { hasCode } from "../linux/libc.ts";
+import { isRootless } from "../linux/rootless.ts";
 
 /** The same for root and for the user behind sudo, so that both mean one cluster. */
 export const DEFAULT_DIR = "/var/lib/underway/default";
+
+/** An ordinary user means a cluster of their own, unless they have only the one that they started with sudo. */
+export function defaultDir(): string {
+  const uid = process.geteuid?.();
+  if (uid === 0 && !isRootless) return DEFAULT_DIR;
+  const own = resolve(process.env["XDG_DATA_HOME"] || join(homeOrRoot(), ".local/share"), "underway/default");
+  return !existsSync(own) && existsSync(DEFAULT_DIR) && statSync(DEFAULT_DIR).uid === uid ? DEFAULT_DIR : own;
+}
+
+/** A user may have neither HOME nor an account, as in a container. */
+function homeOrRoot(): string {
+  try {
+    return homedir();
+  } catch {
+    return "/";
+  }
+}
 
 /** A file of this name marks a directory as a cluster's. It is the first to be written and the last to be removed. */
 export const SETTINGS_FILE = "underway.json";
@@ -98,7 +117,7 @@ export class ClusterDir {
       throw new Error(`${this.path} holds other files and no cluster; name a new or empty directory with --dir.`);
     }
     chmodSync(this.path, 0o700);
-    const { SUDO_UID = "", SUDO_GID = "" } = process.env;
+    const { SUDO_UID = "", SUDO_GID = "" } = isRootless ? {} : process.env;
     if (/^\d+$/.test(SUDO_UID) && /^\d+$/.test(SUDO_GID)) chownSync(this.path, Number(SUDO_UID), Number(SUDO_GID));
   }
 }

@@ -16,7 +16,7 @@ import { findProgram } from "./programs.ts";
 
 const TABLE_PREFIX = "underway-";
 const LINK_PREFIX = "uway";
-const UPLINK = "uplink";
+export const UPLINK = "uplink";
 /** Each cluster's link takes four addresses from here. */
 const TRANSIT = parseCidr("100.65.0.0/16");
 /** Clusters that share a host change its network one at a time. */
@@ -135,7 +135,7 @@ function replacing(table: string, body: string): string {
 }
 
 /** The host sees one address for the whole cluster, so clusters can have the same ranges. Nothing comes in unasked. */
-const FABRIC_TABLE = replacing(
+export const FABRIC_TABLE = replacing(
   "egress",
   `
   chain forward {

@@ -15,6 +15,7 @@ import { attachNode, buildFabric, routeServices, setNodeLink } from "./fabric.ts
 import { hasFault, soundNodes } from "./faults.ts";
 import { writeRecord } from "./files.ts";
 import { endPause } from "./pause.ts";
+import { openSlirp } from "./rootless/slirp.ts";
 import { openRouterSockets, type RouterSockets } from "./router.ts";
 import {
   type ClusterSettings,
@@ -74,9 +75,8 @@ export async function launch(plan: Launch): Promise<string[]> {
       await supervise(dir, cgroup, { name: FAKE_NODES, entry: FAKE_NODES, ...component });
     }
     routeServices(fabric, soundNodes(dir, settings), settings);
-    if (!settings.offline && hasDefaultRoute() && !(survivor && hasEgress(dir.id()))) {
-      await openEgress(dir.id(), fabric);
-      const warning = await firewallWarning();
+    if (!settings.offline && hasDefaultRoute()) {
+      const warning = await (settings.rootless ? openSlirp(dir, fabric) : linkToHost(dir, fabric, !!survivor));
       if (warning) say(warning);
     }
     return stopped;
@@ -87,6 +87,13 @@ export async function launch(plan: Launch): Promise<string[]> {
 
 function isLarge({ nodes, fakeNodes }: ClusterSettings): boolean {
   return nodes.length + fakeNodes >= 10;
+}
+
+/** Resolves to a warning if pods may still have no way out. */
+async function linkToHost(dir: ClusterDir, fabric: string, wasRunning: boolean): Promise<string | undefined> {
+  if (wasRunning && hasEgress(dir.id())) return undefined;
+  await openEgress(dir.id(), fabric);
+  return firewallWarning();
 }
 
 async function launchServer(plan: Launch, cgroup: Cgroup, fabricFd: number): Promise<void> {
@@ -118,6 +125,7 @@ function publish({ settings, portIsFixed }: Launch): ReturnType<typeof openListe
     try {
       return openListener(undefined, "127.0.0.1", port);
     } catch (error) {
+      if (hasCode(error, "EACCES")) throw new Error(`Port ${port} needs root; name a higher one with --port.`);
       if (!hasCode(error, "EADDRINUSE")) throw error;
     }
   }
@@ -136,13 +144,13 @@ async function launchNode(
   try {
     attachNode(descriptorPath(fabricFd), descriptorPath(nodeFd), node, settings);
     if (hasFault(dir, node.name, "partitioned")) setNodeLink(descriptorPath(fabricFd), node.name, false);
-    await supervise(dir, cgroup, {
-      name: node.name,
-      entry: "agent",
-      wrapper: ["unshare", "--uts", "--mount", "--propagation=slave"],
-      networkNamespace: descriptorPath(nodeFd),
-      inherits: [fabricFd, hostFd, descriptors.http, descriptors.https],
-    });
+    const wrapper = ["unshare", "--uts", "--mount", "--propagation=slave"];
+    const inherits = [fabricFd, hostFd, descriptors.http, descriptors.https];
+    // A rootless agent enters its node's network by itself, and can share only an IPC namespace of its own with pods.
+    const place = settings.rootless
+      ? { wrapper: [...wrapper, "--ipc"], inherits: [...inherits, nodeFd] }
+      : { wrapper, inherits, networkNamespace: descriptorPath(nodeFd) };
+    await supervise(dir, cgroup, { name: node.name, entry: "agent", ...place });
   } finally {
     closeSync(nodeFd);
     closeSync(hostFd);

@@ -2,15 +2,17 @@
 import { fstatSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { isRootless } from "../linux/rootless.ts";
 import { messageOf } from "../model/log.ts";
 import type { Profile } from "../model/profile.ts";
-import { type ClusterDir, DEFAULT_DIR } from "./directory.ts";
+import { type ClusterDir, defaultDir } from "./directory.ts";
 import { writeRecord } from "./files.ts";
 import { launch } from "./launch.ts";
 import { whileLocked } from "./lock.ts";
-import { requirePrerequisites, requireRoot } from "./prerequisites.ts";
+import { requirePrerequisites, requireRightsOver } from "./prerequisites.ts";
 import { untilReady } from "./readiness.ts";
 import { requireRoom } from "./room.ts";
+import { fitted, requireClustersNamespace } from "./rootless/inside.ts";
 import {
   type ClusterSettings,
   componentNames,
@@ -54,6 +56,7 @@ export async function up(dir: ClusterDir, wishes: Wishes, say: Say, signal: Abor
       writeRecord(dir.settings, newSettings());
     }
     const stored = readSettings(dir);
+    requireRightsOver(dir);
     requireRole(dir, stored);
     const wasRunning = isRunning(dir, stored);
     const { profile = stored.profile, offline = stored.offline, apiPort = stored.apiPort } = wishes;
@@ -70,8 +73,9 @@ export async function up(dir: ClusterDir, wishes: Wishes, say: Say, signal: Abor
     if (wasRunning && !isDeepStrictEqual(changed, stored)) {
       throw new Error('The cluster is running with other options; run "underway down" first to change them.');
     }
-    const settings = withNodeCount(withFakeNodes(changed, fakeNodes), wishes.nodes ?? stored.nodes.length);
+    const grown = withNodeCount(withFakeNodes(changed, fakeNodes), wishes.nodes ?? stored.nodes.length);
     try {
+      const settings = grown.rootless ? fitted(grown) : grown;
       const launched = await launch({ dir, settings, portIsFixed: wishes.apiPort !== undefined, router: wishes, say });
       const started = readSettings(dir);
       await untilReady(dir, started, launched, { say, signal });
@@ -98,28 +102,28 @@ async function undo(dir: ClusterDir, isNew: boolean, made: string | undefined, s
 }
 
 export async function down(dir: ClusterDir, say: Say): Promise<void> {
-  requireRoot();
-  dir.requireCluster();
+  requireRightsOver(dir);
   await exclusively(dir, say, () => stopCluster(dir, CONTAINER_GRACE_MS, say));
 }
 
 export async function destroy(dir: ClusterDir, say: Say): Promise<void> {
-  requireRoot();
-  dir.requireCluster();
+  requireRightsOver(dir);
   await exclusively(dir, say, async () => {
     const { fabricCidr, machine } = readSettings(dir);
     if (!fabricCidr) throw new Error(`${dir.settings} is not a cluster's, so nothing was deleted.`);
     if (machine) await dismiss(dir, machine.role);
     await stopCluster(dir, 0, say);
     await removeFiles(dir);
-    removeDirectories(dir.path, dir.path === DEFAULT_DIR ? dirname(dir.path) : dir.path);
+    removeDirectories(dir.path, dir.path === defaultDir() ? dirname(dir.path) : dir.path);
   });
 }
 
 export function exclusively<T>(dir: ClusterDir, say: Say, work: () => Promise<T>): Promise<T> {
   const unlessReplaced = (fd: number): Promise<T> => {
-    if (statSync(dir.path, { throwIfNoEntry: false })?.ino === fstatSync(fd).ino) return work();
-    throw new Error(`${dir.path} was deleted by another command meanwhile; try again.`);
+    if (statSync(dir.path, { throwIfNoEntry: false })?.ino !== fstatSync(fd).ino)
+      throw new Error(`${dir.path} was deleted by another command meanwhile; try again.`);
+    if (isRootless) requireClustersNamespace(dir);
+    return work();
   };
   return whileLocked(dir.path, unlessReplaced, () => say("Waiting for another command on this cluster to finish"));
 }

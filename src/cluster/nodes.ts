@@ -5,8 +5,9 @@ import { detachNode, routeServices, setNodeLink } from "./fabric.ts";
 import { faultOf, recordFault, soundNodes } from "./faults.ts";
 import { launch } from "./launch.ts";
 import { exclusively } from "./lifecycle.ts";
-import { requireRoot } from "./prerequisites.ts";
+import { requireRightsOver } from "./prerequisites.ts";
 import { untilReady } from "./readiness.ts";
+import { fitted } from "./rootless/inside.ts";
 import { type ClusterSettings, nextNodeName, readSettings, requireRole, withNode } from "./settings.ts";
 import { runningFabric } from "./supervisor.ts";
 
@@ -21,7 +22,8 @@ interface Running {
 export function addNode(dir: ClusterDir, wanted: string | undefined, say: Say): Promise<string> {
   return whileRunning(dir, say, async ({ settings }) => {
     const name = wanted ?? nextNodeName(settings);
-    await bringUp(dir, withNode(settings, name), name, say);
+    const grown = withNode(settings, name);
+    await bringUp(dir, grown.rootless ? fitted(grown) : grown, name, say);
     return name;
   });
 }
@@ -67,8 +69,7 @@ function onNode(dir: ClusterDir, name: string, say: Say, work: (running: Running
 }
 
 async function whileRunning<T>(dir: ClusterDir, say: Say, work: (running: Running) => Promise<T>): Promise<T> {
-  requireRoot();
-  dir.requireCluster();
+  requireRightsOver(dir);
   return exclusively(dir, say, () => {
     const settings = readSettings(dir);
     requireRole(dir, settings);

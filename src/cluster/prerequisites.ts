@@ -2,8 +2,10 @@ import { existsSync, readFileSync, statfsSync } from "node:fs";
 import { release } from "node:os";
 import { dirname } from "node:path";
 import { isCgroupV2 } from "../linux/cgroups.ts";
+import { isRootless } from "../linux/rootless.ts";
 import type { ClusterDir } from "./directory.ts";
 import { findProgram } from "./programs.ts";
+import { readSettings } from "./settings.ts";
 
 export interface Prerequisite {
   readonly name: string;
@@ -23,26 +25,37 @@ const UNFIT_FILE_SYSTEMS = new Map([
   [0xf15f, "eCryptfs"],
 ]);
 
-export function prerequisites(dir: ClusterDir): Prerequisite[] {
+export function programPrerequisite(name: string, source: string): Prerequisite {
+  const problem = `${name} is not installed; install the ${source} package (apt-get install ${source}).`;
+  return { name, problem: findProgram(name) ? undefined : problem };
+}
+
+/** Given what an ordinary user needs instead of root, these are a rootless cluster's, which uses no cgroups. */
+export function prerequisites(
+  dir: ClusterDir,
+  insteadOfRoot: Prerequisite[] | undefined = isRootless ? [] : undefined,
+): Prerequisite[] {
   if (process.platform !== "linux") {
     return [{ name: "Linux", problem: "A cluster needs Linux; run this on a Linux machine or in a virtual one." }];
   }
   return [
-    { name: "root", problem: rootProblem() },
-    ...Object.entries(PROGRAMS).map(([name, source]) => ({
-      name,
-      problem: findProgram(name)
-        ? undefined
-        : `${name} is not installed; install the ${source} package (apt-get install ${source}).`,
-    })),
+    ...(insteadOfRoot ?? [{ name: "root", problem: rootProblem() }]),
+    ...Object.entries(PROGRAMS).map(([name, source]) => programPrerequisite(name, source)),
     { name: "overlayfs", problem: overlayProblem(dir) },
-    { name: "cgroups", problem: cgroupProblem() },
+    ...(insteadOfRoot ? [] : [{ name: "cgroups", problem: cgroupProblem() }]),
   ];
 }
 
 export function requireRoot(): void {
   const problem = rootProblem();
   if (problem) throw new Error(problem);
+}
+
+/** Throws unless there is a cluster, and this process has the rights that it was made with. */
+export function requireRightsOver(dir: ClusterDir): void {
+  requireRoot();
+  if (readSettings(dir).rootless && !isRootless)
+    throw new Error(`The cluster in ${dir.path} is rootless; run this as its owner, without sudo.`);
 }
 
 export function requirePrerequisites(dir: ClusterDir): void {

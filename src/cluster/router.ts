@@ -12,6 +12,9 @@ import { faultOf, soundNodes } from "./faults.ts";
 import { type ClusterSettings, readSettings, type RouterWishes } from "./settings.ts";
 import { descriptorPath, Inherited, supervisorOf } from "./supervisor.ts";
 
+/** The next best, for a cluster that may not have the usual ones. */
+const ROOTLESS_PORTS: PerScheme = { http: 8080, https: 8443 };
+
 export interface RouterSockets {
   readonly descriptors: PerScheme;
   readonly ports: Pick<ClusterSettings, "httpPort" | "httpsPort">;
@@ -33,13 +36,16 @@ export function openRouterSockets(dir: ClusterDir, settings: ClusterSettings, wi
   }
   const open = (scheme: Scheme): ReturnType<typeof openListener> => {
     const [last, wish] = [settings[`${scheme}Port`], wished[`${scheme}Port`]];
-    for (const port of wish ? [wish] : [last, USUAL_PORTS[scheme], 0]) {
+    const usual = [USUAL_PORTS[scheme], ...(settings.rootless ? [ROOTLESS_PORTS[scheme]] : [])];
+    for (const port of wish ? [wish] : [last, ...usual, 0]) {
       try {
         if (port !== settings.apiPort) return openListener(undefined, routerAddress, port);
       } catch (error) {
         if (hasCode(error, "EADDRNOTAVAIL"))
           throw new Error(`This machine has no address ${routerAddress}; name another with --router-address.`);
-        if (!hasCode(error, "EADDRINUSE")) throw error;
+        if (wish && hasCode(error, "EACCES"))
+          throw new Error(`Port ${wish} needs root; name a higher one with --${scheme}-port.`);
+        if (!hasCode(error, "EADDRINUSE", "EACCES")) throw error;
       }
     }
     throw new Error(

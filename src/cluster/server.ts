@@ -4,9 +4,11 @@ import { createServer } from "node:net";
 import { startControlPlane } from "./control-plane.ts";
 import { runDaemon } from "./daemon.ts";
 import { serverDial } from "./fabric.ts";
+import { settleServer } from "./rootless/inside.ts";
 import { descriptorPath, Inherited } from "./supervisor.ts";
 
 void runDaemon(async (daemon) => {
+  if (daemon.settings.rootless) await settleServer(daemon.dir, daemon.name);
   const networkNamespace = descriptorPath(Inherited.fabricNamespace);
   await startControlPlane(daemon, {
     networkNamespace,

@@ -1,4 +1,5 @@
 import type { ReplaceablePart } from "../controllers/index.ts";
+import { isRootless } from "../linux/rootless.ts";
 import { addressIn, parseCidr } from "../model/ip.ts";
 import type { Profile } from "../model/profile.ts";
 import { DEFAULT_APPS_DOMAIN } from "../model/routes.ts";
@@ -98,6 +99,8 @@ export interface ClusterSettings {
   readonly fenceCommand: string;
   /** The user ids that new projects get, as `first-last/size`. Absent: OpenShift's. */
   readonly uidRange?: string;
+  /** An ordinary user made it. Its files have that user's subordinate ids, so it stays theirs. */
+  readonly rootless?: true;
 }
 
 export function newSettings(): ClusterSettings {
@@ -113,6 +116,7 @@ export function newSettings(): ClusterSettings {
     nodes: [localNode(ranges, 1)],
     fakeNodes: 0,
     fenceCommand: "",
+    ...(isRootless && { rootless: true }),
   };
 }
 

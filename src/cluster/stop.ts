@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { type Cgroup, findCgroup } from "../linux/cgroups.ts";
 import { hasCode } from "../linux/libc.ts";
 import { mountsUnder } from "../linux/mount.ts";
+import { isRootless } from "../linux/rootless.ts";
 import { type ClusterDir, SETTINGS_FILE } from "./directory.ts";
 import { closeEgress } from "./egress.ts";
 import { releaseHost, unmountNode } from "./machine/footprint.ts";
@@ -29,7 +30,7 @@ export async function stopCluster(dir: ClusterDir, graceMs: number, say: (line: 
     }
     await cgroup.remove();
   }
-  await closeEgress(dir.id());
+  if (!isRootless) await closeEgress(dir.id());
   await releaseHost(dir);
   rmSync(dir.run, { recursive: true, force: true });
 }

@@ -20,7 +20,7 @@ import { type ClusterSettings, componentNames } from "./settings.ts";
 export const Inherited = {
   fabricNamespace: 3,
   server: { publishedListener: 4, fabricListener: 5 },
-  agent: { hostNamespace: 4, router: { http: 5, https: 6 } },
+  agent: { hostNamespace: 4, router: { http: 5, https: 6 }, nodeNamespace: 7 },
 } as const;
 
 /** A path to an open descriptor that also holds for child processes. */

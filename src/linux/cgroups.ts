@@ -41,6 +41,13 @@ export interface Statistics extends Usage {
   readonly throttledNanos: number;
 }
 
+let standIn: ((name: string) => Cgroup) | undefined;
+
+/** For a process that may make no cgroups: from now on, it opens and finds these instead. */
+export function replaceCgroups(open: (name: string) => Cgroup): void {
+  standIn = open;
+}
+
 export function isCgroupV2(): boolean {
   return existsSync(`${MOUNT}/cgroup.controllers`);
 }
@@ -51,6 +58,7 @@ export function isCgroupV2(): boolean {
  * for later callers that live elsewhere.
  */
 export function openCgroup(name: string, recordDir: string): Cgroup {
+  if (standIn) return standIn(name);
   if (isCgroupV2()) return new Cgroup({ "": join(MOUNT, name) });
   // A subtree that was removed and made again by a caller elsewhere is in its old place in some hierarchies only.
   const recorded = readRecord(join(recordDir, RECORD_FILE))?.directories ?? {};
@@ -68,6 +76,7 @@ export function openCgroup(name: string, recordDir: string): Cgroup {
 
 /** The subtree, if it was opened with this `recordDir` and exists now. */
 export function findCgroup(name: string, recordDir: string): Cgroup | undefined {
+  if (standIn) return standIn(name);
   const record = isCgroupV2() ? { directories: { "": join(MOUNT, name) } } : readRecord(join(recordDir, RECORD_FILE));
   const directories = Object.values(record?.directories ?? {});
   const exists = directories.some((dir) => dir.endsWith(`/${name}`) && existsSync(dir));
@@ -119,6 +128,9 @@ export class Cgroup {
     const home = this.#v2 ? this.child("processes").create() : this;
     await Promise.all(Object.values(home.#directories).map((dir) => writeFile(join(dir, "cgroup.procs"), `${pid}`)));
   }
+
+  /** Tells it of a process that was started in it, and may outlive its parent. Only a stand-in needs to be told. */
+  note(_pid: number): void {}
 
   /**
    * The first move of a process between cgroups after a pause waits some 10 ms for the kernel's other readers, and those

@@ -2,6 +2,7 @@
 import { closeSync, constants, openSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { hasCode, libc } from "./libc.ts";
+import { isRootless } from "./rootless.ts";
 
 export const MountFlag = {
   readOnly: 0x1,
@@ -26,6 +27,16 @@ export const mountCall = libc<
   [source: string, target: string, type: string | null, flags: number, data: string | null]
 >("int mount(const char *, const char *, const char *, unsigned long, const char *)");
 const umount2 = libc<[target: string, flags: number]>("int umount2(const char *, int)");
+
+const statvfs = libc<[path: string, into: Buffer]>("int statvfs(const char *, void *)");
+const STATVFS = { bytes: 112, flagsOffset: 72 };
+
+/** The flags that a remount of the path has to repeat, because a user namespace may not drop them. */
+export function lockedFlagsOf(path: string): number {
+  const facts = Buffer.alloc(STATVFS.bytes);
+  statvfs.call(path, path, facts);
+  return facts.readUInt32LE(STATVFS.flagsOffset) & (MountFlag.noSuid | MountFlag.noDev | MountFlag.noExec);
+}
 
 export interface MountOptions {
   readonly type?: string;
@@ -78,7 +89,8 @@ export async function mountOverlay(target: string, overlay: Overlay): Promise<vo
   const { lowerDirs, upperDir, workDir } = overlay;
   const optionsWith = (name: (dir: string) => string): string =>
     `lowerdir=${lowerDirs.map(name).join(":")},upperdir=${name(upperDir)},workdir=${name(workDir)}` +
-    (overlay.volatile ? ",volatile" : "");
+    (overlay.volatile ? ",volatile" : "") +
+    (isRootless ? ",userxattr" : "");
   const opened: number[] = [];
   const byDescriptor = (dir: string): string => {
     opened.push(openSync(dir, constants.O_RDONLY | constants.O_DIRECTORY));

@@ -4,6 +4,7 @@ import { closeSync, mkdirSync, openSync, statfsSync, writeFileSync, writeSync } 
 import { rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { messageOf } from "../model/log.ts";
+import { envoyTo } from "./envoy.ts";
 import { hasCode, libc } from "./libc.ts";
 import { mountCall, MountFlag, unmount } from "./mount.ts";
 
@@ -29,6 +30,8 @@ export function createNamespace(kind: NamespaceKind, path: string): void {
 
 /** Makes a new namespace and returns a descriptor of it, which keeps it alive as a pin does, with no mount. */
 export function openNewNamespace(kind: NamespaceKind): number {
+  const envoy = kind === "net" && envoyTo(true);
+  if (envoy) return envoy("a net namespace", { enter: true, file: [ownNamespace(kind), "r"] });
   return thenReturn(kind, () => {
     unshare.call(`a ${kind} namespace`, CLONE_FLAGS[kind]);
     return openSync(ownNamespace(kind), "r");
@@ -56,10 +59,16 @@ export async function unpinNamespace(path: string): Promise<void> {
  */
 export function inNamespace<T>(kind: NamespaceKind, path: string | undefined, work: () => T): T {
   if (path === undefined) return work();
+  if (kind === "net" && envoyTo(path)) throw new Error(`without root, there is no way into ${path} and back`);
   return thenReturn(kind, () => {
-    withOpen(path, (fd) => setns.call(path, fd, CLONE_FLAGS[kind]));
+    moveInto(kind, path);
     return work();
   });
+}
+
+/** Moves the main thread, and so all that it opens or spawns from now on. */
+export function moveInto(kind: NamespaceKind, path: string): void {
+  withOpen(path, (fd) => setns.call(path, fd, CLONE_FLAGS[kind]));
 }
 
 export function setHostname(utsPath: string | undefined, hostname: string): void {
@@ -72,10 +81,12 @@ export function writeSysctls(
   path: string | undefined,
   values: Readonly<Record<string, string>>,
 ): void {
-  inNamespace(kind, path, () => {
+  const envoy = kind === "net" ? envoyTo(path) : undefined;
+  const open = (file: string): number => envoy?.(file, { enter: path, file: [file, "r+"] }) ?? openSync(file, "r+");
+  inNamespace(kind, envoy ? undefined : path, () => {
     for (const [name, value] of Object.entries(values)) {
       try {
-        withOpen(sysctlPath(name), (fd) => writeSync(fd, value), "r+");
+        withOpen(sysctlPath(name), (fd) => writeSync(fd, value), open);
       } catch (error) {
         const { code } = error as NodeJS.ErrnoException;
         throw Object.assign(new Error(`sysctl ${name}=${value}: ${messageOf(error)}`, { cause: error }), { code });
@@ -117,8 +128,8 @@ function returnTo(kind: NamespaceKind, home: number): void {
   }
 }
 
-function withOpen<T>(path: string, use: (fd: number) => T, flags: string = "r"): T {
-  const fd = openSync(path, flags);
+function withOpen<T>(path: string, use: (fd: number) => T, open = (file: string): number => openSync(file, "r")): T {
+  const fd = open(path);
   try {
     return use(fd);
   } finally {

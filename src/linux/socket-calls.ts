@@ -1,5 +1,6 @@
 // The socket calls and constants that this folder shares. The numbers are the same on x64 and arm64.
 import { closeSync } from "node:fs";
+import { envoyTo } from "./envoy.ts";
 import { libc } from "./libc.ts";
 import { inNamespace } from "./namespaces.ts";
 
@@ -31,9 +32,11 @@ export function openSocket(
   { family, type, protocol = 0 }: { readonly family: number; readonly type: number; readonly protocol?: number },
   prepare: (fd: number) => void,
 ): number {
-  const fd = inNamespace("net", namespacePath, () =>
-    socket.call(`of family ${family}`, family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol),
-  );
+  const subject = `of family ${family}`;
+  const kind = [family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol] as const;
+  const fd =
+    envoyTo(namespacePath)?.(subject, { enter: namespacePath, socket: kind }) ??
+    inNamespace("net", namespacePath, () => socket.call(subject, ...kind));
   try {
     prepare(fd);
     return fd;

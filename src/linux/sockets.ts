@@ -6,6 +6,7 @@ import { closeSync } from "node:fs";
 import { isIP, isIPv6, Socket, type Server } from "node:net";
 import { type Dial, withinReach } from "../model/dial.ts";
 import { unbracketed } from "../model/ip.ts";
+import { envoyTo } from "./envoy.ts";
 import { hasCode, libc, SystemError, whenReady } from "./libc.ts";
 import { run, RunError } from "./run.ts";
 import { bind, connect, enableOption, Family, openSocket, SocketType } from "./socket-calls.ts";
@@ -88,7 +89,8 @@ export async function bindUdpIn(namespacePath: string | undefined, address: stri
 async function resolveIn(namespacePath: string | undefined, host: string, signal?: AbortSignal): Promise<string[]> {
   if (isIP(host)) return [host];
   if (/(^|\.)localhost\.?$/i.test(host)) return ["127.0.0.1", "::1"];
-  if (namespacePath === undefined) return (await lookup(host, { all: true })).map(({ address }) => address);
+  if (namespacePath === undefined || envoyTo(namespacePath))
+    return (await lookup(host, { all: true })).map(({ address }) => address);
   // Node's lookups run on threads that stay in our own namespace, where the other's resolver may be out of reach.
   const options = { networkNamespace: namespacePath, timeoutMs: LOOKUP_TIMEOUT_MS, signal };
   const listing = await run("getent", ["ahosts", "--", host], options).catch((error: unknown) => {

@@ -12,15 +12,12 @@ export interface IdRange {
   readonly count: number;
 }
 
-/**
- * Makes a user namespace and the three others that it owns, and pins each at `pathOf(kind)`. A process with threads cannot
- * enter a user namespace, so a child makes them.
- */
-export async function createUserNamespace(
-  { first, count }: IdRange,
-  pathOf: (kind: "user" | "net" | "ipc" | "uts") => string,
-): Promise<void> {
-  const child = spawn("unshare", ["--user", "--net", "--ipc", "--uts", "cat"]);
+/** A process with threads cannot enter a user namespace, so a child makes it, and lives until `work` is done. */
+export async function whileHolding<T>(
+  unshareOptions: readonly string[],
+  work: (pid: number) => Promise<T>,
+): Promise<T> {
+  const child = spawn("unshare", [...unshareOptions, "cat"]);
   try {
     // Once it echoes, it is inside.
     child.stdin.on("error", () => {}).write("\n");
@@ -28,14 +25,26 @@ export async function createUserNamespace(
       throw new Error(`cannot make a user namespace: ${said.trim()}`);
     });
     await Promise.race([once(child.stdout, "data"), refused]);
-    for (const map of ["uid_map", "gid_map"]) writeFileSync(`/proc/${child.pid}/${map}`, `0 ${first} ${count}\n`);
-    for (const kind of ["user", "net", "ipc", "uts"] as const) {
-      writeFileSync(pathOf(kind), "");
-      await bindMount(`/proc/${child.pid}/ns/${kind}`, pathOf(kind));
-    }
+    return await work(child.pid ?? 0);
   } finally {
     child.kill("SIGKILL");
   }
+}
+
+/** Makes a user namespace and the three others that it owns, and pins each at `pathOf(kind)`. Its ids are the ranges', in turn. */
+export function createUserNamespace(
+  ranges: IdRange | readonly IdRange[],
+  pathOf: (kind: "user" | "net" | "ipc" | "uts") => string,
+): Promise<void> {
+  let next = 0;
+  const lines = [ranges].flat().map(({ first, count }) => `${(next += count) - count} ${first} ${count}\n`);
+  return whileHolding(["--user", "--net", "--ipc", "--uts"], async (pid) => {
+    for (const map of ["uid_map", "gid_map"]) writeFileSync(`/proc/${pid}/${map}`, lines.join(""));
+    for (const kind of ["user", "net", "ipc", "uts"] as const) {
+      writeFileSync(pathOf(kind), "");
+      await bindMount(`/proc/${pid}/ns/${kind}`, pathOf(kind));
+    }
+  });
 }
 
 // Older C libraries have no functions for these calls. Their numbers are the same on every architecture.

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
+import { isRootless } from "../linux/rootless.ts";
 import { messageOf } from "../model/log.ts";
 import type { ControllerDriver, ControllerEnvironment, Driver, NodeDriver, NodeEnvironment } from "./driver.ts";
 
@@ -82,6 +83,8 @@ function lazily<Side>(
   const openAfresh = async (name: string): Promise<Side> => {
     const driver = named(name);
     if (!driver) throw new Error(`there is no storage driver called ${name}`);
+    if (isRootless && driver !== localDriver)
+      throw new Error(`${name} needs a cluster that runs as root; use the storage class ${localDriver.className}`);
     const dir = join(parent, driver.name);
     await mkdir(dir, { recursive: true, mode: 0o700 });
     return openSide(driver, dir);

@@ -37,7 +37,7 @@ const expectOneServerAndAgent = ({ dir }) => eventually(() => processesWith("cmd
 const hiding = (name) => afterMounting(`for p in $(which -a ${name}); do mount --bind /dev/null $p; done`);
 
 test.each([
-  ["root", [...AS_NOBODY, ...WITH_CHECKOUT], /needs root; run it again with sudo/],
+  ["root or subordinate ids", [...AS_NOBODY, ...WITH_CHECKOUT], /needs 65536 subordinate ids.*or run this with sudo/],
   ["a capability", ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-all"], /lacks CAP_SYS_ADMIN.*--privileged/],
   ["runc", hiding("runc"), /runc is not installed; .*apt-get install runc/],
   ["conmon", hiding("conmon"), /conmon is not installed; .*apt-get install conmon/],

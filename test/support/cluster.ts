@@ -18,12 +18,13 @@ export { attempt, run };
  * A cluster that is not started yet, in a scratch directory that `dispose` removes with it. Options:
  * - `program`: another installation's `underway`.
  * - `within`: a command that every other runs under, such as an `nsenter`.
+ * - `under`: where the scratch directory is made.
  */
-export function newCluster({ program = UNDERWAY, within = [] } = {}) {
+export function newCluster({ program = UNDERWAY, within = [], under = tmpdir() } = {}) {
   if (withNetlink(undefined, (netlink) => netlink.routes()).some(({ destination }) => destination === "0.0.0.0/0")) {
     throw new Error('Test clusters need a network namespace with no route out; run "sudo npm test -- FILE".');
   }
-  const scratch = mkdtempSync(join(tmpdir(), "underway-test-"));
+  const scratch = mkdtempSync(join(under, "underway-test-"));
   const dir = join(scratch, "cluster");
   const kubeconfig = join(dir, "kubeconfig");
   const env = { UNDERWAY_DIR: dir, KUBECONFIG: kubeconfig, KUBECACHEDIR: join(scratch, "cache") };

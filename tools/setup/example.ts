@@ -12,7 +12,7 @@ import { print, say } from "../../src/cli/output.ts";
 import type { Client } from "../../src/client/client.ts";
 import { type AdminAccess, adminAccess, adminClient } from "../../src/cluster/admin.ts";
 import { readCredentials } from "../../src/cluster/credentials.ts";
-import { ClusterDir, DEFAULT_DIR } from "../../src/cluster/directory.ts";
+import { ClusterDir, defaultDir } from "../../src/cluster/directory.ts";
 import { findProgram } from "../../src/cluster/programs.ts";
 import { type ClusterSettings, readSettings } from "../../src/cluster/settings.ts";
 import { Build } from "../../src/model/generated/openshift-build-v1.ts";
@@ -108,7 +108,8 @@ async function answeringUrl(client: Client, { routerAddress = LOOPBACK, httpPort
 }
 
 function printNextSteps(dir: ClusterDir, url: string): void {
-  const where = dir.path === DEFAULT_DIR ? "" : ` --dir ${shellQuote(dir.path)}`;
+  const where = dir.path === defaultDir() ? "" : ` --dir ${shellQuote(dir.path)}`;
+  const sudo = readSettings(dir).rootless ? "" : "sudo ";
   print(
     "",
     `The example answers at ${url}`,
@@ -120,13 +121,13 @@ function printNextSteps(dir: ClusterDir, url: string): void {
     `  oc start-build ${APP} --from-dir=example --follow   # after changing example/index.html`,
     "",
     `  bin/underway status${where}`,
-    `  sudo bin/underway down${where}     # stops the cluster, and keeps its data`,
-    `  sudo bin/underway delete${where}   # removes all of it`,
+    `  ${sudo}bin/underway down${where}     # stops the cluster, and keeps its data`,
+    `  ${sudo}bin/underway delete${where}   # removes all of it`,
   );
 }
 
 const { values } = parseArgs({ options: { dir: { type: "string" } }, strict: false });
-const dir = new ClusterDir(String(values.dir ?? process.env["UNDERWAY_DIR"] ?? DEFAULT_DIR));
+const dir = new ClusterDir(String(values.dir ?? process.env["UNDERWAY_DIR"] ?? defaultDir()));
 const up = [inCheckout("bin/underway"), "up", ...process.argv.slice(2)];
 const { status } = spawnSync(process.execPath, up, { stdio: "inherit" });
 if (status !== 0) process.exit(status ?? 1);

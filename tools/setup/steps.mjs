@@ -40,11 +40,18 @@ export function findProgram(name) {
     .find((path) => existsSync(path));
 }
 
+export const isRoot = process.geteuid?.() === 0;
+
 export function requireRootOnLinux(command) {
+  if (process.platform === "linux" && !isRoot) fail(`This needs root; run "sudo ${command}".`);
+  requireLinux(command);
+}
+
+export function requireLinux(command) {
   if (process.platform !== "linux") fail("A cluster needs Linux; run this on a Linux machine or in a virtual one.");
-  if (process.geteuid() !== 0) fail(`This needs root; run "sudo ${command}".`);
   const [major, minor] = process.versions.node.split(".").map(Number);
   if (major < 20 || (major === 20 && minor < 19)) {
+    if (!isRoot) fail(`Node.js is ${process.version}; install 20.19 or later.`);
     fail(`Root's Node.js is ${process.version}; install 20.19 or later, or run: sudo env "PATH=$PATH" ${command}`);
   }
 }

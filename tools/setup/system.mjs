@@ -1,7 +1,7 @@
 // Debian packages. Each is installed only if what it provides is missing.
 import { spawnSync } from "node:child_process";
 import { existsSync, rmSync, writeFileSync } from "node:fs";
-import { attempt, fail, findProgram, say } from "./steps.mjs";
+import { attempt, fail, findProgram, isRoot, say } from "./steps.mjs";
 
 const program = (name) => () => Boolean(findProgram(name));
 
@@ -21,8 +21,10 @@ export const PRODUCT_PACKAGES = {
   "busybox-static": hasStaticBusybox,
 };
 
+export const ROOTLESS_PACKAGES = { ...PRODUCT_PACKAGES, uidmap: program("newuidmap") };
+
 export const TEST_PACKAGES = {
-  ...PRODUCT_PACKAGES,
+  ...ROOTLESS_PACKAGES,
   "apache2-utils": program("htpasswd"),
   attr: program("setfattr"),
   chromium: program("chromium"),
@@ -42,6 +44,7 @@ export const TEST_PACKAGES = {
   prometheus: () => ["prometheus", "promtool"].every(findProgram),
   "prometheus-alertmanager": program("prometheus-alertmanager"),
   skopeo: program("skopeo"),
+  slirp4netns: program("slirp4netns"),
   systemd: program("systemd-analyze"),
   "xz-utils": program("xz"),
   zip: program("zip"),
@@ -74,6 +77,7 @@ export function installSystemPackages(packages) {
   const missing = Object.keys(packages).filter((name) => !packages[name]());
   if (missing.length === 0) return;
   if (!findProgram("apt-get")) fail(`Install your system's equivalents of the Debian packages ${missing.join(", ")}.`);
+  if (!isRoot) fail(`Run "sudo apt-get install ${missing.join(" ")}", and then this again.`);
   say(`Installing system packages: ${missing.join(" ")}`);
   const services = missing.flatMap((name) => SERVICES[name] ?? []);
   const apt = (...args) =>

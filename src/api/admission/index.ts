@@ -14,6 +14,7 @@ import { validatingPolicies } from "./policy/index.ts";
 import { priority } from "./priority.ts";
 import { pullSecrets } from "./pull-secrets.ts";
 import { resourceQuota } from "./resource-quota.ts";
+import { rootless } from "./rootless.ts";
 import { runtimeClass } from "./runtime-class.ts";
 import { securityContextConstraints } from "./scc/index.ts";
 import { serviceAccount } from "./service-account.ts";
@@ -40,6 +41,7 @@ export const admissionPlugins: readonly AdmissionPlugin[] = [
   imageLookup,
   imageTriggerAccess,
   loopbackAliases,
+  rootless,
   mutatingWebhooks,
   validatingPolicies,
   validatingWebhooks,

@@ -12,6 +12,7 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { syncFileSystem } from "../../linux/files.ts";
+import { isRootless } from "../../linux/rootless.ts";
 import { syncPath } from "../../storage/block/state.ts";
 import { skipRevisions } from "../../store/sqlite/database.ts";
 import { ClusterDir, SETTINGS_FILE } from "../directory.ts";
@@ -93,6 +94,10 @@ function prepare(draft: ClusterDir, takenAtMs: number): ClusterSettings {
   const found = (path: string): Stats | undefined => lstatSync(path, { throwIfNoEntry: false });
   if (!found(draft.settings)?.isFile()) throw new Error(`The backup has no ${SETTINGS_FILE}.`);
   const settings = readSettings(draft);
+  if (!!settings.rootless !== isRootless)
+    throw new Error(
+      `The backup is of ${isRootless ? "root's cluster; restore it with" : "a rootless cluster; restore it without"} sudo.`,
+    );
   if (settings.etcd || settings.machine?.role === AGENT) return settings;
   const folder = dirname(draft.store);
   if (!found(folder)?.isDirectory() || readdirSync(folder).length !== 1 || !found(draft.store)?.isFile())

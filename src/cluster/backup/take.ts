@@ -12,7 +12,7 @@ import { ClusterDir } from "../directory.ts";
 import { soundNodes } from "../faults.ts";
 import { exclusively } from "../lifecycle.ts";
 import { endPause, whilePaused } from "../pause.ts";
-import { requireRoot } from "../prerequisites.ts";
+import { requireRightsOver } from "../prerequisites.ts";
 import { requireRoom } from "../room.ts";
 import { AGENT, type ClusterSettings, readSettings, SERVER } from "../settings.ts";
 import { supervisorOf } from "../supervisor.ts";
@@ -40,8 +40,7 @@ export interface Taken {
 }
 
 export async function takeBackup(dir: ClusterDir, file: string, wishes: BackupWishes): Promise<Taken> {
-  requireRoot();
-  dir.requireCluster();
+  requireRightsOver(dir);
   if (!existsSync(dirname(file))) throw new Error(`There is no directory ${dirname(file)}; make it first.`);
   if (!/^\.\.(\/|$)/.test(relative(realpathSync(dir.path), realpathSync(dirname(file)))))
     throw new Error(`${file} would be deleted with the cluster; name a file outside ${dir.path}.`);
@@ -49,6 +48,8 @@ export async function takeBackup(dir: ClusterDir, file: string, wishes: BackupWi
   return exclusively(dir, wishes.say, async () => {
     const settings = readSettings(dir);
     requireStoreChoice(settings, wishes);
+    if (settings.rootless && findCgroup(dir.cgroupName(), dir.run)?.processes().length)
+      throw new Error('Without root, a running cluster cannot be paused for a backup; run "underway down" first.');
     const scratch = new ClusterDir(join(dir.path, SCRATCH));
     const clear = (): void => rmSync(scratch.path, { recursive: true, force: true });
     const writing = { passphrase: wishes.passphrase, takenAtMs: Date.now(), owner: statSync(dir.path) };

@@ -17,17 +17,20 @@ import {
   utimes,
   writeFile,
 } from "node:fs/promises";
+import { homedir } from "node:os";
 import { dirname, join, normalize } from "node:path";
 import { fileURLToPath } from "node:url";
 import { syncTree } from "../../linux/files.ts";
+import { isRootless } from "../../linux/rootless.ts";
 import { run } from "../../linux/run.ts";
 import { BUILDER_IMAGE, BUILDER_PROGRAMS, lackForBuilds, MACHINE_AUTHORITIES } from "../../model/builds.ts";
 import { GATHER_IMAGE } from "../../model/must-gather.ts";
 import { searchProgram } from "../runtime/tools.ts";
 import type { Image } from "./images.ts";
 
+const CACHES = isRootless ? process.env["XDG_CACHE_HOME"] || join(homedir(), ".cache") : "/var/cache";
 /** The last part is the version of the format. */
-const CACHE = "/var/cache/underway/builder/1";
+const CACHE = join(CACHES, "underway/builder/1");
 const UNUSED_LAYER_LIFE_MS = 30 * 24 * 3_600_000;
 const GIT_HELPERS = "git git-remote-http git-remote-https git-submodule git-sh-setup git-sh-i18n".split(" ");
 const AUTHORITY_FILES = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];

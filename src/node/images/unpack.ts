@@ -3,6 +3,7 @@
 import * as fs from "node:fs";
 import { posix } from "node:path";
 import { makeNode, setAttribute } from "../../linux/files.ts";
+import { highestId, isRootless, OVERLAY_ATTRIBUTES } from "../../linux/rootless.ts";
 import { messageOf } from "../../model/log.ts";
 import { atMost, ByteReader, type Bytes } from "../../client/registry/bytes.ts";
 import { readTar, type TarEntry } from "./tar.ts";
@@ -78,6 +79,8 @@ class Layer {
       if (entry.type === "link") return this.#link(entry.linkName, real);
       if (entry.type === "file") await writeFile(real, entry.content);
       else if (entry.type === "symlink") fs.symlinkSync(Buffer.from(entry.linkName, "latin1"), real);
+      // Only the machine's root makes devices. A container has its own /dev in any case.
+      else if (isRootless && entry.type !== "fifo") return;
       else makeNode(real, NODE_TYPES[entry.type], entry.device);
     }
     describe(real, entry);
@@ -144,7 +147,7 @@ class Layer {
   }
 
   #makeOpaque(path: string): void {
-    setAttribute(this.#real(path), "trusted.overlay.opaque", Buffer.from("y"));
+    setAttribute(this.#real(path), `${OVERLAY_ATTRIBUTES}.opaque`, Buffer.from("y"));
   }
 
   /** A whiteout hides what lower layers have, and never what its own layer has. */
@@ -177,6 +180,8 @@ async function writeFile(real: Buffer, content: Bytes): Promise<void> {
 
 /** The owner comes first, because changing it clears set-id bits and capabilities. */
 function describe(real: Buffer, { type, uid, gid, mode, attributes, mtimeSeconds }: TarEntry): void {
+  if (isRootless && Math.max(uid, gid) > highestId)
+    throw new Error(`its owner ${uid}:${gid} does not exist in a rootless cluster, whose ids end at ${highestId}`);
   fs.lchownSync(real, uid, gid);
   if (type !== "symlink") fs.chmodSync(real, mode);
   for (const [name, value] of attributes) {

@@ -1,6 +1,7 @@
 // What a node says about the machine that it runs on.
-import { existsSync, readFileSync, statfsSync } from "node:fs";
+import { readFileSync, statfsSync } from "node:fs";
 import { availableParallelism, hostname, release, totalmem } from "node:os";
+import { hasCode } from "../../linux/libc.ts";
 import type { NodeSystemInfo } from "../../model/generated/core-v1.ts";
 import { inKibibytes } from "../../model/metrics.ts";
 import type { ResourceList } from "../../model/pod.ts";
@@ -50,6 +51,12 @@ export function describeMachine({ dir, maxPods }: Pick<NodeSettings, "dir" | "ma
   };
 }
 
+/** Empty if it is missing, or only for root to read. */
 function textOf(path: string): string {
-  return existsSync(path) ? readFileSync(path, "utf8") : "";
+  try {
+    return readFileSync(path, "utf8");
+  } catch (error) {
+    if (hasCode(error, "ENOENT", "ENOTDIR", "EACCES")) return "";
+    throw error;
+  }
 }

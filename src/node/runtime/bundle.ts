@@ -5,6 +5,7 @@ import { IDS_PER_POD, Stage } from "./idmap.ts";
 import { ociSpec, type Setting } from "./oci.ts";
 import { type Bounds, capabilitiesOf, hostDevices } from "./privileges.ts";
 import { mountRootfs, readInRoot } from "./rootfs.ts";
+import { configOf, refuseWhatNeedsRoot } from "./rootless.ts";
 import { MESSAGE_FILE } from "./runs.ts";
 import { ConfigError, type Identity, type RunSpec } from "./runtime.ts";
 import { seccompOf } from "./seccomp.ts";
@@ -30,13 +31,14 @@ export async function writeBundle(
   if (ids) stage.open(ids);
   const users = place.namespaces["user"];
   const mapped = async (source: string, readOnly?: boolean): Promise<string> =>
-    users ? stage.map(source, users, readOnly) : source;
+    ids && users ? stage.map(source, users, readOnly) : source;
   const withMapped = <T extends Setting["files"][number]>(mounts: readonly T[]): Promise<T[]> =>
     inOrder(mounts, async (mount) => ({ ...mount, source: await mapped(mount.source, mount.readOnly) }));
   const rootfs = await mountRootfs(dir, await inOrder(image.layerDirs, (layer) => mapped(layer, true)), ids?.first);
   const [passwd, group] = [readInRoot(rootfs, "etc/passwd"), readInRoot(rootfs, "etc/group")];
   const user = identityOf({ user: image.config.User ?? "", passwd, group }, security, podSecurity);
   if (ids) refuseUnmapped(user);
+  refuseWhatNeedsRoot(user, place.sandbox);
   const capabilities = capabilitiesOf(security, bounds);
   const profile = security.privileged ? undefined : (security.seccompProfile ?? podSecurity?.seccompProfile);
   const setting = {
@@ -44,13 +46,13 @@ export async function writeBundle(
     rootfs: ids ? await stage.showRoot(rootfs) : "rootfs",
     user,
     capabilities,
-    seccomp: seccompOf(profile, capabilities, seccompDir, !!ids),
-    devices: security.privileged && !ids ? hostDevices() : [],
+    seccomp: seccompOf(profile, capabilities, seccompDir, !!users),
+    devices: security.privileged && !users ? hostDevices() : [],
     files: await withMapped([...place.files, ...writeOwnFiles(dir, spec, user, passwd)]),
   };
   const oomScoreAdjustment = Math.max(spec.oomScoreAdjustment, bounds.lowestOomScoreAdjustment);
   const mounts = await withMapped(spec.mounts);
-  writeFileSync(join(dir, "config.json"), JSON.stringify(ociSpec({ ...spec, mounts, oomScoreAdjustment }, setting)));
+  writeFileSync(join(dir, "config.json"), configOf(ociSpec({ ...spec, mounts, oomScoreAdjustment }, setting)));
   return user;
 }
 

@@ -1,6 +1,7 @@
 // What the agent itself may hand out: capabilities and devices.
 import { lstatSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { isRootless } from "../../linux/rootless.ts";
 import type { SecurityContext } from "../../model/generated/core-v1.ts";
 import { ConfigError } from "./runtime.ts";
 
@@ -25,7 +26,8 @@ export function ownBounds(): Bounds {
   const mask = BigInt(`0x${/^CapBnd:\s*(\w+)/m.exec(readFileSync("/proc/self/status", "utf8"))?.[1] ?? 0}`);
   const capabilities = CAPABILITIES.split(/\s+/).filter((_, bit) => (mask >> BigInt(bit)) & 1n);
   const ownScore = Number(readFileSync("/proc/self/oom_score_adj", "utf8"));
-  return { capabilities, lowestOomScoreAdjustment: capabilities.includes("SYS_RESOURCE") ? -1000 : ownScore };
+  const mayLower = capabilities.includes("SYS_RESOURCE") && !isRootless;
+  return { capabilities, lowestOomScoreAdjustment: mayLower ? -1000 : ownScore };
 }
 
 /** With `CAP_`. `ALL` is applied first, so that single names make exceptions to it; of those, a drop wins. */

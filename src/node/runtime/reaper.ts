@@ -6,6 +6,7 @@ import { dirname, join } from "node:path";
 import type { Cgroup } from "../../linux/cgroups.ts";
 import type { IdRange } from "../../linux/user-namespaces.ts";
 import { Stage } from "./idmap.ts";
+import { configOf } from "./rootless.ts";
 import { programPath, runcComplaint, runcState, toolEnvironment } from "./tools.ts";
 
 export const REAPER = "reaper";
@@ -13,7 +14,8 @@ const NOBODY = 65_535;
 
 /** The pod's user namespace. It must own the process namespace, or no container could mount `/proc`. */
 interface Users {
-  readonly ids: IdRange;
+  /** Absent in a rootless cluster. */
+  readonly ids?: IdRange;
   readonly path: string;
 }
 
@@ -33,10 +35,12 @@ export async function ensureReaper(
   const stage = new Stage(dirname(dir));
   try {
     await stage.remove();
-    if (users) stage.open(users.ids);
-    const rootfs = users ? await stage.map(join(dir, "rootfs"), users.path) : "rootfs";
-    writeFileSync(join(dir, "config.json"), JSON.stringify(reaperSpec(rootfs, cgroupsPath, users)));
-    return await runDetached(dir, signal);
+    if (users?.ids) stage.open(users.ids);
+    const rootfs = users?.ids ? await stage.map(join(dir, "rootfs"), users.path) : "rootfs";
+    writeFileSync(join(dir, "config.json"), configOf(reaperSpec(rootfs, cgroupsPath, users)));
+    const pid = await runDetached(dir, signal);
+    cgroup.note(pid);
+    return pid;
   } finally {
     await stage.remove();
   }
@@ -51,7 +55,7 @@ async function runDetached(dir: string, signal: AbortSignal): Promise<number> {
 }
 
 function reaperSpec(rootfs: string, cgroupsPath: string, users?: Users): object {
-  const mappings = users && [{ containerID: 0, hostID: users.ids.first, size: users.ids.count }];
+  const mappings = users?.ids && [{ containerID: 0, hostID: users.ids.first, size: users.ids.count }];
   const own = ["mount", "pid", "network", "ipc", "uts"].map((type) => ({ type }));
   const programs = ["/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64"].filter((dir) => existsSync(dir));
   return {

@@ -180,7 +180,7 @@ class RuncRuntime implements Runtime {
   }
 
   async #processNamespace(
-    { podUid, processes, ids }: Sandbox,
+    { podUid, processes, ownUsers, ids }: Sandbox,
     { target }: RunSpec,
     signal: AbortSignal,
   ): Promise<Setting["namespaces"]> {
@@ -188,7 +188,7 @@ class RuncRuntime implements Runtime {
     if (processes === "pod") {
       const path = `${PODS_CGROUP}/${podUid}/${REAPER}`;
       const dir = this.#sandboxes.path(podUid, REAPER);
-      const users = ids && { ids, path: this.#sandboxes.path(podUid, "user") };
+      const users = ownUsers ? { ids, path: this.#sandboxes.path(podUid, "user") } : undefined;
       return {
         pid: `/proc/${await ensureReaper(dir, this.#cgroup.child(path), this.#cgroup.runtimePath(path), signal, users)}/ns/pid`,
       };
@@ -210,7 +210,9 @@ class RuncRuntime implements Runtime {
     const abandon = (): void => void conmon.process.kill("SIGKILL");
     signal.addEventListener("abort", abandon);
     try {
+      this.#cgroup.note(conmon.process.pid ?? 0);
       const pid = await conmon.next();
+      this.#runs.cgroupOf(prepared).note(pid);
       await new Stage(dir).release();
       // From here on the process may run, so it is never abandoned: that would let it run twice.
       signal.removeEventListener("abort", abandon);

@@ -6,11 +6,13 @@ import { join } from "node:path";
 import type { Cgroup, Limits } from "../../linux/cgroups.ts";
 import { MountFlag, mountTmpfs, unmount } from "../../linux/mount.ts";
 import { createNamespace, isPinned } from "../../linux/namespaces.ts";
+import { isRootless } from "../../linux/rootless.ts";
 import { createUserNamespace, type IdRange } from "../../linux/user-namespaces.ts";
 import { Table } from "../../model/table.ts";
 import { freeRange } from "./idmap.ts";
 import type { Setting } from "./oci.ts";
 import { readRecord, writeRecord } from "./records.ts";
+import { SAME_IDS } from "./rootless.ts";
 import type { Connection, Sandbox, SandboxSpec } from "./runtime.ts";
 
 const SHARED_MEMORY_BYTES = 64 << 20;
@@ -57,11 +59,9 @@ export class Sandboxes {
     if (this.podUids().includes(spec.podUid)) await this.remove(spec.podUid);
     mkdirSync(path("shm"), { recursive: true });
     this.#cgroup.child(spec.podUid).create().setLimits(spec.limits);
-    const ids = spec.ownUsers ? freeRange(spec.podUid, [...this.#ranges.values()]) : undefined;
-    if (ids) {
-      this.#ranges.set(spec.podUid, ids);
-      await createUserNamespace(ids, path);
-    }
+    const ids = spec.ownUsers && !isRootless ? freeRange(spec.podUid, [...this.#ranges.values()]) : undefined;
+    if (ids) this.#ranges.set(spec.podUid, ids);
+    if (spec.ownUsers) await createUserNamespace(ids ?? SAME_IDS, path);
     createNamespace("uts", path("uts"));
     if (!spec.hostNetwork) createNamespace("net", path("net"));
     if (!spec.hostIpc) {
@@ -100,11 +100,14 @@ export class Sandboxes {
   }
 
   /** What every container of the sandbox joins and mounts. Its process namespace is not among them. */
-  shared({ podUid, hostNetwork, hostIpc, ids }: Sandbox, readOnly: boolean): Pick<Setting, "namespaces" | "files"> {
+  shared(
+    { podUid, hostNetwork, hostIpc, ownUsers }: Sandbox,
+    readOnly: boolean,
+  ): Pick<Setting, "namespaces" | "files"> {
     const path = (name: string): string => this.path(podUid, name);
     return {
       namespaces: {
-        ...(ids ? { user: path("user") } : {}),
+        ...(ownUsers ? { user: path("user") } : {}),
         ...(hostNetwork ? {} : { network: path("net"), uts: path("uts") }),
         ...(hostIpc ? {} : { ipc: path("ipc") }),
       },

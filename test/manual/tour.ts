@@ -2,7 +2,7 @@
 import { expect, onTestFinished } from "vitest";
 import { shellQuote } from "../../src/model/shell.ts";
 import { s2iBuilderImage, startGitServer } from "../support/builds.ts";
-import { CHECKOUT } from "../support/cluster.ts";
+import { CHECKOUT, run } from "../support/cluster.ts";
 import { writeBusyboxArchive } from "../support/images.ts";
 import { startMirror } from "../support/stand-ins.ts";
 import { newReader, type Substitution } from "./reader.ts";
@@ -17,6 +17,8 @@ async function standIns(cluster, reader) {
   onTestFinished(() => mirror.stop());
   await mirror.push(s2iBuilderImage("ubi9/nodejs-22:latest"));
   const { url } = await git.commit("site", { "package.json": "{}", "index.html": "from git\n" });
+  // git reads no repository of another user's.
+  await run(["chown", "-R", "--reference=.", "git"], { cwd: cluster.scratch });
   reader.substitute(["https://git.example/site", url]);
   for (const [name, value] of Object.entries(git.env)) await reader.type(`export ${name}=${shellQuote(value)}`);
   return mirror;

@@ -18,7 +18,9 @@ const PROGRAMS = {
 };
 
 const [first, ...rest] = process.argv.slice(2);
-const only = [...Object.keys(PROGRAMS), "incidents", "differential"].find((name) => first === `--${name}`);
+const only = [...Object.keys(PROGRAMS), "incidents", "differential", "acceptance"].find(
+  (name) => first === `--${name}`,
+);
 const vitestArgs = only ? [] : process.argv.slice(2);
 
 requireRootOnLinux(only ? `npm run ${only}` : "npm test");
@@ -67,6 +69,10 @@ if (only === "incidents") {
 } else if (only === "differential") {
   env.DIFFERENTIAL_SIZE = "full";
   results.differential = vitest("test/differential", ...rest);
+} else if (only === "acceptance") {
+  env.UNDERWAY_TEST_ACCEPTANCE = "1";
+  installPackage(scratch);
+  results.acceptance = vitest("test/acceptance", "--reporter=verbose", ...rest);
 } else if (only) {
   results[only] = program(only, ...rest);
 } else {

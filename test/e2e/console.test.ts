@@ -82,6 +82,8 @@ test("a developer deploys a template, follows its build, opens its Route, and us
   await visit("projects/shop/topology");
   await click("link", "Add");
   await page.getByRole("button", { name: /^Static site/ }).click();
+  // A dialog gives its first field the focus a moment after it opens, and that field would then get the text.
+  await dialog().locator("input:focus").waitFor();
   await dialog().getByLabel("Repository").fill(repository);
   await click("button", "Deploy");
   await expectText(/^The key of site is [a-z]{12}\.$/);

@@ -68,6 +68,9 @@ test("a developer rolls out a template's DeploymentConfig, and a failing hook le
   expect(await oc("logs", "-f", "dc/web")).toMatch(/^--> pre: .*\nchecking broken\nerror: pre hook failed.*\n$/);
   expect(await inPod("sh", "-c", "echo $PAGE")).toBe("one\n");
 
+  // `undo` writes back what it has read, and gives up if the wait, which is published after a delay, comes in between.
+  const waiting = 'jsonpath={.status.conditions[?(@.type=="Waiting")].reason}';
+  await eventually(() => oc("get", "dc/web", "-o", waiting)).toBe("RolloutFailed");
   await rollout("undo");
   expect(await rollout("status")).toContain('"web-3" successfully rolled out');
   expect(await inPod("cat", "/data/history")).toBe("web-1\nweb-3\n");

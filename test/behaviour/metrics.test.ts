@@ -113,7 +113,10 @@ behaviour(
       "New size: 2; reason: cpu resource utilization (percentage of request) above target",
     );
     await t.until(HorizontalPodAutoscaler, "web", ({ status }) => status?.lastScaleTime);
-    expect(await t.kubectl("get", "hpa", "web")).toMatch(/Deployment\/web +cpu: \d{3}%\/150% +1 +2/);
+    // A later round may have had no answer from the node, or a figure from while the pods were starved.
+    await t.eventually(async () =>
+      expect(await t.kubectl("get", "hpa", "web")).toMatch(/Deployment\/web +cpu: \d{3}%\/150% +1 +2/),
+    );
 
     const { items } = await t.client.list(Pod, { namespace: t.namespace });
     await Promise.all(items.map((pod) => t.exec(pod, "touch", "/tmp/rest")));

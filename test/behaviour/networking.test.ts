@@ -111,7 +111,8 @@ behaviour(
 behaviour("pods share a host port when their host addresses or protocols differ", [203], async (tools) => {
   const { pod, expectAnswers } = trafficTools(tools);
   const onNode = await pod("on-node", ON_NODE);
-  const [address, hostPort] = [onNode.status.hostIP, randomInt(20_000, 30_000)];
+  // Above the host ports that other tests fix.
+  const [address, hostPort] = [onNode.status.hostIP, randomInt(22_000, 30_000)];
   // By way of the scheduler, which must see no conflict either.
   const matchFields = [{ key: "metadata.name", operator: "In", values: [onNode.spec.nodeName] }];
   const affinity = {

@@ -304,7 +304,8 @@ behaviour("a node rejects a pod that names it but does not fit", [], async (t) =
     expect(pod.status.message).toMatch(/^Pod was rejected: /);
     return pod.status.reason;
   };
-  const ports = [{ containerPort: 80, hostPort: 54871 }];
+  // Below the ports that the kernel gives out unasked, or it would take the traffic of another test's server.
+  const ports = [{ containerPort: 80, hostPort: 21018 }];
   await t.untilReady(await t.create(Pod, named("holder", podSpec({ ports }, { nodeName }))));
   expect(await reasonFor("greedy", { resources: { requests: { cpu: "5000" } } })).toBe("OutOfcpu");
   expect(await reasonFor("picky", {}, { nodeSelector: { nowhere: "true" } })).toBe("NodeAffinity");

@@ -10,7 +10,7 @@ import { adoptNamespaces } from "../src/api/resources/core/namespace-ranges.ts";
 import { ManualClock } from "../src/model/clock.ts";
 import { findCondition } from "../src/model/conditions.ts";
 import { Deployment } from "../src/model/generated/apps-v1.ts";
-import { Namespace, Pod, ServiceAccount } from "../src/model/generated/core-v1.ts";
+import { Namespace, Pod, Service, ServiceAccount } from "../src/model/generated/core-v1.ts";
 import { Build } from "../src/model/generated/openshift-build-v1.ts";
 import { Project, ProjectRequest } from "../src/model/generated/openshift-project-v1.ts";
 import { SecurityContextConstraints } from "../src/model/generated/openshift-security-v1.ts";
@@ -269,4 +269,17 @@ describe("security context constraints", () => {
     await expect(exec).rejects.toThrow("the pod's security context exceeds your permissions");
     await controllers.client.patch(Pod, metadata, { metadata: { labels: { adopted: "yes" } } });
   });
+});
+
+test("a project's owner can keep or drop a Service's external IP, and only an administrator can add one", async () => {
+  const { namespace } = await newProject();
+  const metadata = { namespace, name: "resolver" };
+  const draft = { metadata, spec: { ports: [{ port: 53 }], externalIPs: ["192.0.2.1"] } };
+  await expect(alice.create(Service, draft)).rejects.toThrow("service/externalips in network.openshift.io may add");
+  await admin.create(Service, draft);
+
+  const change = (spec) => alice.patch(Service, metadata, { spec });
+  await change({ selector: { app: "resolver" } });
+  await expect(change({ externalIPs: ["192.0.2.1", "192.0.2.2"] })).rejects.toThrow("may add 192.0.2.2");
+  expect((await change({ externalIPs: null })).spec.externalIPs).toBeUndefined();
 });

@@ -3,6 +3,7 @@ import { certificateSigners } from "./certificates.ts";
 import { claimResize } from "./claim-resize.ts";
 import { defaultIngressClass, defaultStorageClass } from "./default-classes.ts";
 import { defaultTolerationSeconds } from "./default-tolerations.ts";
+import { externalIps } from "./external-ips.ts";
 import { imageLookup } from "./image-lookup.ts";
 import { imageTriggerAccess } from "./image-triggers.ts";
 import { limitRanger } from "./limit-ranger.ts";
@@ -41,6 +42,7 @@ export const admissionPlugins: readonly AdmissionPlugin[] = [
   imageLookup,
   imageTriggerAccess,
   loopbackAliases,
+  externalIps,
   rootless,
   mutatingWebhooks,
   validatingPolicies,

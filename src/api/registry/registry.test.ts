@@ -307,3 +307,15 @@ test("whoever may push to a project pulls other registries' images through it, b
     await origin.stop();
   }
 });
+
+test("the layers of an image that is relayed by its tag come from the mirror for tags", async ({ onTestFinished }) => {
+  const mirror = await startRegistry({ anonymous: true });
+  onTestFinished(mirror.stop);
+  await mirror.push({ name: "tagged/tool:1", layers: [[{ name: "file" }]] });
+  const rule = { source: "tags.test", mirrors: [mirror.host], mirrorSourcePolicy: "NeverContactSource" };
+  await client.create(ImageTagMirrorSet, { metadata: { name: "only-tags" }, spec: { imageTagMirrors: [rule] } });
+  const token = await newProject("by-tag");
+  const path = `/v2/${relayPath("by-tag", "tags.test")}/tagged/tool`;
+  const [layer] = JSON.parse((await ask(token, "GET", `${path}/manifests/1`)).bytes).layers;
+  expect(digestOf((await ask(token, "GET", `${path}/blobs/${layer.digest}`)).bytes)).toBe(layer.digest);
+});

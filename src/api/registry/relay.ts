@@ -24,7 +24,7 @@ export async function relay(
   const digest = area === "blobs" || subject.includes(":") ? checkedDigest(subject) : undefined;
   const reference = referenceTo(digest ? `${name}@${digest}` : `${name}:${subject}`);
   const atSource = <T>(read: (origin: Repository) => Promise<T>): Promise<T> =>
-    atOrigin(reference, undefined, { context, signal }, read).catch((error: unknown) => {
+    atOrigin(reference, undefined, { context, signal, followsTag: true }, read).catch((error: unknown) => {
       // Clients show the message of this code, and do not try again.
       const code = area === "blobs" ? "BLOB_UNKNOWN" : "MANIFEST_UNKNOWN";
       throw new RegistryError(code, `cannot fetch ${fullName(reference)}: ${messageOf(error)}`);

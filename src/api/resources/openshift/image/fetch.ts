@@ -14,6 +14,7 @@ import { configuredHosts, readRegistries } from "../../../../client/registry/reg
 import { Refused, type Repository } from "../../../../client/registry/repository.ts";
 import { atFirstSource, scoped, sourcesOf } from "../../../../client/registry/sources.ts";
 import { Secret } from "../../../../model/generated/core-v1.ts";
+import { equal } from "../../../../model/json.ts";
 import { Image, ImageStream, type TagImportPolicy } from "../../../../model/generated/openshift-image-v1.ts";
 import { type ImageReference, parseReference } from "../../../../model/image-reference.ts";
 import {
@@ -50,6 +51,8 @@ export interface Importer {
   readonly signal: AbortSignal;
   /** No registry but a mirror is asked. */
   readonly onlyMirrors?: boolean;
+  /** The digest may have come from a tag's manifest, so the mirrors for tags are asked for it too. */
+  readonly followsTag?: boolean;
   /** The registry that is named may be at a local address, though no setting lists it. */
   readonly isAdministrator?: boolean;
 }
@@ -103,7 +106,7 @@ export async function atOrigin<V>(
   importer: Omit<Importer, "namespace"> & { readonly namespace?: string },
   work: (repository: Repository) => Promise<V>,
 ): Promise<V> {
-  const { context, namespace, signal, onlyMirrors, isAdministrator } = importer;
+  const { context, namespace, signal, onlyMirrors, followsTag, isAdministrator } = importer;
   const { dial, clock, settings } = context;
   // A user's choice to skip verification must not expose the cluster's credentials.
   const shared = importPolicy?.insecure ? undefined : context.table(Secret).get(keyOf(CLUSTER_PULL_SECRET));
@@ -113,7 +116,9 @@ export async function atOrigin<V>(
   const registries = settings.registriesFile ? await readRegistries(settings.registriesFile) : new Map();
   const localHosts = [...configuredHosts(registries, cluster), ...(isAdministrator ? [reference.registry] : [])];
   const network = { dial, clock, environment: process.env, registries, policy, localHosts, signal };
-  const sources = sourcesOf(reference, network).filter(({ isMirror }) => isMirror || !onlyMirrors);
+  const own = sourcesOf(reference, network).filter(({ isMirror }) => isMirror || !onlyMirrors);
+  const ofTags = followsTag ? sourcesOf({ ...reference, digest: undefined }, network) : [];
+  const sources = [...ofTags.filter((source) => !own.some((other) => equal(other, source))), ...own];
   if (onlyMirrors && sources.length === 0) throw new Error("the cluster is offline, and no mirror applies");
   return atFirstSource(sources, secrets, network, work);
 }

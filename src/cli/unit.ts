@@ -25,6 +25,8 @@ StartLimitIntervalSec=0
 Type=exec
 EnvironmentFile=-/etc/underway/${role}.env
 ExecStart=${command.map((word) => quoted(word).replaceAll("$", "$$$$")).join(" ")}
+# On cgroup v2 the process leaves the unit's cgroup, so the journal knows its output by this name alone.
+SyslogIdentifier=underway-${role}
 Restart=on-failure
 RestartSec=1
 # Containers and volume exports outlive this process, in cgroups that it manages.

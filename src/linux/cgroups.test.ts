@@ -5,7 +5,7 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { findCgroup, openCgroup } from "./cgroups.ts";
+import { cpuWeight, findCgroup, openCgroup } from "./cgroups.ts";
 
 function freshCgroup() {
   const name = `underway-test-${randomUUID()}`;
@@ -29,6 +29,10 @@ test("a subtree is found again by its record, and removing it ends the processes
   await findCgroup(name, dir)?.remove();
   expect(await exited).toEqual([null, "SIGKILL"]);
   expect(findCgroup(name, dir)).toBeUndefined();
+});
+
+test("shares become a weight that v2 takes, even those of a machine with 384 processors", () => {
+  expect([2, 1024, 262_144, 384 * 1024].map(cpuWeight)).toEqual([1, 39, 10_000, 10_000]);
 });
 
 test("a process over the memory limit is killed, and the kill is counted", async () => {

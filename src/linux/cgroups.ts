@@ -9,6 +9,9 @@ const MOUNT = "/sys/fs/cgroup";
 const RECORD_FILE = "cgroup.json";
 const RECORD_VERSION = 1;
 const REMOVAL_DEADLINE_MS = 10_000;
+/** On v2, where a cgroup with controllers for its children may hold no process, the child that holds them instead. */
+const LEAF = "processes";
+const MOST_CPU_SHARES = 262_144;
 export const CPU_PERIOD_MICROS = 100_000;
 
 /** A cgroup's directory in each hierarchy, by the hierarchy's controllers: `cpu,cpuacct`, or "" for the unified one. */
@@ -125,7 +128,7 @@ export class Cgroup {
 
   /** Moves a process in, with all its threads. On v2, where only leaves hold processes, it goes to a leaf of its own. */
   async add(pid: number): Promise<void> {
-    const home = this.#v2 ? this.child("processes").create() : this;
+    const home = this.#v2 ? this.child(LEAF).create() : this;
     await Promise.all(Object.values(home.#directories).map((dir) => writeFile(join(dir, "cgroup.procs"), `${pid}`)));
   }
 
@@ -138,7 +141,7 @@ export class Cgroup {
    * must have been added here, to where it is. It ends when the signal aborts, or after a moment.
    */
   async prepareForMove(signal: AbortSignal): Promise<void> {
-    const file = (this.#v2 ? this.child("processes") : this).#file("pids", "cgroup.procs");
+    const file = (this.#v2 ? this.child(LEAF) : this).#file("pids", "cgroup.procs");
     for (let moves = 0; moves < 4 && !signal.aborted; moves++) {
       await writeFile(file, `${process.pid}`);
       await delay(5);
@@ -150,14 +153,17 @@ export class Cgroup {
     return this.#v2 ? this.#file("", descendant).slice(MOUNT.length) : descendant;
   }
 
+  /** Throws if it holds more memory than the new limit, beyond what the kernel can take back. */
   setLimits({ cpuShares = 2, cpuMillis, memoryBytes, pids }: Limits): void {
     const quota = cpuMillis === undefined ? undefined : cpuQuotaMicros(cpuMillis);
     const write = (controller: string, file: string, value: string | number): void =>
       writeFileSync(this.#file(controller, file), `${value}`);
     if (this.#v2) {
-      write("cpu", "cpu.weight", 1 + Math.floor(((cpuShares - 2) * 9999) / 262_142));
+      write("cpu", "cpu.weight", cpuWeight(cpuShares));
       write("cpu", "cpu.max", `${quota ?? "max"} ${CPU_PERIOD_MICROS}`);
+      if (memoryBytes !== undefined) this.#requireFit(memoryBytes);
       write("memory", "memory.max", memoryBytes ?? "max");
+      if (this.limitsSwap()) write("memory", "memory.swap.max", memoryBytes === undefined ? "max" : 0);
     } else {
       write("cpu", "cpu.shares", cpuShares);
       write("cpu", "cpu.cfs_quota_us", quota ?? -1);
@@ -168,6 +174,19 @@ export class Cgroup {
       if (withSwap) write("memory", "memory.memsw.limit_in_bytes", memoryBytes ?? -1);
     }
     if (pids !== undefined) write("pids", "pids.max", pids);
+  }
+
+  /** v1 refuses a limit that it cannot reach by dropping caches. v2 takes any, and kills to reach it. */
+  #requireFit(limitBytes: number): void {
+    const read = (file: string): string => readOrEmpty(this.#file("memory", file));
+    const present = read("memory.max").trim();
+    if (present !== "max" && limitBytes >= Number(present)) return;
+    const stat = read("memory.stat");
+    const caches = ["active_file", "inactive_file", "slab_reclaimable"].map((key) => numberIn(stat, key));
+    const heldBytes = caches.reduce((rest, bytes) => rest - bytes, numberIn(read("memory.current")));
+    if (heldBytes > limitBytes) {
+      throw new Error(`cannot lower the memory limit to ${limitBytes} bytes while ${heldBytes} are in use`);
+    }
   }
 
   /** Whether the kernel counts swap, without which it cannot be limited. */
@@ -206,8 +225,7 @@ export class Cgroup {
 
   /** The processes in it and in its descendants. */
   processes(): number[] {
-    const lists = treeOf(this.#file("pids", ".")).map((dir) => readOrEmpty(join(dir, "cgroup.procs")));
-    return lists.flatMap((list) => list.split("\n").map(Number)).filter((pid) => pid > 0);
+    return treeOf(this.#file("pids", ".")).flatMap(processesIn);
   }
 
   /** The file that pauses its processes and its descendants', and what to write there. */
@@ -267,6 +285,11 @@ export function cpuQuotaMicros(cpuMillis: number): number {
   return Math.max(1000, (cpuMillis * CPU_PERIOD_MICROS) / 1000);
 }
 
+/** v1's shares on the scale of v2, 1 to 10,000. */
+export function cpuWeight(cpuShares: number): number {
+  return 1 + Math.floor(((Math.min(cpuShares, MOST_CPU_SHARES) - 2) * 9999) / (MOST_CPU_SHARES - 2));
+}
+
 function makeDirectory(dir: string, prepare?: (dir: string) => void): void {
   if (!existsSync(dirname(dir))) makeDirectory(dirname(dir), prepare);
   mkdirSync(dir, { recursive: true });
@@ -276,7 +299,32 @@ function makeDirectory(dir: string, prepare?: (dir: string) => void): void {
 function delegateControllers(dir: string): void {
   const offered = readOrEmpty(join(dir, "../cgroup.controllers")).split(/\s+/);
   const wanted = offered.filter((name) => ["cpu", "cpuset", "io", "memory", "pids"].includes(name));
-  writeFileSync(join(dir, "../cgroup.subtree_control"), wanted.map((name) => `+${name}`).join(" "));
+  for (let tries = 1; ; tries++) {
+    try {
+      return writeFileSync(join(dir, "../cgroup.subtree_control"), wanted.map((name) => `+${name}`).join(" "));
+    } catch (error) {
+      if (!hasCode(error, "EBUSY") || dirname(dir) !== MOUNT || tries === 10) throw error;
+      vacateRoot();
+    }
+  }
+}
+
+/** Only the machine's own root may hold processes and have controllers for its children. A container's root may not. */
+function vacateRoot(): void {
+  mkdirSync(join(MOUNT, LEAF), { recursive: true });
+  for (const pid of processesIn(MOUNT)) {
+    try {
+      writeFileSync(join(MOUNT, LEAF, "cgroup.procs"), `${pid}`);
+    } catch (error) {
+      if (!hasCode(error, "ESRCH")) throw error;
+    }
+  }
+}
+
+/** Without those that this process namespace does not show. */
+function processesIn(dir: string): number[] {
+  const listed = readOrEmpty(join(dir, "cgroup.procs")).split("\n");
+  return listed.map(Number).filter((pid) => pid > 0);
 }
 
 /** A new v1 cpuset is empty, and takes no process until it is given processors and memory nodes. */
@@ -318,7 +366,8 @@ function readOrEmpty(file: string): string {
   try {
     return readFileSync(file, "utf8");
   } catch (error) {
-    if (hasCode(error, "ENOENT", "ENODEV")) return "";
+    // A threaded cgroup, which a privileged container may make, leaves the listing of its processes to its parent.
+    if (hasCode(error, "ENOENT", "ENODEV", "ENOTSUP")) return "";
     throw error;
   }
 }

@@ -1,6 +1,6 @@
 // A container as the OCI runtime specification describes one. Pure: whatever depends on the machine is passed in.
 import { posix } from "node:path";
-import { CPU_PERIOD_MICROS, cpuQuotaMicros, type Limits } from "../../linux/cgroups.ts";
+import { CPU_PERIOD_MICROS, cpuQuotaMicros, cpuWeight, type Limits } from "../../linux/cgroups.ts";
 import type { ContainerMount } from "../volumes/volumes.ts";
 import type { Identity, RunSpec, Sandbox } from "./runtime.ts";
 
@@ -55,7 +55,7 @@ export function ociSpec(spec: RunSpec, setting: Setting): object {
       uidMappings: mappings,
       gidMappings: mappings,
       cgroupsPath: setting.cgroupsPath,
-      resources: { devices: [{ allow: !!privileged, access: "rwm" }], ...resourcesOf(spec.limits, setting.limitsSwap) },
+      resources: { devices: [{ allow: !!privileged, access: "rwm" }], ...resourcesOf(spec.limits, setting) },
       devices: setting.devices,
       sysctl: sysctlsOf(spec, setting.sandbox),
       seccomp: setting.seccomp,
@@ -121,11 +121,13 @@ function bind(
   };
 }
 
-function resourcesOf({ cpuShares, cpuMillis, memoryBytes, pids }: Limits, limitsSwap: boolean): object {
+function resourcesOf({ cpuShares, cpuMillis, memoryBytes, pids }: Limits, { limitsSwap, cgroupV2 }: Setting): object {
   return {
     cpu: { shares: cpuShares, period: CPU_PERIOD_MICROS, quota: cpuMillis && cpuQuotaMicros(cpuMillis) },
     memory: { limit: memoryBytes, swap: limitsSwap ? memoryBytes : undefined },
     pids: pids && { limit: pids },
+    // As upstream, a container that runs out of memory dies whole. runc's own weight for the shares depends on its version.
+    unified: cgroupV2 ? { "memory.oom.group": "1", "cpu.weight": `${cpuWeight(cpuShares ?? 2)}` } : undefined,
   };
 }
 

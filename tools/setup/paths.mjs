@@ -6,3 +6,5 @@ export const toolsPrefix = process.env.UNDERWAY_TOOLS ?? join(homedir(), ".cache
 export const toolsBin = join(toolsPrefix, "bin");
 /** The soak's programs are apart, so that its Prometheus never stands in for Debian's in the tests. */
 export const soakPrefix = `${toolsPrefix}-soak`;
+/** Debian's kernel, unpacked, for the guest of `npm run cgroup2`. */
+export const kernelPrefix = `${toolsPrefix}-kernel`;

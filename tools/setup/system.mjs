@@ -60,6 +60,16 @@ export const TEST_PACKAGES = {
 
 export const BENCH_PACKAGES = { ...TEST_PACKAGES, haproxy: program("haproxy"), wrk: program("wrk") };
 
+export const GUEST_PACKAGES = {
+  ...ROOTLESS_PACKAGES,
+  e2fsprogs: program("mkfs.ext4"),
+  iproute2: program("ip"),
+  kmod: program("depmod"),
+  "qemu-system-x86": program("qemu-system-x86_64"),
+  systemd: program("systemctl"),
+  "xz-utils": program("xz"),
+};
+
 /** The services that these packages would start, now and at every boot. Tests run their own copies. */
 const SERVICES = {
   containerd: "containerd",

@@ -1,6 +1,6 @@
 import type { ClusterDir } from "../cluster/directory.ts";
 import { firewallWarning } from "../cluster/egress.ts";
-import { prerequisites } from "../cluster/prerequisites.ts";
+import { isKernelBefore, prerequisites } from "../cluster/prerequisites.ts";
 import { findProgram } from "../cluster/programs.ts";
 import { namespaceNeeds, unavailableWithoutRoot } from "../cluster/rootless/needs.ts";
 import { BUILDER_PROGRAMS, lackForBuilds } from "../model/builds.ts";
@@ -26,5 +26,9 @@ export async function check(dir: ClusterDir): Promise<void> {
 async function notesForRoot(): Promise<string[]> {
   const warning = await firewallWarning();
   const lacking = (Object.keys(DRIVER_PROGRAMS) as DriverProgram[]).filter((name) => !findProgram(name));
-  return [...(warning ? [warning] : []), ...lacking.map((name) => `Optional: ${lackOf(name)}.`)];
+  return [
+    ...(warning ? [warning] : []),
+    ...lacking.map((name) => `Optional: ${lackOf(name)}.`),
+    ...(isKernelBefore(6, 3) ? ["Unavailable before Linux 6.3: builds, and pods with hostUsers: false."] : []),
+  ];
 }

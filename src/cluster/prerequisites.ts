@@ -46,6 +46,11 @@ export function prerequisites(
   ];
 }
 
+export function isKernelBefore(wantedMajor: number, wantedMinor: number): boolean {
+  const [major = 0, minor = 0] = release().split(".").map(Number);
+  return major < wantedMajor || (major === wantedMajor && minor < wantedMinor);
+}
+
 export function requireRoot(): void {
   const problem = rootProblem();
   if (problem) throw new Error(problem);

@@ -128,6 +128,11 @@ test("a directory that is not a cluster's is neither taken nor deleted", async (
   expect((await cluster.tryUnderway("up", "--uid-range=1000-1500/1000")).stderr).toContain("no room for one block");
 });
 
+test("check says what an old kernel cannot do", async () => {
+  const cluster = testCluster({ within: ["setarch", "--uname-2.6"] });
+  expect(await cluster.underway("check")).toContain("Unavailable before Linux 6.3: builds");
+});
+
 test("two starts at once make one cluster, on which a copy of its directory has no hold", async () => {
   const cluster = testCluster();
   await Promise.all([cluster.underway("up"), cluster.underway("up")]);

@@ -63,6 +63,9 @@ test("an image that is tagged into another project runs there, with no right to 
   await ann.oc("new-project", "production", "--skip-config-write");
   await ann.oc("tag", "shop/app:1", "production/app:live");
   const there = { oc: (...args) => ann.oc("--namespace=production", ...args) };
+  await eventually(() => there.oc("get", "serviceaccounts", "-o", "jsonpath={..imagePullSecrets}")).toContain(
+    "default-",
+  );
   const image = await there.oc("get", "istag/app:live", "-o", "jsonpath={.image.dockerImageReference}");
   expect(image).toContain(`${REGISTRY_HOST}/production/app@`);
   expect(await outputOf(there, "promoted", image, "echo", "live")).toBe("live\n");

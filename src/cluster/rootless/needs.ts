@@ -1,8 +1,7 @@
 // What an ordinary user needs to run a cluster, and what such a cluster lacks.
 import { spawnSync } from "node:child_process";
-import { release } from "node:os";
 import { readIfPresent } from "../files.ts";
-import { type Prerequisite, programPrerequisite } from "../prerequisites.ts";
+import { isKernelBefore, type Prerequisite, programPrerequisite } from "../prerequisites.ts";
 import { findProgram } from "../programs.ts";
 import { FEWEST_IDS, subordinateIds, userName } from "./ids.ts";
 import { slirpProblem } from "./slirp.ts";
@@ -42,8 +41,7 @@ function idsProblem(): string | undefined {
 }
 
 function kernelProblem(): string | undefined {
-  const [major = 0, minor = 0] = release().split(".").map(Number);
-  if (major < 5 || (major === 5 && minor < 11)) return "Without root, overlayfs needs Linux 5.11; run this with sudo.";
+  if (isKernelBefore(5, 11)) return "Without root, overlayfs needs Linux 5.11; run this with sudo.";
   const unshare = findProgram("unshare");
   if (!unshare) return programPrerequisite("unshare", "util-linux").problem;
   const { status, stderr } = spawnSync(unshare, ["--map-root-user", "--mount", "true"], { encoding: "utf8" });

@@ -147,7 +147,8 @@ RUN ! ls /var/run/secrets && ! ls /proc/1/root/ && ! chroot / true && ! mount -t
     postCommit: { script: 'grep CapBnd /proc/self/status; echo "testing $1"; exit 3', args: ["now"] },
     output: { to: { kind: "ImageStreamTag", name: "tool:untested" } },
   });
-  expect(next.log).toMatch(/^left: new \.$.*^CapBnd:\s+00000000800005fb\ntesting now$/ms);
+  // The hook's shell is interactive, and its notices on the error stream can fall between any two writes of its output.
+  expect(next.log).toMatch(/^left: new \.$.*CapBnd:\s+00000000800005fb\n.*testing now\n/ms);
   expect(next.status).toMatchObject({ phase: "Failed", reason: "PostCommitHookFailed" });
   expect((await get("is", "tool")).status.tags.map(({ tag }) => tag)).toEqual(["latest"]);
 });

@@ -1,7 +1,8 @@
 import { backOffMs, sleep, type Clock } from "../model/clock.ts";
-import { equal, freeze } from "../model/json.ts";
+import { equal } from "../model/json.ts";
 import { messageOf } from "../model/log.ts";
 import { keyOf, type KubeObject, qualifiedName, type Resource } from "../model/object.ts";
+import { Sharing } from "../model/sharing.ts";
 import { isStatus } from "../model/status.ts";
 import { Table, type ReadonlyTable } from "../model/table.ts";
 import type { Client, Selection } from "./client.ts";
@@ -34,6 +35,7 @@ const LONGEST_RETRY_MS = 1000;
 export class Informer<T extends KubeObject> {
   readonly #table = new Table<T>();
   readonly #states = new Table<InformerState>();
+  readonly #sharing = new Sharing();
   readonly #resource: Resource<T>;
   readonly #selection: Selection;
   readonly #environment: InformerEnvironment;
@@ -156,7 +158,7 @@ export class Informer<T extends KubeObject> {
     for await (const { type, object } of client.watch(this.#resource, options)) {
       this.#revision = object.metadata.resourceVersion;
       if (type !== "BOOKMARK") {
-        this.#table.set(keyOf(object.metadata), type === "DELETED" ? undefined : freeze(object));
+        this.#set(keyOf(object.metadata), type === "DELETED" ? undefined : object);
         this.#copy();
       }
       this.#notify();
@@ -178,9 +180,12 @@ export class Informer<T extends KubeObject> {
     const listed = new Map(items.map((item) => [keyOf(item.metadata), item]));
     for (const key of this.#table.keys()) if (!listed.has(key)) this.#table.set(key, undefined);
     for (const [key, item] of listed) {
-      if (this.#table.get(key)?.metadata.resourceVersion !== item.metadata.resourceVersion)
-        this.#table.set(key, freeze(item));
+      if (this.#table.get(key)?.metadata.resourceVersion !== item.metadata.resourceVersion) this.#set(key, item);
     }
+  }
+
+  #set(key: string, object: T | undefined): void {
+    this.#table.set(key, object && this.#sharing.freeze(object, this.#table.get(key)));
   }
 
   #setState(next: InformerState): void {

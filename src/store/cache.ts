@@ -1,7 +1,7 @@
 import type { Clock } from "../model/clock.ts";
-import { freeze } from "../model/json.ts";
 import type { Log } from "../model/log.ts";
 import type { KubeObject } from "../model/object.ts";
+import { Sharing } from "../model/sharing.ts";
 import { everything, type Index, type ReadonlyTable, type Scope, Table } from "../model/table.ts";
 import type { Change, Store } from "./store.ts";
 
@@ -20,6 +20,7 @@ const WHOLE: Scope<KubeObject> = { index: everything, value: "" };
 
 interface Collection {
   readonly table: Table<KubeObject>;
+  readonly sharing: Sharing;
   /** By scope, so that a change costs nothing for the watchers of other nodes and namespaces. */
   readonly listeners: Map<Index<KubeObject>, Map<string, Set<Listener>>>;
   /** Every change to this collection after this revision is still in the history. */
@@ -46,7 +47,10 @@ export class WatchCache {
     const cache = new WatchCache(clock, log);
     const { revision, objects } = await store.follow((changes) => cache.#apply(changes));
     cache.#loadedRevision = cache.#revision = revision;
-    for (const { collection, key, object } of objects) cache.#collection(collection).table.set(key, freeze(object));
+    for (const { collection, key, object } of objects) {
+      const { table, sharing } = cache.#collection(collection);
+      table.set(key, sharing.freeze(object));
+    }
     return cache;
   }
 
@@ -85,7 +89,12 @@ export class WatchCache {
   #collection(name: string): Collection {
     let collection = this.#collections.get(name);
     if (!collection) {
-      collection = { table: new Table(), listeners: new Map(), completeAfter: this.#loadedRevision };
+      collection = {
+        table: new Table(),
+        sharing: new Sharing(),
+        listeners: new Map(),
+        completeAfter: this.#loadedRevision,
+      };
       this.#collections.set(name, collection);
     }
     return collection;
@@ -94,13 +103,13 @@ export class WatchCache {
   #apply(changes: readonly Change[]): void {
     const atMs = this.#clock.nowMs();
     for (const change of changes) {
-      const { table, listeners } = this.#collection(change.collection);
+      const { table, sharing, listeners } = this.#collection(change.collection);
       const transition = { ...change, old: table.get(change.key), atMs };
       this.#revision = change.revision;
       this.#history.push(transition);
       this.#historyBytes += change.sizeBytes;
       try {
-        table.set(change.key, freeze(change.object));
+        table.set(change.key, change.object && sharing.freeze(change.object, transition.old));
       } catch (error) {
         // The object is in the table by now. A subscriber's bug must not keep the change from the watchers too.
         this.#log.error("a subscriber to the cache failed", {

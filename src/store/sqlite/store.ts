@@ -1,6 +1,7 @@
 import type { Clock } from "../../model/clock.ts";
 import type { DeletionRecord } from "../../model/deletion.ts";
 import { messageOf, type Log } from "../../model/log.ts";
+import { Sharing } from "../../model/sharing.ts";
 import { type DatedRecord, Horizon } from "../deletions.ts";
 import { Keyring, MissingKey } from "../keyring.ts";
 import {
@@ -92,8 +93,13 @@ export class SqliteStore implements Store {
 
   async follow(listener: (changes: readonly Change[]) => void): Promise<Snapshot> {
     const objects = [];
+    // At once, so that the parts which are not kept never reach the old generation of the heap.
+    const sharings = new Map<string, Sharing>();
     for (const { collection, key, revision, json } of this.#database.prepare("SELECT * FROM objects").iterate()) {
-      objects.push({ collection, key, object: atRevision(this.#keyring.decode({ collection, key }, json), revision) });
+      const sharing = sharings.get(collection) ?? new Sharing();
+      sharings.set(collection, sharing);
+      const object = sharing.freeze(atRevision(this.#keyring.decode({ collection, key }, json), revision));
+      objects.push({ collection, key, object });
     }
     this.#listeners.push(listener);
     return { revision: this.#revision, objects };

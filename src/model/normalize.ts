@@ -1,6 +1,7 @@
 import { timestamp } from "./clock.ts";
 import { resolveSchema } from "./definitions.ts";
 import { clone, freeze, getOwn, isJsonObject, setOwn, type JsonObject } from "./json.ts";
+import { memoizedByText } from "./memo.ts";
 import { formatQuantity, parseQuantity } from "./quantity.ts";
 import type { Schema } from "./schema.ts";
 import { badRequest } from "./status.ts";
@@ -69,39 +70,57 @@ function compile(unresolved: Schema): Reader {
   }
 }
 
+interface StructField {
+  readonly name: string;
+  readonly position: number;
+  readonly schema: Schema;
+  readonly always: boolean;
+  readonly nonZero: boolean;
+  /** Made on first use, because definitions are recursive and most fields are never set. */
+  read: Reader | undefined;
+}
+
 function structReader(properties: Readonly<Record<string, Schema>>, preserveUnknown: boolean): Reader {
-  // Each field's reader is made on first use, because definitions are recursive and most fields are never set.
-  const fields = Object.entries(properties).map(([name, schema]) => ({
-    name,
-    schema,
-    always: schema.presence === "always",
-    nonZero: schema.presence === "nonZero",
-    isInherited: name in Object.prototype,
-    read: undefined as Reader | undefined,
-  }));
+  const fields = Object.entries(properties).map(([name, schema], position): StructField => {
+    const { presence } = schema;
+    return { name, position, schema, always: presence === "always", nonZero: presence === "nonZero", read: undefined };
+  });
+  const byName = new Map(fields.map((field) => [field.name, field]));
+  const always = fields.filter((field) => field.always);
   return (value, walk) => {
     const source = value ?? {};
     if (!isJsonObject(source)) return mismatch(source, "object", walk);
+    // A struct has many more fields than a value sets, so it is the value's that are gone through.
+    const present = always.slice();
+    let unknown: string[] | undefined;
+    for (const name of Object.keys(source)) {
+      const field = byName.get(name);
+      if (!field) (unknown ??= []).push(name);
+      else if (!field.always) insertInOrder(present, field);
+    }
     const result: JsonObject = {};
-    let known = 0;
-    for (const field of fields) {
-      const given = field.isInherited ? getOwn(source, field.name) : source[field.name];
-      if (given !== undefined) known++;
+    for (const field of present) {
+      const given = field.always ? getOwn(source, field.name) : source[field.name];
       if ((given === undefined || given === null) && !field.always) continue;
       walk.path.push(field.name);
       const read = (field.read ??= readerOf(field.schema))(given, walk);
       walk.path.pop();
       if (read !== undefined && !(field.nonZero && isZero(read))) setOwn<unknown>(result, field.name, read);
     }
-    const names = Object.keys(source);
-    if (names.length === known) return result;
-    for (const name of names) {
-      if (source[name] === undefined || Object.hasOwn(properties, name)) continue;
+    for (const name of unknown ?? []) {
+      if (source[name] === undefined) continue;
       if (preserveUnknown) setOwn<unknown>(result, name, clone(source[name]));
       else walk.unknownFields.push(formatPath([...walk.path, name]));
     }
     return result;
   };
+}
+
+function insertInOrder(fields: StructField[], field: StructField): void {
+  let place = fields.length;
+  for (let before; place > 0 && (before = fields[place - 1]) && before.position > field.position; place--)
+    fields[place] = before;
+  fields[place] = field;
 }
 
 function isZero(value: unknown): boolean {
@@ -182,9 +201,13 @@ const QUANTITY_RULE = "quantities must match the regular expression '^([+-]?[0-9
 
 function readQuantity(value: unknown, walk: Walk): string {
   const text = typeof value === "number" || value === undefined || value === null ? String(value ?? 0) : value;
-  const quantity = typeof text === "string" ? parseQuantity(text.trim()) : undefined;
-  return quantity ? formatQuantity(quantity) : refuse(QUANTITY_RULE, walk);
+  return (typeof text === "string" && canonicalQuantity(text)) || refuse(QUANTITY_RULE, walk);
 }
+
+const canonicalQuantity = memoizedByText((text) => {
+  const quantity = parseQuantity(text.trim());
+  return quantity && formatQuantity(quantity);
+});
 
 const TIME = /^(\d{4}-\d\d-\d\d)T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.(\d+))?(?:Z|[+-]\d\d:\d\d)$/;
 const ZERO_TIME_MS = -62_135_596_800_000;
@@ -192,13 +215,19 @@ const ZERO_TIME_MS = -62_135_596_800_000;
 function readTime(value: unknown, walk: Walk, withMicroseconds: boolean): string | undefined {
   if (value === undefined || value === null) return undefined;
   const text = readString(value, walk);
+  const time = canonicalTime(text) ?? refuse(`cannot parse ${JSON.stringify(text)} as an RFC 3339 time`, walk);
+  return withMicroseconds ? time.microseconds : time.seconds;
+}
+
+/** The zero time has neither form. */
+const canonicalTime = memoizedByText((text): { seconds?: string; microseconds?: string } | undefined => {
   const [, date, fraction = ""] = TIME.exec(text) ?? [];
   const ms = date !== undefined && isCalendarDate(date) ? Date.parse(text) : NaN;
-  if (Number.isNaN(ms)) refuse(`cannot parse ${JSON.stringify(text)} as an RFC 3339 time`, walk);
-  if (ms === ZERO_TIME_MS) return undefined;
-  if (!withMicroseconds) return text.length === "0000-00-00T00:00:00Z".length ? text : timestamp(ms);
-  return `${timestamp(ms).slice(0, -1)}.${fraction.padEnd(6, "0").slice(0, 6)}Z`;
-}
+  if (Number.isNaN(ms)) return undefined;
+  if (ms === ZERO_TIME_MS) return {};
+  const seconds = timestamp(ms);
+  return { seconds, microseconds: `${seconds.slice(0, -1)}.${fraction.padEnd(6, "0").slice(0, 6)}Z` };
+});
 
 /** `Date` rolls February 30 over into March. */
 function isCalendarDate(date: string): boolean {

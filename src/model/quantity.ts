@@ -1,3 +1,5 @@
+import { memoizedByText } from "./memo.ts";
+
 /** An amount such as `100m` or `1.5Gi`, held exactly, with the notation in which it was written. */
 export interface Quantity {
   /** The amount in billionths, upstream's finest precision. Anything finer is rounded away from zero. */
@@ -24,14 +26,14 @@ function isWithinBounds(text: string): boolean {
   return text.length <= LONGEST_TEXT && !LONG_EXPONENT.test(text);
 }
 
-function read(text: string): Quantity | undefined {
+const read = memoizedByText((text): Quantity | undefined => {
   const [, sign, whole = "", fraction = "", binary, exponent, decimal = ""] = PATTERN.exec(text) ?? [];
   if (whole + fraction === "") return undefined;
   const digits = BigInt(whole + fraction) * 1024n ** BigInt(BINARY_SUFFIXES.indexOf(binary ?? ""));
   const shift = DECIMAL_SUFFIXES.indexOf(decimal) * 3 + Number(exponent ?? 0) - fraction.length;
   const nanos = shift >= 0 ? digits * 10n ** BigInt(shift) : divideUp(digits, 10n ** BigInt(-shift));
   return { nanos: sign === "-" ? -nanos : nanos, notation: binary ? "binary" : exponent ? "exponent" : "decimal" };
-}
+});
 
 /** The canonical form: no fraction, and the largest suffix that loses nothing. */
 export function formatQuantity({ nanos, notation }: Quantity): string {

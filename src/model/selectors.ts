@@ -38,7 +38,7 @@ function integer(text: string | undefined): number {
 
 /** Whether the labels include every one of `wanted`, as a Service's selector or a pod's nodeSelector asks. */
 export function hasLabels(wanted: Labels | undefined, labels: Labels | undefined): boolean {
-  return Object.entries(wanted ?? {}).every(([key, value]) => getOwn(labels, key) === value);
+  return !wanted || Object.keys(wanted).every((key) => getOwn(labels, key) === wanted[key]);
 }
 
 /** An empty selector matches everything, and an absent one matches nothing. */

@@ -3,7 +3,7 @@ import { isJsonObject } from "../json.ts";
 /**
  * A set of paths, held in the form that `fieldsV1` has on the wire, so that a write neither parses nor prints one. A key
  * is a step: `f:name`, `k:{"port":80}`, `v:"value"` or `i:0`. The path to a node is itself in the set if the node has no
- * keys, or has the key `.`. The empty set is `undefined`. Sets are never changed, and share their nodes.
+ * keys, or has the key `.`. The empty set is `undefined`. Sets are frozen, and share their nodes.
  */
 export interface FieldSet {
   readonly [step: string]: FieldSet;
@@ -18,7 +18,7 @@ export function fieldSet(isMember: boolean, children: readonly Child[]): FieldSe
   for (const [step, child] of children.length > 1 ? children.toSorted(byStep) : children) {
     if (child) (result ??= isMember ? { ".": LEAF } : {})[step] = child;
   }
-  return result ?? (isMember ? LEAF : undefined);
+  return result ? Object.freeze(result) : isMember ? LEAF : undefined;
 }
 
 function byStep(a: Child, b: Child): number {
@@ -35,7 +35,7 @@ export function stepsOf(set: FieldSet): string[] {
 
 /** The set of one path of field names. */
 export function setOfPath(names: readonly string[]): FieldSet {
-  return names.reduceRight((child: FieldSet, name) => ({ [`f:${name}`]: child }), LEAF);
+  return names.reduceRight((child: FieldSet, name) => Object.freeze({ [`f:${name}`]: child }), LEAF);
 }
 
 export function union(a: FieldSet | undefined, b: FieldSet | undefined): FieldSet | undefined {

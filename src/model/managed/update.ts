@@ -135,9 +135,10 @@ export function recordScale(write: ScaleWrite): ManagedFieldsEntry[] | undefined
  * was sent. Such a write is not stored.
  */
 export function changesOnlyTimes(live: KubeObject, next: KubeObject): boolean {
-  const withoutTimes = (object: KubeObject): unknown => {
-    const entries = object.metadata.managedFields?.map((entry) => ({ ...entry, time: undefined }));
-    return { ...object, metadata: { ...object.metadata, managedFields: toStored(entries ?? []) } };
+  if (!equal({ ...live, metadata: undefined }, { ...next, metadata: undefined })) return false;
+  const withoutTimes = ({ metadata }: KubeObject): unknown => {
+    const entries = metadata.managedFields?.map((entry) => ({ ...entry, time: undefined }));
+    return { ...metadata, managedFields: toStored(entries ?? []) };
   };
   return equal(withoutTimes(live), withoutTimes(next));
 }

@@ -6,6 +6,7 @@ import { isPodActive, isPodFinished } from "../../model/pod.ts";
 import { matchesSelector } from "../../model/selectors.ts";
 import { byControllerUid, type Index } from "../../model/table.ts";
 import type { World } from "../../reconcile/world.ts";
+import { groupBy } from "../lists.ts";
 import { selectedBy } from "../selection.ts";
 import type { Reader } from "../volumes/matching.ts";
 
@@ -45,6 +46,13 @@ const byName = memoized(
   (nodes: readonly Node[]) => new Map<string | undefined, Node>(nodes.map((node) => [node.metadata.name, node])),
 );
 
+const isAmong = (pods: readonly Pod[], pod: Pod): boolean => pods.some((it) => it.metadata.uid === pod.metadata.uid);
+
+/** The residents of a node with one more. Many decisions foresee the same binding, and get the same array. */
+const joining = memoized((pod: Pod) =>
+  memoized((placed: readonly Pod[]) => (isAmong(placed, pod) ? placed : [...placed, pod])),
+);
+
 /**
  * Reads the world only as far as it is asked, so a pod that fits nowhere wakes only for what could change that. The
  * `foreseen` pods are being bound, and count as placed.
@@ -53,8 +61,9 @@ export function clusterOf(world: World, foreseen: readonly Pod[] = []): Cluster 
   const nodes = world.list(Node);
   const node = (name: string | undefined): Node | undefined => byName(nodes).get(name);
   const residents = new Map<string, readonly Pod[]>();
+  const foreseenOn = groupBy(foreseen, ({ spec }) => spec.nodeName);
   const orForeseen = (placed: readonly Pod[], belongs: (pod: Pod) => boolean): readonly Pod[] => {
-    const coming = foreseen.filter((pod) => belongs(pod) && !placed.some((it) => it.metadata.uid === pod.metadata.uid));
+    const coming = foreseen.filter((pod) => belongs(pod) && !isAmong(placed, pod));
     return coming.length > 0 ? [...placed, ...coming] : placed;
   };
   return {
@@ -63,8 +72,10 @@ export function clusterOf(world: World, foreseen: readonly Pod[] = []): Cluster 
     node,
     nodeOf: (pod) => node(pod.spec.nodeName),
     placedOn({ metadata: { name } }) {
-      const placed =
-        residents.get(name) ?? orForeseen(world.lookup(Pod, byNode, name), (it) => it.spec.nodeName === name);
+      let placed = residents.get(name);
+      if (placed) return placed;
+      placed = world.lookup(Pod, byNode, name);
+      for (const pod of foreseenOn.get(name) ?? []) placed = joining(pod)(placed);
       residents.set(name, placed);
       return placed;
     },

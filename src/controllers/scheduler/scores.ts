@@ -9,12 +9,14 @@ import { allocatableOf, type Amounts, requestsOf, requestsOfAll, weightOfAll } f
 import { spreadsOf } from "./filters/topology-spread.ts";
 import { Census, domainOf } from "./topology.ts";
 
-type Score = (pod: Pod, nodes: readonly Node[], cluster: Cluster) => number[];
+/** Undefined if it would rate all alike. */
+type Score = (pod: Pod, nodes: readonly Node[], cluster: Cluster) => number[] | undefined;
 
 /** The shares of a node's CPU and of its memory that would be taken. */
 function shares(node: Node, taken: Amounts, added: Amounts): [cpu: number, memory: number] {
+  const offered = allocatableOf(node);
   const share = (name: string): number =>
-    Math.min(1, ((taken.get(name) ?? 0) + (added.get(name) ?? 0)) / (allocatableOf(node).get(name) || 1));
+    Math.min(1, ((taken.get(name) ?? 0) + (added.get(name) ?? 0)) / (offered.get(name) || 1));
   return [share("cpu"), share("memory")];
 }
 
@@ -26,19 +28,23 @@ const leastAllocated: Score = (pod, nodes, cluster) => {
   });
 };
 
-const balanced: Score = (pod, nodes, cluster) =>
-  nodes.map((node) => {
-    if (requestsOf(pod).size === 0) return 0;
-    const [cpu, memory] = shares(node, requestsOfAll(cluster.placedOn(node)), requestsOf(pod));
+const balanced: Score = (pod, nodes, cluster) => {
+  const added = requestsOf(pod);
+  if (added.size === 0) return undefined;
+  return nodes.map((node) => {
+    const [cpu, memory] = shares(node, requestsOfAll(cluster.placedOn(node)), added);
     return 1 - Math.abs(cpu - memory) / 2;
   });
+};
 
 const preferredNodes: Score = (pod, nodes) => {
-  const terms = pod.spec.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution ?? [];
+  const terms = pod.spec.affinity?.nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution;
+  if (!terms) return undefined;
   return ofHighest(nodes.map((node) => sumOf(terms, (it) => (matchesNodeTerm(it.preference, node) ? it.weight : 0))));
 };
 
 const fewestTaints: Score = (pod, nodes) => {
+  if (!nodes.some(({ spec }) => spec.taints)) return undefined;
   // The taints that forbid are all tolerated by now, so these are the ones that discourage.
   const untolerated = nodes.map(({ spec }) => spec.taints?.filter((it) => !tolerates(pod.spec.tolerations, it)) ?? []);
   return ofHighest(untolerated.map((taints) => taints.length)).map((share) => 1 - share);
@@ -62,6 +68,7 @@ const preferredCompany: Score = (pod, nodes, cluster) => {
       if (term.matches(pod)) pullTowards(other, term.topologyKey, weight);
     }
   }
+  if (pulls.size === 0) return undefined;
   const totals = nodes.map((node) => sumOf([...pulls], ([key, domains]) => domains.get(domainOf(node, key))));
   const lowest = Math.min(...totals);
   return ofHighest(totals.map((total) => total - lowest));
@@ -79,19 +86,21 @@ const spreadOut: Score = (pod, nodes, cluster) => {
   const spreads = isDeclared
     ? spreadsOf(pod, cluster, "ScheduleAnyway")
     : DEFAULT_SPREAD.map((spread) => ({ ...spread, census: new Census(cluster, spread.topologyKey, siblings) }));
-  const weighed = spreads.map(({ topologyKey, maxSkew, census }) => {
+  /** NaN for a node that is in no domain of a spread which the pod declares. */
+  const crowding = nodes.map(() => 0);
+  for (const { topologyKey, maxSkew, census } of spreads) {
+    const domains = nodes.map((node) => domainOf(node, topologyKey));
     // Among many small domains each pod makes more of a difference than among a few large ones.
-    const perPod = Math.log(new Set(nodes.map((node) => domainOf(node, topologyKey))).size + 2);
-    return (node: Node) => (domainOf(node, topologyKey) === undefined ? 0 : census.around(node) * perPod + maxSkew - 1);
-  });
-  const isRated = (node: Node): boolean =>
-    !isDeclared || spreads.every(({ topologyKey }) => domainOf(node, topologyKey) !== undefined);
-  const crowding = new Map(nodes.filter(isRated).map((node) => [node, sumOf(weighed, (weigh) => weigh(node))]));
-  const [least, most] = [Math.min(...crowding.values()), Math.max(...crowding.values())];
-  return nodes.map((node) => {
-    const own = crowding.get(node);
-    return own === undefined ? 0 : 1 - (own - least) / (most || 1);
-  });
+    const perPod = Math.log(new Set(domains).size + 2);
+    const outside = isDeclared ? NaN : 0;
+    domains.forEach((domain, index) => {
+      const added = domain === undefined ? outside : census.within(domain) * perPod + maxSkew - 1;
+      crowding[index] = (crowding[index] ?? 0) + added;
+    });
+  }
+  const rated = crowding.filter((own) => !Number.isNaN(own));
+  const [least, most] = [Math.min(...rated), Math.max(...rated)];
+  return crowding.map((own) => (Number.isNaN(own) ? 0 : 1 - (own - least) / (most || 1)));
 };
 
 function ofHighest(values: readonly number[]): number[] {
@@ -110,13 +119,13 @@ const SCORES: readonly (readonly [Score, weight: number])[] = [
 
 export function bestNode(pod: Pod, nodes: readonly Node[], cluster: Cluster): Node | undefined {
   if (nodes.length < 2) return nodes[0];
-  const ratings = SCORES.map(([score, weight]) => score(pod, nodes, cluster).map((rating) => rating * weight));
-  const rated = nodes.map((node, index) => ({ node, total: sumOf(ratings, (rating) => rating[index]) }));
+  const totals = SCORES.reduce(
+    (sums, [score, weight]) => score(pod, nodes, cluster)?.map((it, index) => it * weight + (sums[index] ?? 0)) ?? sums,
+    nodes.map(() => 0),
+  );
+  const highest = Math.max(...totals);
   return first(
-    rated,
-    by(
-      ({ total }) => -total,
-      ({ node }) => node.metadata.name,
-    ),
-  )?.node;
+    nodes.filter((_, index) => totals[index] === highest),
+    by(({ metadata }) => metadata.name),
+  );
 }

@@ -33,7 +33,11 @@ export class Census {
 
   /** In the node's domain, the node included. */
   around(node: Node): number {
-    return this.#inDomain.get(domainOf(node, this.#topologyKey)) ?? 0;
+    return this.within(domainOf(node, this.#topologyKey));
+  }
+
+  within(domain: string | undefined): number {
+    return this.#inDomain.get(domain) ?? 0;
   }
 
   /** On the other nodes of the node's domain. A filter adds the node's own residents, which may be hypothetical. */

@@ -4,10 +4,9 @@ import type { ResidentFilter } from "./filter.ts";
 export const resourcesSuffice: ResidentFilter = (pod) => {
   const requests = [...requestsOf(pod)].filter(([, amount]) => amount > 0);
   return (node, residents) => {
-    const allocatable = (name: string): number => allocatableOf(node).get(name) ?? 0;
-    const short = requests.filter(
-      ([name, amount]) => amount > allocatable(name) - (requestsOfAll(residents).get(name) ?? 0),
-    );
+    const [offered, taken] = [allocatableOf(node), requestsOfAll(residents)];
+    const allocatable = (name: string): number => offered.get(name) ?? 0;
+    const short = requests.filter(([name, amount]) => amount > allocatable(name) - (taken.get(name) ?? 0));
     const reasons = short.map(([name]) => `Insufficient ${name}`);
     if (residents.length >= allocatable("pods")) reasons.unshift("Too many pods");
     if (reasons.length === 0) return undefined;

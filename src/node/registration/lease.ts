@@ -31,7 +31,10 @@ interface Heart {
 /** Renews the node's Lease until the signal aborts. */
 export async function keepLease(node: Node, heart: Heart): Promise<void> {
   const { client, clock, log, signal, periodMs } = heart;
-  let renewedAtMs = clock.nowMs();
+  const beganAtMs = clock.nowMs();
+  let renewedAtMs = beganAtMs;
+  // Each node keeps its own beat. Counting from the answer would bunch all that a pause of the server had held up.
+  const untilNextBeatMs = (): number => periodMs - (Math.abs(clock.nowMs() - beganAtMs) % periodMs);
   for (let failures = 0; !signal.aborted;) {
     const timeout = new AbortController();
     const timeoutMs = heart.isPatient
@@ -51,7 +54,7 @@ export async function keepLease(node: Node, heart: Heart): Promise<void> {
         log.warn("cannot renew the node's lease", { error: messageOf(error) });
     }
     cancel();
-    await sleep(clock, failures > 0 ? backOffMs(failures, 100, LONGEST_RETRY_MS) : periodMs, signal);
+    await sleep(clock, failures > 0 ? backOffMs(failures, 100, LONGEST_RETRY_MS) : untilNextBeatMs(), signal);
   }
 }
 

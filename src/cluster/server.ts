@@ -1,6 +1,7 @@
 // The process of a local cluster's server.
 import { once } from "node:events";
 import { createServer } from "node:net";
+import { acceptCrowds } from "../linux/accept.ts";
 import { startControlPlane } from "./control-plane.ts";
 import { runDaemon } from "./daemon.ts";
 import { serverDial } from "./fabric.ts";
@@ -15,6 +16,8 @@ void runDaemon(async (daemon) => {
     dial: serverDial(networkNamespace, daemon.settings),
     listen(https) {
       const fabric = createServer({ noDelay: true }, (socket) => https.emit("connection", socket));
+      acceptCrowds(https);
+      acceptCrowds(fabric);
       return Promise.all([
         once(https.listen({ fd: Inherited.server.publishedListener }), "listening"),
         once(fabric.listen({ fd: Inherited.server.fabricListener }), "listening"),

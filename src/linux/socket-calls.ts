@@ -7,8 +7,8 @@ import { inNamespace } from "./namespaces.ts";
 export const Family = { unix: 1, ipv4: 2, ipv6: 10, netlink: 16 } as const;
 export const SocketType = { stream: 1, datagram: 2, raw: 3, packets: 5 } as const;
 
-const SOCK_NONBLOCK = 0x800;
-const SOCK_CLOEXEC = 0x80000;
+export const SOCK_NONBLOCK = 0x800;
+export const SOCK_CLOEXEC = 0x80000;
 
 const socket = libc<[family: number, type: number, protocol: number]>("int socket(int, int, int)");
 const setsockopt = libc<[fd: number, level: number, name: number, value: Buffer, length: number]>(

@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import type { Client } from "../../client/client.ts";
+import { acceptCrowds } from "../../linux/accept.ts";
 import { dialFrom } from "../../linux/sockets.ts";
 import { ConfigMap } from "../../model/generated/core-v1.ts";
 import { ClusterRoleBinding, Role, RoleBinding } from "../../model/generated/rbac-v1.ts";
@@ -68,6 +69,7 @@ export async function runServer(dir: ClusterDir, wishes: ServerWishes, say: Say)
           dial: dialFrom(undefined),
           listen(https) {
             void keepOwnCertificates(daemon, https);
+            acceptCrowds(https);
             return once(https.listen(settings.apiPort, EVERY_ADDRESS), "listening");
           },
         });

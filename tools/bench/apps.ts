@@ -32,11 +32,16 @@ export async function createProject(rig: Rig, name: string): Promise<void> {
   await rig.until(ServiceAccount, (table) => table.get(`${name}/default`) !== undefined);
 }
 
-/** Resolves when all of the pods are ready. Their label `app` is the Deployment's name. */
-export async function deploy(rig: Rig, metadata: ObjectKey, replicas: number, spec: PodSpec): Promise<void> {
+/** The label `app` of its pods is its name. */
+export async function createDeployment(rig: Rig, metadata: ObjectKey, replicas: number, spec: PodSpec): Promise<void> {
   const labels = { app: metadata.name };
   const template = { metadata: { labels }, spec };
   await rig.client.create(Deployment, { metadata, spec: { replicas, selector: { matchLabels: labels }, template } });
+}
+
+/** Resolves when all of the pods are ready. */
+export async function deploy(rig: Rig, metadata: ObjectKey, replicas: number, spec: PodSpec): Promise<void> {
+  await createDeployment(rig, metadata, replicas, spec);
   const key = keyOf(metadata);
   await rig.until(Deployment, (table) => table.get(key)?.status?.readyReplicas === replicas);
 }

@@ -87,7 +87,7 @@ export async function onRig(options: RigOptions, work: (rig: Rig) => Promise<voi
 async function rigOf(parts: Pick<Rig, "dir" | "scratch" | "signal" | "begin">): Promise<Rig> {
   const { dir, signal } = parts;
   const access = await readKubeconfig(dir.kubeconfig);
-  const connect = (): Client => new Client(httpTransport({ ...access, userAgent: "bench" }));
+  const connect = (): Client => new Client(httpTransport({ ...access, userAgent: "bench", connectTimeoutMs: 60_000 }));
   const client = connect();
   signal.addEventListener("abort", () => client.close());
   const informers = new Informers({ client, clock: systemClock, signal });

@@ -13,6 +13,7 @@ import { timed } from "./measures.ts";
 import { plot, type Series } from "./plot.ts";
 import { percentile, printHead, printRow } from "./report.ts";
 import { inParallel, onRig, type Rig } from "./rig.ts";
+import { schedulingRate } from "./scheduling.ts";
 
 /** There is one Deployment of this size for each node. */
 const PODS_PER_NODE = 30;
@@ -32,6 +33,7 @@ const ROWS = {
   p99: "The same, 99th percentile",
   churnCpu: "Server's CPU under churn, % of a core",
   fanOut: `One change to the last of ${WATCHERS.toLocaleString("en")} watchers, median, ms`,
+  scheduling: "Pods scheduled a second, from a backlog",
   answers: "From `kill -9` of the server to its first answer, s",
   recovers: "From `kill -9` to a new Deployment Ready, s",
 } as const;
@@ -49,7 +51,7 @@ export async function scale(sizes: number[], plotFile: string, interrupted: Abor
     results.set(nodes, figures);
     const minutes = 10 + Math.ceil(nodes / 100);
     const failure = await onRig({ minutes, fakeNodes: nodes, interrupted }, async (rig) => {
-      for (const step of [fill, churn, watchers]) Object.assign(figures, await step(rig, nodes));
+      for (const step of [fill, churn, watchers, scheduling]) Object.assign(figures, await step(rig, nodes));
       await restart(rig, figures);
     });
     if (failure) failures.push(`at ${nodes} nodes, ${failure}`);
@@ -133,6 +135,11 @@ async function churn(rig: Rig, nodes: number): Promise<Figures> {
 async function watchers(rig: Rig): Promise<Figures> {
   rig.begin("measuring the fan-out to watchers");
   return { fanOut: percentile(await fanOut(rig), 50) };
+}
+
+async function scheduling(rig: Rig, nodes: number): Promise<Figures> {
+  rig.begin("timing the scheduler");
+  return { scheduling: await schedulingRate(rig, nodes) };
 }
 
 async function restart(rig: Rig, figures: Figures): Promise<void> {

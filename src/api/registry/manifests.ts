@@ -52,6 +52,7 @@ export async function putManifest(request: RepositoryRequest): Promise<Answer> {
 }
 
 function invalid(error: unknown): never {
+  if (error instanceof RegistryError && error.code === "TIMEOUT") throw error;
   throw new RegistryError("MANIFEST_INVALID", messageOf(error));
 }
 

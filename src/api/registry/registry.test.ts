@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { readdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { request } from "node:https";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -8,6 +8,7 @@ import { startTestApi } from "../../../test/support/api.ts";
 import { run } from "../../../test/support/commands.ts";
 import { writeBusyboxArchive } from "../../../test/support/images.ts";
 import { startRegistry } from "../../../test/support/registry.ts";
+import { openSession } from "../../../test/support/sessions.ts";
 import { until } from "../../../test/support/until.ts";
 import { digestOf } from "../../client/registry/manifest.ts";
 import { ManualClock } from "../../model/clock.ts";
@@ -19,7 +20,9 @@ import { Image, ImageStream, ImageStreamImport, ImageStreamMapping } from "../..
 import { ClusterRoleBinding, RoleBinding } from "../../model/generated/rbac-v1.ts";
 import { REGISTRY_HOST } from "../../model/image-streams.ts";
 import { relayPath } from "../../model/mirrors.ts";
+import { UPLOAD_STALL_MS } from "./arrival.ts";
 import { KEPT_FOR_MS } from "./collect.ts";
+import { Disk } from "./disk.ts";
 
 const clock = new ManualClock(Date.now());
 let server, client, host, ann, bob;
@@ -318,4 +321,60 @@ test("the layers of an image that is relayed by its tag come from the mirror for
   const path = `/v2/${relayPath("by-tag", "tags.test")}/tagged/tool`;
   const [layer] = JSON.parse((await ask(token, "GET", `${path}/manifests/1`)).bytes).layers;
   expect(digestOf((await ask(token, "GET", `${path}/blobs/${layer.digest}`)).bytes)).toBe(layer.digest);
+});
+
+test("a later release's files are refused untouched", async () => {
+  const dir = join(server.dir, "later");
+  mkdirSync(dir);
+  writeFileSync(join(dir, "format"), "2\n");
+  await expect(Disk.open(dir, clock)).rejects.toThrow("is at format 2");
+  expect(readdirSync(dir)).toEqual(["format"]);
+});
+
+const untilUploaded = (location, bytes) =>
+  until(() => {
+    const file = stored("uploads").find((name) => name.endsWith(location.split("/").at(-1)));
+    expect(statSync(join(server.dir, "registry/uploads", file)).size).toBe(bytes);
+  });
+
+/** The server's wait for the next piece begins at a moment that no client sees, so time passes until it has ended. */
+async function afterStall(ending) {
+  let hasEnded = false;
+  const result = ending.finally(() => (hasEnded = true));
+  await until(() => {
+    if (!hasEnded) clock.advance(UPLOAD_STALL_MS);
+    expect(hasEnded).toBe(true);
+  });
+  return result;
+}
+
+test("a slow upload goes on, and one that stalls is refused", async () => {
+  const token = await newProject("stalling");
+  const { location } = (await ask(token, "POST", "/v2/stalling/app/blobs/uploads/")).headers;
+  const headers = { connection: "keep-alive" };
+  const options = { method: "PATCH", ca: server.http.caCert, headers, auth: `any:${token}`, agent: false };
+  const upload = request(new URL(location, server.http.server), options).on("error", () => {});
+  for (const [position, piece] of ["a", "b", "c"].entries()) {
+    if (position > 0) clock.advance(UPLOAD_STALL_MS - 1);
+    upload.write(piece);
+    await untilUploaded(location, position + 1);
+  }
+  const [response] = await afterStall(once(upload, "response"));
+  expect([response.statusCode, response.headers.connection]).toEqual([408, "close"]);
+  expect(`${await buffer(response)}`).toContain("the upload stalled: nothing arrived for 300 s");
+});
+
+test("an upload that stalls over HTTP/2 loses its stream, although the client never ends it", async ({
+  onTestFinished,
+}) => {
+  const token = await newProject("lingering");
+  const { location } = (await ask(token, "POST", "/v2/lingering/app/blobs/uploads/")).headers;
+  const session = openSession(server.http.server, { ca: server.http.caCert }, { authorization: `Bearer ${token}` });
+  onTestFinished(session.close);
+  const { stream, head } = session.begin("PATCH", location);
+  const aborted = once(stream, "aborted");
+  stream.write("a");
+  await untilUploaded(location, 1);
+  expect((await afterStall(head))[":status"]).toBe(408);
+  await afterStall(aborted);
 });

@@ -11,6 +11,7 @@ import { type ApiContext, perServer } from "../context.ts";
 import type { Connection } from "../exchange.ts";
 import { shareOf } from "../http/shares.ts";
 import { holderOf, layerAccess, PRUNE, repositoryNamed, requireAccess, tokenIn } from "./access.ts";
+import { arriving } from "./arrival.ts";
 import { beginUpload, continueUpload, getBlob } from "./blobs.ts";
 import { pruneBlob, startCollecting } from "./collect.ts";
 import { Disk } from "./disk.ts";
@@ -107,7 +108,7 @@ export async function serveRegistry(exchange: Exchange, context: ApiContext): Pr
     const { disk, wakeCollector } = await openRegistry(context);
     const request = { context, disk, method, headers, user, query: new URLSearchParams(query), signal: ended.signal };
     if (method !== "GET" && method !== "HEAD") response.once("close", wakeCollector);
-    await send(await route(path, { ...request, body: exchange.request }), method, response);
+    await send(await route(path, { ...request, body: arriving(exchange, context.clock) }), method, response);
   } catch (error) {
     if (ended.signal.aborted) return;
     if (response.headersSent) return void response.destroy();

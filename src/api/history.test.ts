@@ -4,7 +4,9 @@ import { startTestApi } from "../../test/support/api.ts";
 import { until } from "../../test/support/until.ts";
 import { Informer } from "../client/informer.ts";
 import { ManualClock } from "../model/clock.ts";
-import { ConfigMap, Event, Pod, Secret } from "../model/generated/core-v1.ts";
+import { ConfigMap, Event, Namespace, Pod, Secret } from "../model/generated/core-v1.ts";
+import { Project } from "../model/generated/openshift-project-v1.ts";
+import { Waits } from "../model/waits.ts";
 import { HISTORY_BOUNDS } from "../store/cache.ts";
 
 const namespace = "default";
@@ -100,6 +102,44 @@ test("a quiet watch gets a bookmark with the latest version every minute", async
     type: "BOOKMARK",
     object: { kind: "ConfigMap", apiVersion: "v1", metadata: { resourceVersion: metadata.resourceVersion } },
   });
+});
+
+/** In process, nothing is read ahead of whoever asks for the next event. The watch has begun, and is up to date. */
+async function stalledWatch({ api }, resource) {
+  const client = api.clientFor({ name: "admin", groups: ["system:masters"] }, "test");
+  const options = { sendInitialEvents: true, resourceVersionMatch: "NotOlderThan", allowWatchBookmarks: true };
+  const events = client.watch(resource, options);
+  while ((await events.next()).value.type !== "BOOKMARK");
+  return events;
+}
+
+test("a watch of objects, of projects or of waits ends with a 410 once 32 MiB wait for it", async () => {
+  const server = await setUp();
+  const watches = await Promise.all([Namespace, Project, Waits].map((resource) => stalledWatch(server, resource)));
+  const client = server.api.clientFor({ name: "admin", groups: ["system:masters"] }, "test");
+  const { metadata } = await client.create(Namespace, {
+    metadata: { name: "a", annotations: { a: "x".repeat(250_000) } },
+  });
+  for (let n = 0; n < 135; n++) await client.patch(Namespace, metadata, { metadata: { labels: { n: `${n}` } } });
+  const status = { code: 410, message: expect.stringContaining(`${32 * 2 ** 20} bytes`) };
+  for (const events of watches) await expect(events.next()).rejects.toMatchObject({ status });
+});
+
+test("a watch ends after the 10,000 changes that wait for it, and its client resumes from there", async () => {
+  const server = await setUp();
+  const events = await stalledWatch(server, Secret);
+  const write = (name) => {
+    const object = { apiVersion: "v1", kind: "Secret", metadata: { namespace, name, uid: name } };
+    return server.store.write({ collection: "secrets", key: `${namespace}/${name}`, expectedRevision: 0, object });
+  };
+  await Promise.all(Array.from({ length: 10_010 }, (_, n) => write(`n-${n}`)));
+  const seen = [];
+  for await (const { object } of events) if (seen.push(object.metadata) === 10_010) break;
+  expect(seen.length).toBeLessThan(10_010);
+  expect(seen.length).toBeGreaterThanOrEqual(10_000);
+  const { name, resourceVersion } = seen.at(-1);
+  const { value } = await server.client.watch(Secret, { namespace, resourceVersion }).next();
+  expect(value.object.metadata.name).toBe(`n-${Number(name.slice(2)) + 1}`);
 });
 
 test("an Event goes an hour after its last write", async () => {

@@ -6,6 +6,9 @@ import { countWatch } from "../metrics.ts";
 import type { Operation } from "./operation.ts";
 import type { Selection } from "./selection.ts";
 import { collectionOf } from "./storage.ts";
+import type { Event } from "./watch.ts";
+
+type Events = readonly Event[];
 
 /** A watcher that falls this far behind is cut off. It resumes from its last event, or lists again. */
 const MOST_PENDING = 10_000;
@@ -56,6 +59,21 @@ export class Inbox {
 
   prepend(transitions: readonly Transition[]): void {
     this.#pending = [...transitions.filter((transition) => this.#concerns(transition)), ...this.#pending];
+  }
+
+  /** The rest of the watch. If changes were dropped it ends with a 410, so that the client lists again. */
+  async *events(
+    eventsOf: (transitions: readonly Transition[]) => Events | Promise<Events>,
+    bookmark: (revision: number) => Event,
+    mostAtOnce: number = Infinity,
+  ): AsyncGenerator<Events> {
+    for (let delivery = await this.next(); delivery; delivery = await this.next()) {
+      const { transitions, bookmarkAt } = delivery;
+      for (let done = 0; done < transitions.length; done += mostAtOnce)
+        yield eventsOf(transitions.slice(done, done + mostAtOnce));
+      if (bookmarkAt !== undefined) yield [bookmark(bookmarkAt)];
+    }
+    if (this.overflow) yield [{ type: "ERROR", object: this.overflow.status }];
   }
 
   /** What has come since the last call, or undefined once the inbox is closed and empty. */

@@ -54,12 +54,7 @@ export function watch(operation: Operation): ApiResponse {
         inbox.prepend(missed);
       }
 
-      for (let delivery = await inbox.next(); delivery; delivery = await inbox.next()) {
-        for (const chunk of chunks(delivery.transitions)) yield await eventsOf(operation, selection, chunk, show);
-        if (delivery.bookmarkAt !== undefined) yield [bookmark(delivery.bookmarkAt)];
-      }
-      const { overflow } = inbox;
-      if (overflow) throw overflow;
+      yield* inbox.events((changes) => eventsOf(operation, selection, changes, show), bookmark, BATCH);
     } catch (error) {
       if (!(error instanceof StatusError)) throw error;
       yield [{ type: "ERROR", object: error.status }];

@@ -46,6 +46,8 @@ export function watchWaits(operation: Operation): ApiResponse {
   const { show, bookmark, endOfInitial } = presenterOfEvents(operation);
   const isWanted = filterOf(operation);
   const collections = sourcesOf(context).map(qualifiedName);
+  const eventsOf = (transition: Transition): Event[] =>
+    changesIn(transition, isWanted).map(({ type, wait }) => ({ type, object: show(wait) }));
 
   async function* batches(): AsyncGenerator<readonly Event[]> {
     const inbox = new Inbox(operation, { mayMatch: () => true }, options, collections);
@@ -64,11 +66,7 @@ export function watchWaits(operation: Operation): ApiResponse {
         }
         inbox.prepend(missed.flatMap((each) => each ?? []).toSorted((a, b) => a.revision - b.revision));
       }
-      for (let delivery = await inbox.next(); delivery; delivery = await inbox.next()) {
-        const changes = delivery.transitions.flatMap((transition) => changesIn(transition, isWanted));
-        if (changes.length > 0) yield changes.map(({ type, wait }) => ({ type, object: show(wait) }));
-        if (delivery.bookmarkAt !== undefined) yield [bookmark(delivery.bookmarkAt)];
-      }
+      yield* inbox.events((changes) => changes.flatMap(eventsOf), bookmark);
     } finally {
       inbox.close();
     }

@@ -99,10 +99,7 @@ export function watchVisible(operation: Operation): ApiResponse {
     try {
       yield eventsFor(everyName());
       if (options.marksInitialEnd) yield [endOfInitial(start)];
-      for (let delivery = await inbox.next(); delivery; delivery = await inbox.next()) {
-        yield eventsFor(delivery.transitions.flatMap(namesIn));
-        if (delivery.bookmarkAt !== undefined) yield [bookmark(delivery.bookmarkAt)];
-      }
+      yield* inbox.events((changes) => eventsFor(changes.flatMap(namesIn)), bookmark);
     } finally {
       inbox.close();
     }

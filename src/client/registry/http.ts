@@ -26,6 +26,8 @@ export interface Network {
   readonly policy?: RegistryPolicy;
   /** The hosts that may be at a local address, as scopes. It holds for each redirect and token server. Absent: all. */
   readonly localHosts?: readonly string[];
+  /** Is told of each connection that has been made, and again when its answer begins. */
+  readonly onContact?: (url: URL, headers?: IncomingHttpHeaders) => void;
   readonly signal: AbortSignal;
 }
 
@@ -50,6 +52,7 @@ export async function get(url: URL, headers: Record<string, string>, network: Ne
   }
   const exchange = new Exchange(url, network);
   const response = await exchange.guard(exchange.send(headers));
+  network.onContact?.(url, response.headers);
   async function* body(): Bytes {
     const pieces: AsyncIterator<Buffer> = response[Symbol.asyncIterator]();
     try {
@@ -115,6 +118,7 @@ class Exchange {
     // The proxy is the administrator's, and looks names up itself.
     if (proxy) withinReach(reach, [hostOf(url)]);
     const plain = await dial(hostOf(first), portOf(first), this.#closing.signal, proxy ? "anywhere" : reach);
+    this.#network.onContact?.(url);
     let socket = await this.#secure(this.#keep(plain), first);
     if (proxy && url.protocol === "http:") {
       return ask(socket, { path: url.origin + path, headers: { ...headers, ...proxyAuthorization(proxy) } });

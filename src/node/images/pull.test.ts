@@ -51,8 +51,11 @@ function node({ settings, environment = {} } = {}) {
   return { dir, clock, images, pull, dialled, openAs };
 }
 
-async function serve(handle) {
-  const server = createServer(handle).listen(0, "127.0.0.1");
+async function serve(handle, { isRegistry = true } = {}) {
+  const server = createServer((incoming, response) => {
+    if (isRegistry) response.setHeader("docker-distribution-api-version", "registry/2.0");
+    handle(incoming, response);
+  }).listen(0, "127.0.0.1");
   await once(server, "listening");
   onTestFinished(() => void server.close().closeAllConnections());
   return { server, port: server.address().port, host: `127.0.0.1:${server.address().port}` };
@@ -160,6 +163,25 @@ test("a token is fetched with the password, and does not follow a redirect to an
   await expect(node().pull(name)).rejects.toThrow("for a token for team/app");
   expect(contentsOf(await node().pull(name, guarded.pullSecret("pull", front.host)))).toEqual(["lower", "upper"]);
   expect(leaked).toEqual([undefined, undefined, undefined]);
+});
+
+test.for([
+  ["an error", 500, {}, { errors: [{ message: "private" }] }],
+  ["a refusal", 403, {}, { errors: [{ message: "private" }] }],
+  ["a redirect", 302, { location: "http://private.test/" }, {}],
+  ["a challenge", 401, { "www-authenticate": 'Bearer realm="http://private.test/"' }, {}],
+  ["a document", 200, {}, { manifests: [{ digest: digestOf(Buffer.of()), platform: { os: "private" } }] }],
+])("%s from another service on loopback is quoted only once its port is listed", async ([, code, headers, body]) => {
+  const answer = (_incoming, response) => response.writeHead(code, headers).end(JSON.stringify(body));
+  const { host } = await serve(answer, { isRegistry: false });
+  await expect(node().pull(`${host}/a`)).rejects.toMatchObject({
+    message: `the service at ${host} did not answer as a registry does: an administrator can list it in registries.yaml to have its answer shown`,
+  });
+  await expect(node({ settings: `registries: {"${host}": {}}` }).pull(`${host}/a`)).rejects.toThrow("private");
+});
+
+test("a port on loopback where nothing listens is named as such", async () => {
+  await expect(node().pull("localhost:1/a")).rejects.toThrow("cannot read from localhost:1: connection refused");
 });
 
 test("the proxy variables are obeyed", async () => {

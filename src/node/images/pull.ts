@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import type { Secret } from "../../model/generated/core-v1.ts";
 import { messageOf } from "../../model/log.ts";
+import { isAmong } from "../../model/mirrors.ts";
 import { collect } from "../../client/registry/bytes.ts";
 import type { Network } from "../../client/registry/http.ts";
 import { addImage, addLayer } from "./ingest.ts";
@@ -17,6 +18,7 @@ import type { ImageReference } from "../../model/image-reference.ts";
 import { configuredHosts, isLoopback, readRegistries } from "../../client/registry/registries.ts";
 import type { Repository } from "../../client/registry/repository.ts";
 import { atFirstSource, scoped, sourcesOf } from "../../client/registry/sources.ts";
+import { UnlistedService } from "./unlisted.ts";
 
 const LAYERS_AT_ONCE = 4;
 
@@ -36,14 +38,18 @@ export async function pullImage(
   signals: readonly AbortSignal[],
 ): Promise<void> {
   const registries = await readRegistries(join(environment.layout.dir, "../registries.yaml"));
-  // A registry on the machine itself is a developer's usual one, so a pod may name it outright.
   const origin = new URL(`https://${reference.registry}`);
-  const localHosts = [...configuredHosts(registries, environment.policy), ...(isLoopback(origin) ? [origin.host] : [])];
-  await scoped(signals, (signal) => {
-    const network = { ...environment, registries, localHosts, signal };
-    return atFirstSource(sourcesOf(reference, network), secrets, network, (repository, attempt) =>
+  const listed = configuredHosts(registries, environment.policy);
+  // A registry on the machine itself is a developer's usual one, so a pod may name it outright.
+  const local = isLoopback(origin) && !isAmong(listed, origin.host) ? new UnlistedService(origin.host) : undefined;
+  const reach = local ? { localHosts: [...listed, origin.host], onContact: local.note } : { localHosts: listed };
+  await scoped(signals, async (signal) => {
+    const network = { ...environment, registries, ...reach, signal };
+    await atFirstSource(sourcesOf(reference, network), secrets, network, (repository, attempt) =>
       pullFrom(repository, reference, { ...network, signal: attempt }),
-    );
+    ).catch((error: unknown) => {
+      throw local && !signal.aborted ? local.fitToShow(error) : error;
+    });
   });
 }
 

@@ -21,6 +21,7 @@ afterAll(() => cluster.dispose());
 
 const core = (plural, namespace = "other") => `/api/v1/namespaces/${namespace}/${plural}`;
 const grouped = (group, plural, namespace = "other") => `/apis/${group}/v1/namespaces/${namespace}/${plural}`;
+const AS_REGISTRY = { "docker-distribution-api-version": "registry/2.0" };
 const named = (name, fields = {}) => ({ metadata: { name }, ...fields });
 const buildConfig = (name, generic) =>
   named(name, {
@@ -96,8 +97,8 @@ describe("a service on loopback", () => {
     const elsewhere = `http://${target.host}/private`;
     return listen(undefined, ({ url }, response) =>
       url.includes("/moved/")
-        ? response.writeHead(307, { location: elsewhere }).end()
-        : response.writeHead(401, { "www-authenticate": `Bearer realm="${elsewhere}"` }).end(),
+        ? response.writeHead(307, { ...AS_REGISTRY, location: elsewhere }).end()
+        : response.writeHead(401, { ...AS_REGISTRY, "www-authenticate": `Bearer realm="${elsewhere}"` }).end(),
     );
   }
 
@@ -151,6 +152,20 @@ describe("a service on loopback", () => {
     configure({ [registry.host.replace("127.0.0.1", "localhost")]: { mirrors: [`http://${registry.host}`] } });
     await importing(`localhost:${registry.port}/moved`);
     expect(target.connections, "a mirror is trusted with where it redirects to").toBe(2);
+  });
+
+  test("that is no registry tells nothing to a pod whose image names it", async () => {
+    const { user } = site;
+    const body = JSON.stringify({ errors: [{ message: "for-root-alone" }] });
+    const target = await listen(undefined, (_request, response) => response.writeHead(500).end(body));
+    await user.create(core("pods"), idlePod("asking", { image: `${target.host}/a` }));
+    const failure = "did not answer as a registry does";
+    await site.untilEvent("other", "asking", failure);
+    const status = async () => JSON.stringify((await user.get(core("pods/asking"))).status);
+    await eventually(status).toContain(failure);
+    expect(JSON.stringify([await status(), await user.get(core("events"))])).not.toContain("for-root-alone");
+    await user.json("DELETE", core("pods/asking"));
+    await eventually(async () => (await user.send("GET", core("pods/asking"))).code).toBe(404);
   });
 
   test("is closed to a Service that a user can edit, though a webhook or an APIService leads there", async () => {
@@ -260,7 +275,9 @@ test("no secret is in a log, an Event, the audit log, a wait or a deletion recor
   await user.create(core("pods"), idlePod("binary", { env: env("binary") }, { restartPolicy: "Never" }));
 
   // A registry that refuses the password.
-  const registry = createServer((_request, response) => response.writeHead(401, { "www-authenticate": "Basic" }).end());
+  const registry = createServer((_request, response) =>
+    response.writeHead(401, { ...AS_REGISTRY, "www-authenticate": "Basic" }).end(),
+  );
   await once(registry.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void registry.close().closeAllConnections());
   const host = `127.0.0.1:${registry.address().port}`;

@@ -1,5 +1,6 @@
 // docs/limits.md. The server is a process with little memory and limited CPU time, which a missing guard would use up.
 import { spawn } from "node:child_process";
+import { hash } from "node:crypto";
 import { once } from "node:events";
 import { readdirSync, truncateSync } from "node:fs";
 import { join } from "node:path";
@@ -15,6 +16,7 @@ const MAPS = "/api/v1/namespaces/default/configmaps";
 const PODS = "/api/v1/namespaces/default/pods";
 const CONFIGS = "/apis/build.openshift.io/v1/namespaces/default/buildconfigs";
 const THINGS = "/apis/example.com/v1/things";
+const DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const as = (type) => ({ "content-type": `application/${type}` });
 const [YAML, PROTOBUF, JSON_PATCH] = ["yaml", "vnd.kubernetes.protobuf", "json-patch+json"].map(as);
 
@@ -24,6 +26,19 @@ async function create(path, object) {
   const { code, body } = await admin.send("POST", path, object);
   expect(code, body).toBe(201);
   return JSON.parse(body);
+}
+
+function definition(kind, openAPIV3Schema) {
+  const plural = `${kind.toLowerCase()}s`;
+  const versions = [{ name: "v1", served: true, storage: true, schema: { openAPIV3Schema } }];
+  const spec = { group: "example.com", scope: "Cluster", names: { kind, plural }, versions };
+  return { metadata: { name: `${plural}.example.com` }, spec };
+}
+
+/** Each rule is charged 8 a character, and estimated at 32, but takes no time. */
+function matched(maxLength, ruleCount) {
+  const rule = `self.matches('${"^a|".padEnd(320, "b")}')`;
+  return { type: "string", maxLength, "x-kubernetes-validations": Array(ruleCount).fill({ rule }) };
 }
 
 beforeAll(async () => {
@@ -53,17 +68,10 @@ beforeAll(async () => {
         properties: { list: { type: "array", maxItems: 1000, items: { type: "integer" } } },
         "x-kubernetes-validations": [{ rule }],
       },
+      text: matched(100_000, 13),
     },
   };
-  await create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", {
-    metadata: { name: "things.example.com" },
-    spec: {
-      group: "example.com",
-      scope: "Cluster",
-      names: { kind: "Thing", plural: "things" },
-      versions: [{ name: "v1", served: true, storage: true, schema: { openAPIV3Schema } }],
-    },
-  });
+  await create(DEFINITIONS, definition("Thing", openAPIV3Schema));
   await until(async () => expect((await admin.send("GET", THINGS)).code).toBe(200));
   await create(THINGS, thing("patched", { free: { a: "x".repeat(100) } }));
   await create(CONFIGS, {
@@ -86,11 +94,18 @@ const thing = (name, rest) => ({ apiVersion: "example.com/v1", kind: "Thing", me
 const refusal = (code, message) => ({ code, body: expect.stringContaining(message) });
 const nested = (depth, inner = {}) => (depth === 0 ? inner : { a: nested(depth - 1, inner) });
 const post = (path, body, headers) => user.send("POST", path, body, headers);
+const define = (text) => post(DEFINITIONS, definition("Other", { type: "object", properties: { text } }));
 const patch = (operations) => user.send("PATCH", `${THINGS}/patched`, operations, JSON_PATCH);
 /** Sends only the head of a request that announces a body. */
 function announce(method, path, bytes) {
   const { stream, answer } = user.begin(method, path, { "content-length": bytes });
   return answer().finally(() => stream.close());
+}
+
+async function pushWithConfiguration(bytes) {
+  const config = { digest: `sha256:${hash("sha256", bytes)}`, size: bytes.length };
+  await post(`/v2/default/app/blobs/uploads/?digest=${config.digest}`, bytes);
+  return user.send("PUT", "/v2/default/app/manifests/1", { schemaVersion: 2, config, layers: [] });
 }
 
 const field = (number, ...parts) =>
@@ -139,6 +154,10 @@ test.for([
   ["a label selector", () => user.send("GET", `${MAPS}?labelSelector=${"a,".repeat(9000)}a`), 400, "may have 16384 characters"],
   ["a field selector", () => user.send("GET", `${MAPS}?fieldSelector=metadata.name=${"a".repeat(17_000)}`), 400, "may have 16384 characters"],
   ["a costly rule", () => post(THINGS, thing("costly", { checked: { list: Array(1000).fill(1) } })), 422, "cost"],
+  ["a rule that could cost too much", () => define(matched(400_000, 1)), 422, "estimated rule cost exceeds budget"],
+  ["a schema that could cost too much", () => define(matched(100_000, 40)), 422, "entire OpenAPIv3 schema exceeds budget"],
+  ["an object whose rules cost too much together", () => post(THINGS, thing("long", { text: "a".repeat(100_000) })), 422, "running out of cost budget"],
+  ["an image's configuration", () => pushWithConfiguration(Buffer.alloc(8 * MIB + 1)), 400, "limit of 8388608 bytes"],
   ["a manifest", () => user.send("PUT", "/v2/default/app/manifests/1", Buffer.alloc(8 * MIB + 1)), 400, "limit of 8388608 bytes"],
 ])("%s is refused", async ([, request, code, message]) => {
   expect(await request()).toMatchObject(refusal(code, message));

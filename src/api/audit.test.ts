@@ -39,6 +39,8 @@ test("the audit log has people's requests and every refusal, but no routine traf
   await server
     .overHttp({ headers: { "impersonate-user": "ann", "impersonate-group": "system:masters" } })
     .get(Secret, secret);
+  const hook = "/apis/build.openshift.io/v1/namespaces/audited/buildconfigs/a/webhooks/hunter2/generic";
+  await admin.request({ method: "POST", path: hook, query: { access_token: "hunter2" }, body: {} }).catch(() => {});
   await admin.create(Pod, { metadata: secret, spec: { hostPID: true, containers: [{ name: "a", image: "a" }] } });
 
   const path = join(server.dir, "audit.log");
@@ -59,6 +61,7 @@ test("the audit log has people's requests and every refusal, but no routine traf
     ["system:node:a", undefined, "get", "secrets", 403],
     [undefined, undefined, "get", "secrets", 401],
     ["admin", "ann", "get", "secrets", 200],
+    ["admin", undefined, "create", "buildconfigs", 404],
     ["admin", undefined, "create", "pods", 201],
   ]);
   expect(remote().at(-1)).toMatchObject({

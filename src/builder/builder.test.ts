@@ -17,7 +17,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { packTar } from "../node/images/archive.ts";
 import { unpack } from "./archive.ts";
 import { assignments, edit, imagesOf, literal, shellWord, userWord } from "./dockerfile.ts";
-import { copyKeys, inside, readText, write } from "./files.ts";
+import { contextDirOf, copyKeys, inside, readText, write } from "./files.ts";
 import { copyFromImage } from "./image-content.ts";
 import { parseEnvironment, parseIgnore } from "./s2i-files.ts";
 
@@ -105,6 +105,16 @@ test("links in the source and in an image lead no input out of them", async () =
   await expect(copy("/out/victim", ".")).rejects.toThrow("does not exist in tools");
   expect([readdirSync(outside), readText(victim)]).toEqual([["victim"], "untouched"]);
   expect(["conf", "outside/victim"].map((path) => readText(join(root, path)))).toEqual(["copied", "key"]);
+});
+
+test("a context directory is inside the source, wherever its links point", () => {
+  const { dir, root } = scratch();
+  for (const path of [join(root, "app"), join(dir, "outside")]) mkdirSync(path);
+  const links = { own: "/app", absolute: join(dir, "outside"), relative: "../outside" };
+  for (const [name, target] of Object.entries(links)) symlinkSync(target, join(root, name));
+  const contextAt = (contextDir) => contextDirOf({ spec: { source: { contextDir } } }, root);
+  for (const name of ["absolute", "relative", "../outside"]) expect(() => contextAt(name)).toThrow("does not exist");
+  expect(contextAt("own")).toBe(join(root, "app"));
 });
 
 test("no value, path or user adds a line or a command to a generated Dockerfile", () => {

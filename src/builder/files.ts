@@ -34,10 +34,10 @@ export function volumesIn(dir: string): string[] {
   return keysIn(dir).map((_, at) => join(dir, String(at)));
 }
 
-export function contextDirOf({ spec }: BuildOrder): string {
-  mkdirSync(INPUTS, { recursive: true });
+export function contextDirOf({ spec }: BuildOrder, inputs: string = INPUTS): string {
+  mkdirSync(inputs, { recursive: true });
   const given = spec.source?.contextDir ?? "";
-  const dir = resolveInRoot(INPUTS, given);
+  const dir = resolveInRoot(inputs, given);
   if (dir !== undefined && statSync(dir, { throwIfNoEntry: false })?.isDirectory()) return dir;
   throw new BuildFailure("InvalidContextDirectory", `provided context directory does not exist: ${given}`);
 }

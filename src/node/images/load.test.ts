@@ -146,6 +146,14 @@ test("overlayfs shows the layers with their whiteouts applied", async () => {
   );
 });
 
+test("a layer's attributes do not instruct overlayfs", async () => {
+  const opaque = { name: "dir/", type: "directory", pax: { "SCHILY.xattr.trusted.overlay.opaque": "y" } };
+  const { layerDirs } = await load([file("dir/old")], [opaque, file("dir/new")]);
+  const [merged, upperDir, workDir] = ["merged", "upper", "work"].map((name) => fs.mkdtempSync(join(root, name)));
+  await mountOverlay(merged, { lowerDirs: layerDirs.toReversed(), upperDir, workDir });
+  expect(fs.readdirSync(join(merged, "dir")).toSorted()).toEqual(["new", "old"]);
+});
+
 test("nothing in a layer reaches outside it", async () => {
   const outside = fs.mkdtempSync(join(root, "outside"));
   const victim = join(outside, "victim");

@@ -19,6 +19,7 @@ import { openCgroup } from "../../linux/cgroups.ts";
 import { mountsUnder, unmountAllUnder } from "../../linux/mount.ts";
 import { systemClock } from "../../model/clock.ts";
 import { silentLog } from "../../model/log.ts";
+import { readInRoot } from "./rootfs.ts";
 import { openRuntime } from "./runc.ts";
 import { ConfigError, untilEnded } from "./runtime.ts";
 import { runtimeSuite } from "./runtime.suite.ts";
@@ -149,6 +150,7 @@ test("an image's links lead its accounts, its working directory and its message 
   writeFileSync(join(outside, "passwd"), "stranger:x:7:7::/:/bin/sh\n");
   symlinkSync(join(outside, "passwd"), join(links, "etc/passwd"));
   symlinkSync(outside, join(links, "out"));
+  expect(readInRoot(links, "out/passwd"), "through a linked directory").toBe("");
   const imageWith = (config) => ({ layerDirs: [layer, links], config });
   const podUid = await sandbox();
   const stranger = start(podUid, "true", { name: "stranger", image: imageWith({ User: "stranger" }) });

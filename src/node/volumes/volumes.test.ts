@@ -110,6 +110,7 @@ test("a sub-path follows links inside its volume, and no others", async () => {
   for (const subPath of ["absolute", "absolute/new", "relative/new", "dangling", "dangling/new", "loop"]) {
     await expect(start(at(subPath)), subPath).rejects.toThrow("failed to prepare subPath");
   }
+  await expect(start(at("dangling"))).rejects.toThrow("dangling is a link that leads nowhere in the volume");
   expect(fs.readdirSync(host)).toEqual([]);
 });
 

@@ -11,7 +11,7 @@ import { ConfigMap } from "../../model/generated/core-v1.ts";
 import { silentLog } from "../../model/log.ts";
 import { RECORD_BOUNDS, SETTLE_MS } from "../deletions.ts";
 import { contents, drop, put, recordOf, thing } from "../store.suite.ts";
-import { FORMAT_VERSION } from "./database.ts";
+import { FORMAT_VERSION, openDatabase } from "./database.ts";
 import { openSqliteStore } from "./store.ts";
 
 function newPath() {
@@ -33,6 +33,13 @@ test("a record past its age is erased once the clock has held for an hour", asyn
   expect(store.allRecords().map(({ record }) => record.object.name)).toEqual(["young", "last"]);
 });
 
+// A killed process loses nothing that the kernel has, so only a power cut would show this otherwise.
+test("each commit is synced", () => {
+  const database = openDatabase(newPath());
+  onTestFinished(() => database.close());
+  expect(database.pragma("synchronous"), "FULL").toBe(2);
+});
+
 test("a later release's store is refused untouched after a crash too, with its log", async () => {
   const [path, crashed] = [newPath(), newPath()];
   await open(path).close();
@@ -42,7 +49,8 @@ test("a later release's store is refused untouched after a crash too, with its l
   later.close();
   const files = () => ["", "-wal"].map((ending) => readFileSync(crashed + ending, "hex"));
   const before = files();
-  expect(() => open(crashed)).toThrow(`it has format ${FORMAT_VERSION + 1}`);
+  // A connection that had read the file would keep its lock, and fold the log in whenever it was collected.
+  for (let n = 0; n < 2; n++) expect(() => open(crashed)).toThrow(`it has format ${FORMAT_VERSION + 1}`);
   expect(files()).toEqual(before);
 });
 
@@ -81,7 +89,10 @@ test("a store that a crash has left opens on a full disk, and a new one says wha
   await running.close();
   expect(() => writeFileSync(join(disk, "ballast"), Buffer.alloc(2 ** 21))).toThrow("ENOSPC");
   expect(() => open(join(disk, "new.db"))).toThrow("its disk is full; make room there");
+  const log = () => readFileSync(join(disk, "store.db-wal"));
+  const logBefore = log();
   const store = open(join(disk, "store.db"));
+  expect(log().equals(logBefore), "opening writes nothing").toBe(true);
   expect(await contents(store)).toEqual(before);
   rmSync(join(disk, "ballast"));
   await put(store, thing("b"));

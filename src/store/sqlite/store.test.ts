@@ -98,6 +98,14 @@ test("a file that is no store is refused, untouched", () => {
   expect(readFileSync(path, "utf8")).toBe("not a database ".repeat(100));
 });
 
+test("another program's database is refused, untouched", () => {
+  const path = newPath();
+  tamper(path, "CREATE TABLE theirs (thing)");
+  const before = readFileSync(path);
+  expect(() => open(path)).toThrow("it is not an Underway store");
+  expect(readFileSync(path).equals(before)).toBe(true);
+});
+
 test("one server at a time has the store, and only its owner can read it", async () => {
   const path = newPath();
   const store = open(path);

@@ -62,3 +62,20 @@ test.each([
   const { client } = await serverWith({ ...spec, validations: [{ expression: "dyn(variables).a == 1" }] });
   await expect(client.create(ConfigMap, settings)).rejects.toThrow(message);
 });
+
+/** Each costs 350,000. */
+const checks = (count) => Array.from({ length: count }, (_, n) => `authorizer.path('/${n}').check('get').allowed()`);
+
+test.for([
+  ["validations", { validations: checks(29).map((expression) => ({ expression })) }],
+  [
+    "match conditions",
+    {
+      matchConditions: checks(8).map((expression, n) => ({ name: `c${n}`, expression })),
+      validations: [{ expression: "true" }],
+    },
+  ],
+])("a policy's %s share one budget", async ([, spec]) => {
+  const { client } = await serverWith(spec);
+  await expect(client.create(ConfigMap, settings)).rejects.toThrow("running out of cost budget");
+});

@@ -1,5 +1,5 @@
 import { X509Certificate } from "node:crypto";
-import { timestamp } from "../model/clock.ts";
+import { DAY_MS, timestamp } from "../model/clock.ts";
 import { addressIn, parseCidr } from "../model/ip.ts";
 import { REGISTRY_NAME } from "../model/registry.ts";
 import {
@@ -18,7 +18,6 @@ import type { ClusterDir } from "./directory.ts";
 import { readRecord } from "./files.ts";
 import { type ClusterSettings, serverAddress } from "./settings.ts";
 
-const DAY_MS = 86_400_000;
 const AUTHORITY_DAYS = 100 * 365;
 const CERTIFICATE_DAYS = 2 * 365;
 /** So a cluster can run for at least this long after any start. */

@@ -5,11 +5,12 @@ import { writeSysctls } from "../linux/namespaces.ts";
 import { macOf, withNetlink } from "../linux/netlink.ts";
 import { dialFrom } from "../linux/sockets.ts";
 import type { Dial } from "../model/dial.ts";
-import { cidrContains, parseCidr } from "../model/ip.ts";
+import { cidrContains, DEFAULT_ROUTE, parseCidr } from "../model/ip.ts";
 import { type ClusterSettings, type LocalNode, serverAddress } from "./settings.ts";
 
+export { DEFAULT_ROUTE };
+
 const BRIDGE = "fabric";
-export const DEFAULT_ROUTE = "0.0.0.0/0";
 
 /** Without IPv6 an idle link is silent. */
 export function disableIPv6(namespace: string | undefined, link: string): void {

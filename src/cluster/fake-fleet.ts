@@ -1,10 +1,10 @@
 import { Client } from "../client/client.ts";
 import { httpTransport } from "../client/http.ts";
+import { DAY_MS } from "../model/clock.ts";
 import { issueCertificate } from "../model/x509.ts";
 import { fakeNodeName, startFakeNode } from "../node/fake/node.ts";
 import type { Daemon } from "./daemon.ts";
 
-const DAY_MS = 86_400_000;
 const STARTED_AT_ONCE = 8;
 
 /** Each has a certificate and a connection of its own. Resolves once all are registered. */

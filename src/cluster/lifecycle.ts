@@ -27,7 +27,8 @@ import {
 import { CONTAINER_GRACE_MS, dismiss, removeDirectories, removeFiles, stopCluster } from "./stop.ts";
 import { supervisorOf } from "./supervisor.ts";
 
-type Say = (line: string) => void;
+/** Tells whoever ran the command how it is getting on. */
+export type Say = (line: string) => void;
 
 /** What is left out stays as it was at the last start. */
 export interface Wishes extends RouterWishes {

@@ -4,14 +4,12 @@ import type { ClusterDir } from "./directory.ts";
 import { detachNode, routeServices, setNodeLink } from "./fabric.ts";
 import { faultOf, recordFault, soundNodes } from "./faults.ts";
 import { launch } from "./launch.ts";
-import { exclusively } from "./lifecycle.ts";
+import { exclusively, type Say } from "./lifecycle.ts";
 import { requireRightsOver } from "./prerequisites.ts";
 import { untilReady } from "./readiness.ts";
 import { fitted } from "./rootless/inside.ts";
 import { type ClusterSettings, nextNodeName, readSettings, requireRole, withNode } from "./settings.ts";
 import { runningFabric } from "./supervisor.ts";
-
-type Say = (line: string) => void;
 
 interface Running {
   readonly settings: ClusterSettings;

@@ -1,8 +1,9 @@
-import { mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
-import { ManualClock } from "../model/clock.ts";
+import { smallDisk } from "../../test/support/disks.ts";
+import { DAY_MS, ManualClock } from "../model/clock.ts";
 import { expiryMs } from "../model/x509.ts";
 import { adminAccess, writeKubeconfig } from "./admin.ts";
 import { renewed } from "./credentials.ts";
@@ -14,7 +15,6 @@ import { newSettings } from "./settings.ts";
 
 const scratch = mkdtempSync(join(tmpdir(), "underway-state-"));
 afterAll(() => rmSync(scratch, { recursive: true }));
-const DAY_MS = 86_400_000;
 
 test("certificates are renewed in their last year, under the same authority, and the kubeconfig follows", () => {
   const [settings, startMs, dir] = [newSettings(), Date.UTC(2026, 0, 1), new ClusterDir(scratch)];
@@ -46,6 +46,14 @@ test("a record that is damaged, or from a later release, is refused by name", ()
     writeFileSync(file, text);
     expect(() => readRecord(file)).toThrow(`${file} ${fault}`);
   }
+});
+
+test("on a full disk a record stays as it was, and the error says why", async () => {
+  const disk = await smallDisk("1m");
+  const file = join(disk, "record.json");
+  writeRecord(file, { a: 1 });
+  expect(() => writeRecord(file, { a: "x".repeat(2 ** 21) })).toThrow(`${file} cannot be written: its disk is full.`);
+  expect([readdirSync(disk), readRecord(file)]).toEqual([["record.json"], { version: 1, a: 1 }]);
 });
 
 test("a log stays within its bound, and a reader that keeps up sees each line once", () => {

@@ -5,6 +5,8 @@ export interface Clock {
   after(delayMs: number, callback: () => void): () => void;
 }
 
+export const DAY_MS = 86_400_000;
+
 /** Node fires a timer at once if its delay does not fit in 32 bits. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 

@@ -1,5 +1,7 @@
 // IPv4 arithmetic. Addresses are dotted text at the edges and unsigned integers in between.
 
+export const DEFAULT_ROUTE = "0.0.0.0/0";
+
 export interface Cidr {
   /** The first address of the range. */
   readonly network: number;

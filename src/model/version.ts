@@ -7,6 +7,10 @@ export const OPENSHIFT_VERSION = "4.20.0";
 /** The one ClusterVersion. */
 export const CLUSTER_VERSION = { name: "version" };
 
+const GO_NAMES: Readonly<Record<string, string>> = { x64: "amd64", ia32: "386", ppc64: "ppc64le" };
+/** This machine's, as Go names it, and so Kubernetes and images. */
+export const ARCHITECTURE = GO_NAMES[process.arch] ?? process.arch;
+
 /** The answer to `/version`. What only a build of upstream has is empty. */
 export function versionInfo(): Record<string, string> {
   const [, major = "", minor = ""] = /^v(\d+)\.(\d+)/.exec(KUBERNETES_VERSION) ?? [];
@@ -21,6 +25,6 @@ export function versionInfo(): Record<string, string> {
     buildDate: "",
     goVersion: "",
     compiler: `node${process.versions.node}`,
-    platform: `${process.platform}/${process.arch === "x64" ? "amd64" : process.arch}`,
+    platform: `${process.platform}/${ARCHITECTURE}`,
   };
 }

@@ -2,6 +2,9 @@
 import { createHash } from "node:crypto";
 import { isJsonObject, type JsonObject } from "../../model/json.ts";
 import { isDigest } from "../../model/image-reference.ts";
+import { ARCHITECTURE } from "../../model/version.ts";
+
+export { ARCHITECTURE };
 
 export interface Descriptor {
   readonly digest: string;
@@ -32,9 +35,6 @@ export interface Configuration {
 
 export const LARGEST_DOCUMENT_BYTES = 8 * 1024 * 1024;
 const DEEPEST_INDEX = 4;
-
-const ARCHITECTURES: Readonly<Record<string, string>> = { x64: "amd64", ia32: "386", ppc64: "ppc64le" };
-export const ARCHITECTURE = ARCHITECTURES[process.arch] ?? process.arch;
 
 export function digestOf(bytes: Uint8Array, algorithm = "sha256"): string {
   return `${algorithm}:${createHash(algorithm).update(bytes).digest("hex")}`;

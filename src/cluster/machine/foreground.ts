@@ -7,13 +7,13 @@ import { type Daemon, exitToRestart, guardProcess, UPGRADE } from "../daemon.ts"
 import type { ClusterDir } from "../directory.ts";
 import { writeRecord } from "../files.ts";
 import { whenReplaced } from "../installation.ts";
-import { exclusively } from "../lifecycle.ts";
+import { exclusively, type Say } from "../lifecycle.ts";
 import { fileLog } from "../log.ts";
 import { searchPath } from "../programs.ts";
 import { type ClusterSettings, type Machine, readSettings, requireRole } from "../settings.ts";
 import { readyFile, recordSelf, supervisorOf } from "../supervisor.ts";
 
-export type Say = (line: string) => void;
+export type { Say };
 export type Foreground = Omit<Daemon, "credentials">;
 
 export interface Part {

@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { Client } from "../../client/client.ts";
 import { type HttpSettings, httpTransport } from "../../client/http.ts";
 import { readKubeconfig } from "../../client/kubeconfig.ts";
+import { DAY_MS } from "../../model/clock.ts";
 import { Node } from "../../model/generated/core-v1.ts";
 import { ServiceCIDR } from "../../model/generated/networking-v1.ts";
 import { keyIdOfKey, MACHINE, NODE_IDENTITY } from "../../model/joining.ts";
@@ -18,7 +19,6 @@ import type { Foreground } from "./foreground.ts";
 import { rememberingLookup } from "./lookup.ts";
 import { type Guest, readGuest, writeGuest } from "./membership.ts";
 
-const DAY_MS = 86_400_000;
 const SERVING_DAYS = 3650;
 
 export interface GuestWishes {

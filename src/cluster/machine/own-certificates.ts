@@ -1,11 +1,9 @@
 import type { Server } from "node:tls";
-import { sleep } from "../../model/clock.ts";
+import { DAY_MS, sleep } from "../../model/clock.ts";
 import { messageOf } from "../../model/log.ts";
 import { credentialOf, type Credentials, nextRenewalMs, readCredentials } from "../credentials.ts";
 import { storeAccess } from "../launch.ts";
 import type { Foreground } from "./foreground.ts";
-
-const DAY_MS = 86_400_000;
 
 /** Renews a running server's certificates and its kubeconfig, and puts them in the daemon's `credentials`. */
 export async function keepOwnCertificates(

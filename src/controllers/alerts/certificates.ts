@@ -1,4 +1,4 @@
-import { timestamp } from "../../model/clock.ts";
+import { DAY_MS, timestamp } from "../../model/clock.ts";
 import { Secret } from "../../model/generated/core-v1.ts";
 import { keyOf } from "../../model/object.ts";
 import { gauge } from "../../model/prometheus.ts";
@@ -6,7 +6,7 @@ import { DEFAULT_CERTIFICATE } from "../../model/routes.ts";
 import { expiryMs } from "../../model/x509.ts";
 import type { World } from "../../reconcile/world.ts";
 import { by, first } from "../lists.ts";
-import { credentialIn, DAY_MS } from "../route/issuing.ts";
+import { credentialIn } from "../route/issuing.ts";
 import type { Rule } from "./controller.ts";
 
 const NOTICE_MS = 30 * DAY_MS;

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { decide, NOW_MS, secondsAgo, stored, storedNode, storedPod } from "../../../test/support/decisions.ts";
 import { Alert } from "../../model/alerts.ts";
-import { ManualClock } from "../../model/clock.ts";
+import { DAY_MS, ManualClock } from "../../model/clock.ts";
 import { ClusterOperator } from "../../model/generated/openshift-config-v1.ts";
 import { Table } from "../../model/table.ts";
 import { createAuthority } from "../../model/x509.ts";
@@ -11,7 +11,6 @@ import { happeningRules } from "./happenings.ts";
 import { hostnameLabelCollision, nodeDiskFilling } from "./nodes.ts";
 import { waitOverdue } from "./waits.ts";
 
-const DAY_MS = 86_400_000;
 const judge = (rule, objects = [], options = {}) =>
   decide(alertController(rule), stored(ClusterOperator, "monitoring"), objects, options);
 const raised = (...args) => judge(...args).of("create")[0]?.draft.message;

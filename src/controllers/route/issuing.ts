@@ -1,5 +1,6 @@
 // Keeping a certificate in a Secret. A new key is random, as a generated name is; whether one is due is a pure decision.
 import { X509Certificate } from "node:crypto";
+import { DAY_MS } from "../../model/clock.ts";
 import { Secret } from "../../model/generated/core-v1.ts";
 import type { ObjectMeta } from "../../model/generated/meta-v1.ts";
 import type { KubeObject } from "../../model/object.ts";
@@ -8,7 +9,8 @@ import { type Credential, expiryMs, issueCertificate, type Validity } from "../.
 import { create, update } from "../../reconcile/actions.ts";
 import type { Action, Decision } from "../../reconcile/controller.ts";
 
-export const DAY_MS = 86_400_000;
+export { DAY_MS };
+
 const CERTIFICATE_DAYS = 2 * 365;
 const RENEW_WITHIN_DAYS = 365;
 

@@ -3,12 +3,11 @@ import { randomBytes } from "node:crypto";
 import { hasCode } from "../../linux/libc.ts";
 import { writeSysctls } from "../../linux/namespaces.ts";
 import { macOf, withNetlink, type Netlink } from "../../linux/netlink.ts";
-import { addressIn, parseCidr } from "../../model/ip.ts";
+import { addressIn, DEFAULT_ROUTE, parseCidr } from "../../model/ip.ts";
 import type { NodeSettings } from "../settings.ts";
 
 export const BRIDGE = "underway-pods";
 const POD_LINK = "eth0";
-const DEFAULT_ROUTE = "0.0.0.0/0";
 const USUAL_MTU = 1500;
 const LARGEST_MTU = 9000;
 /** Pods leave room for it even on a lone node, which may be joined while they run. */

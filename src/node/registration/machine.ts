@@ -6,7 +6,7 @@ import type { NodeSystemInfo } from "../../model/generated/core-v1.ts";
 import { inKibibytes } from "../../model/metrics.ts";
 import type { ResourceList } from "../../model/pod.ts";
 import { subtractQuantities } from "../../model/quantity.ts";
-import { KUBERNETES_VERSION } from "../../model/version.ts";
+import { ARCHITECTURE, KUBERNETES_VERSION } from "../../model/version.ts";
 import type { NodeNames } from "../environment/names.ts";
 import type { NodeSettings } from "../settings.ts";
 
@@ -45,7 +45,7 @@ export function describeMachine({ dir, maxPods }: Pick<NodeSettings, "dir" | "ma
       kubeletVersion: KUBERNETES_VERSION,
       kubeProxyVersion: "",
       operatingSystem: "linux",
-      architecture: process.arch === "x64" ? "amd64" : process.arch === "ppc64" ? "ppc64le" : process.arch,
+      architecture: ARCHITECTURE,
     },
     names: { hostname: hostname(), hosts: textOf("/etc/hosts"), resolvConf: textOf("/etc/resolv.conf") },
   };

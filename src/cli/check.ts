@@ -4,6 +4,7 @@ import { isKernelBefore, prerequisites } from "../cluster/prerequisites.ts";
 import { findProgram } from "../cluster/programs.ts";
 import { namespaceNeeds, unavailableWithoutRoot } from "../cluster/rootless/needs.ts";
 import { BUILDER_PROGRAMS, lackForBuilds } from "../model/builds.ts";
+import { chooseRuntime, showsHybridControllers } from "../node/runtime/choice.ts";
 import { DRIVER_PROGRAMS, type DriverProgram, lackOf } from "../storage/programs.ts";
 import { print, printTable } from "./output.ts";
 
@@ -27,8 +28,18 @@ async function notesForRoot(): Promise<string[]> {
   const warning = await firewallWarning();
   const lacking = (Object.keys(DRIVER_PROGRAMS) as DriverProgram[]).filter((name) => !findProgram(name));
   return [
+    await runtimeNote(),
     ...(warning ? [warning] : []),
     ...lacking.map((name) => `Optional: ${lackOf(name)}.`),
     ...(isKernelBefore(6, 3) ? ["Unavailable before Linux 6.3: builds, and pods with hostUsers: false."] : []),
   ];
+}
+
+async function runtimeNote(): Promise<string> {
+  const choice = await chooseRuntime({ isRootless: false, willHide: true });
+  if (choice.name === "runc") return `Containers run under runc, because ${choice.because}.`;
+  const exception = showsHybridControllers()
+    ? ' Those of "underway agent" run under runc: the cgroups are hybrid.'
+    : "";
+  return `Containers run under crun ${choice.version}.${exception}`;
 }

@@ -3,6 +3,7 @@ import { mkdirSync } from "node:fs";
 import { Client } from "../client/client.ts";
 import { httpTransport } from "../client/http.ts";
 import { startAgent } from "../node/agent.ts";
+import { hideHybridControllers } from "../node/runtime/choice.ts";
 import type { NodeSettings } from "../node/settings.ts";
 import { credentialOf } from "./credentials.ts";
 import { type Daemon, exitToRestart, runDaemon } from "./daemon.ts";
@@ -24,7 +25,7 @@ void runDaemon(async (daemon) => {
   const settings = { ...localSettings(daemon), router: localRouterSettings(daemon) };
   mkdirSync(settings.dir, { recursive: true, mode: 0o700 });
   if (daemon.settings.rootless) await settleAgent(daemon.dir, daemon.name);
-  else await furnishNode(settings.name, settings.dir, settings.cgroup);
+  else await furnishNode(settings.name, settings.dir, settings.cgroup).then(hideHybridControllers);
   const server = `https://${serverAddress(daemon.settings)}:${FABRIC_API_PORT}`;
   const connect = (): Client => new Client(httpTransport({ server, ...settings.credentials, userAgent: "kubelet" }));
   const hostNetworkNamespace = descriptorPath(Inherited.agent.hostNamespace);

@@ -3,6 +3,7 @@ import { release } from "node:os";
 import { dirname } from "node:path";
 import { isCgroupV2 } from "../linux/cgroups.ts";
 import { isRootless } from "../linux/rootless.ts";
+import { RUNTIME_VARIABLE } from "../node/runtime/choice.ts";
 import type { ClusterDir } from "./directory.ts";
 import { findProgram } from "./programs.ts";
 import { readSettings } from "./settings.ts";
@@ -43,7 +44,15 @@ export function prerequisites(
     ...Object.entries(PROGRAMS).map(([name, source]) => programPrerequisite(name, source)),
     { name: "overlayfs", problem: overlayProblem(dir) },
     ...(insteadOfRoot ? [] : [{ name: "cgroups", problem: cgroupProblem() }]),
+    ...unknownRuntime(),
   ];
+}
+
+function unknownRuntime(): Prerequisite[] {
+  const asked = process.env[RUNTIME_VARIABLE];
+  if (!asked || asked === "runc") return [];
+  const problem = `${RUNTIME_VARIABLE} is ${JSON.stringify(asked)}; set it to runc, or unset it to get crun where that works.`;
+  return [{ name: "runtime", problem }];
 }
 
 export function isKernelBefore(wantedMajor: number, wantedMinor: number): boolean {

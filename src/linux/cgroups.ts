@@ -1,4 +1,5 @@
 // Control groups, on a host with one hierarchy (v2) or with one for each controller (v1, hybrid).
+import type { ChildProcess } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { rmdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
@@ -49,6 +50,15 @@ let standIn: ((name: string) => Cgroup) | undefined;
 /** For a process that may make no cgroups: from now on, it opens and finds these instead. */
 export function replaceCgroups(open: (name: string) => Cgroup): void {
   standIn = open;
+}
+
+const spared = new Set<number | undefined>();
+
+/** For a child that waits, inside a cgroup, for a process of that cgroup: it ends by itself once that one is killed. */
+export function spareFromKills(child: ChildProcess): void {
+  const { pid } = child;
+  spared.add(pid);
+  child.once("exit", () => spared.delete(pid));
 }
 
 export function isCgroupV2(): boolean {
@@ -146,6 +156,17 @@ export class Cgroup {
       await writeFile(file, `${process.pid}`);
       await delay(5);
     }
+  }
+
+  /** On v1, where a process of one thread writes `0` to move itself in. Such a move waits for no other reader. */
+  threadFiles(): string[] {
+    return Object.entries(this.#directories).flatMap(([controllers, dir]) => (controllers ? join(dir, "tasks") : []));
+  }
+
+  /** On v1, before it has children. A rule is such as `c 1:3 rwm`. */
+  allowOnlyDevices(rules: readonly string[]): void {
+    writeFileSync(this.#file("devices", "devices.deny"), "a");
+    for (const rule of rules) writeFileSync(this.#file("devices", "devices.allow"), rule);
   }
 
   /** What an OCI runtime is given as `cgroupsPath` for a descendant. The runtime must run in a process added here. */
@@ -246,11 +267,11 @@ export class Cgroup {
     if (existsSync(file)) writeFileSync(file, thaw);
   }
 
-  /** Sends SIGKILL to every process in it and its descendants, but never to the caller. */
+  /** Sends SIGKILL to every process in it and its descendants, but never to the caller or to a child that it spares. */
   kill(): void {
     for (const pid of this.processes()) {
       try {
-        if (pid !== process.pid) process.kill(pid, "SIGKILL");
+        if (pid !== process.pid && !spared.has(pid)) process.kill(pid, "SIGKILL");
       } catch (error) {
         if (!hasCode(error, "ESRCH")) throw error;
       }

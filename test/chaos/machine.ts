@@ -7,7 +7,7 @@ import { stateOf } from "../../src/cluster/supervisor.ts";
 import { findCgroup } from "../../src/linux/cgroups.ts";
 
 const BLOCK = "block.underway.dev";
-/** What the workloads run. A container that runc is still making is none yet. */
+/** What the workloads run. A container that its runtime is still making is none yet. */
 const PROGRAMS = /^(sh|dd|sleep|httpd|wget)$/;
 const ESTABLISHED = "01";
 

@@ -49,6 +49,7 @@ test.each([
     ),
     /no overlayfs; .*modprobe overlay/,
   ],
+  ["a known runtime", ["env", "UNDERWAY_RUNTIME=kata"], /UNDERWAY_RUNTIME is "kata"; set it to runc/],
   ["cgroups", afterMounting("mount -t tmpfs none /sys/fs/cgroup"), /lacks controllers \(cpu, memory, pids\); mount/],
 ])("without %s, up and check name the remedy and nothing is made", async (_, within, remedy) => {
   const cluster = testCluster({ within });
@@ -131,6 +132,14 @@ test("a directory that is not a cluster's is neither taken nor deleted", async (
 test("check says what an old kernel cannot do", async () => {
   const cluster = testCluster({ within: ["setarch", "--uname-2.6"] });
   expect(await cluster.underway("check")).toContain("Unavailable before Linux 6.3: builds");
+});
+
+test.each([
+  [[], /Containers run under crun \d/],
+  [["env", "UNDERWAY_RUNTIME=runc"], /under runc, because UNDERWAY_RUNTIME says so/],
+  [hiding("crun"), /under runc, because crun.* is not installed/],
+])("check says which runtime makes containers (%#)", async (within, said) => {
+  expect(await testCluster({ within }).underway("check")).toMatch(said);
 });
 
 test("two starts at once make one cluster, on which a copy of its directory has no hold", async () => {

@@ -11,7 +11,7 @@ function hasStaticBusybox() {
   return Boolean(path) && spawnSync("ldd", [path]).status !== 0;
 }
 
-export const PRODUCT_PACKAGES = {
+const COMMON_PACKAGES = {
   runc: program("runc"),
   conmon: program("conmon"),
   nftables: program("nft"),
@@ -21,9 +21,12 @@ export const PRODUCT_PACKAGES = {
   "busybox-static": hasStaticBusybox,
 };
 
-export const ROOTLESS_PACKAGES = { ...PRODUCT_PACKAGES, uidmap: program("newuidmap") };
+export const PRODUCT_PACKAGES = { ...COMMON_PACKAGES, crun: program("crun") };
+
+export const ROOTLESS_PACKAGES = { ...COMMON_PACKAGES, uidmap: program("newuidmap") };
 
 export const TEST_PACKAGES = {
+  ...PRODUCT_PACKAGES,
   ...ROOTLESS_PACKAGES,
   "apache2-utils": program("htpasswd"),
   attr: program("setfattr"),

@@ -34,7 +34,7 @@ process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 // Ctrl-C reaches the tests too. This process stays until they have cleaned up.
 process.on("SIGINT", () => {});
 
-const OF_THE_HOST = /^((https?|all)_proxy|NODE_EXTRA_CA_CERTS|KUBECONFIG|UNDERWAY_DIR|SUDO_.*)$/i;
+const OF_THE_HOST = /^((https?|all)_proxy|NODE_EXTRA_CA_CERTS|KUBECONFIG|UNDERWAY_(DIR|RUNTIME)|SUDO_.*)$/i;
 const failures = join(scratch, "failures.txt");
 const env = {
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !OF_THE_HOST.test(name))),

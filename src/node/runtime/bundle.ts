@@ -1,4 +1,4 @@
-// The directory from which runc makes a container: its root file system, its own small files, and its OCI spec.
+// The directory from which runc or crun makes a container: its root file system, its own small files, and its OCI spec.
 import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { IDS_PER_POD, Stage } from "./idmap.ts";

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { hasCode, libc, whenReady } from "../../linux/libc.ts";
-import { programPath, runcComplaint, runcState, toolEnvironment } from "./tools.ts";
+import { type CommandLine, programPath, runcComplaint, runcState, toolEnvironment } from "./tools.ts";
 
 const mkfifo = libc<[path: string, mode: number]>("int mkfifo(const char *, unsigned int)");
 
@@ -30,9 +30,12 @@ interface Invocation {
   /** Become the descriptors from 4 on. */
   readonly extra: readonly (number | "pipe")[];
   readonly env?: NodeJS.ProcessEnv;
+  /** Absent for runc. */
+  readonly runtime?: CommandLine;
 }
 
-export function spawnConmon({ id, containerDir, dir, args, extra, env }: Invocation): Conmon {
+export function spawnConmon({ id, containerDir, dir, args, extra, env, runtime }: Invocation): Conmon {
+  const [program, ...words] = runtime ?? [programPath("runc"), ...runcState(containerDir)];
   const child = spawn(
     programPath("conmon"),
     [
@@ -45,8 +48,8 @@ export function spawnConmon({ id, containerDir, dir, args, extra, env }: Invocat
       `--cuuid=${id}`,
       `--bundle=${dir}`,
       `--container-pidfile=${join(dir, "pid")}`,
-      `--runtime=${programPath("runc")}`,
-      ...runcState(containerDir).map((word) => `--runtime-arg=${word}`),
+      `--runtime=${program}`,
+      ...words.map((word) => `--runtime-arg=${word}`),
       ...args,
     ],
     {
@@ -73,14 +76,14 @@ export function spawnConmon({ id, containerDir, dir, args, extra, env }: Invocat
   };
 }
 
-/** Has runc create the container in `dir`, whose process then waits to be started. */
-export function superviseContainer(id: string, dir: string, args: readonly string[]): Conmon {
+/** Has runc, or the runtime given, create the container in `dir`, whose process then waits to be started. */
+export function superviseContainer(id: string, dir: string, args: readonly string[], runtime?: CommandLine): Conmon {
   const lifeline = join(dir, LIFELINE);
   mkfifo.call(lifeline, lifeline, 0o600);
   const held = openSync(lifeline, constants.O_RDWR);
   try {
     const files = ["--log-path", `k8s-file:${join(dir, "log")}`, "--persist-dir", dir];
-    return spawnConmon({ id, containerDir: dir, dir, args: [...files, ...args], extra: [held] });
+    return spawnConmon({ id, containerDir: dir, dir, args: [...files, ...args], extra: [held], runtime });
   } finally {
     closeSync(held);
   }

@@ -32,6 +32,8 @@ interface OciMount {
 const MASKED_PATHS = `/proc/acpi /proc/asound /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats /proc/sched_debug
   /proc/scsi /proc/timer_list /proc/timer_stats /sys/devices/virtual/powercap /sys/firmware`;
 const READ_ONLY_PATHS = "/proc/bus /proc/fs /proc/irq /proc/sys /proc/sysrq-trigger";
+/** Each runtime adds the usual devices by itself, but only runc counts this one among them. */
+const TUN_RULE = { allow: true, type: "c", major: 10, minor: 200, access: "rwm" };
 const PROPAGATION = { None: "rprivate", HostToContainer: "rslave", Bidirectional: "rshared" } as const;
 
 export function ociSpec(spec: RunSpec, setting: Setting): object {
@@ -39,6 +41,7 @@ export function ociSpec(spec: RunSpec, setting: Setting): object {
   const masked = !privileged && procMount !== "Unmasked";
   const ownCgroups = setting.cgroupV2 && !privileged ? { cgroup: undefined } : {};
   const propagations = spec.mounts.map(({ propagation }) => PROPAGATION[propagation]);
+  const deviceRules = [{ allow: !!privileged, access: "rwm" }, ...(privileged ? [] : [TUN_RULE])];
   const { ids } = setting.sandbox;
   const mappings = ids && [{ containerID: 0, hostID: ids.first, size: ids.count }];
   return {
@@ -55,7 +58,7 @@ export function ociSpec(spec: RunSpec, setting: Setting): object {
       uidMappings: mappings,
       gidMappings: mappings,
       cgroupsPath: setting.cgroupsPath,
-      resources: { devices: [{ allow: !!privileged, access: "rwm" }], ...resourcesOf(spec.limits, setting) },
+      resources: { devices: deviceRules, ...resourcesOf(spec.limits, setting) },
       devices: setting.devices,
       sysctl: sysctlsOf(spec, setting.sandbox),
       seccomp: setting.seccomp,

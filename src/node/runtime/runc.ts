@@ -1,4 +1,4 @@
-// The real runtime: runc under conmon.
+// The real runtime: crun or runc, under conmon.
 import { randomBytes } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { existsSync, writeFileSync } from "node:fs";
@@ -8,13 +8,16 @@ import { join } from "node:path";
 import { type Cgroup, isCgroupV2, type Limits, openCgroup, type Statistics, type Usage } from "../../linux/cgroups.ts";
 import { hasCode } from "../../linux/libc.ts";
 import { run as runProgram } from "../../linux/run.ts";
+import { isRootless } from "../../linux/rootless.ts";
 import { dialFrom } from "../../linux/sockets.ts";
 import type { Clock } from "../../model/clock.ts";
 import { type Log, messageOf } from "../../model/log.ts";
 import type { ReadonlyTable } from "../../model/table.ts";
 import type { Console } from "../streams/workloads.ts";
 import { writeBundle } from "./bundle.ts";
-import { RuncRefusal, superviseContainer } from "./conmon.ts";
+import { type Choice, chooseRuntime } from "./choice.ts";
+import { type Conmon, RuncRefusal, superviseContainer } from "./conmon.ts";
+import { crunToCreate, prepareCgroup, suitsCrun } from "./crun.ts";
 import { Stage } from "./idmap.ts";
 import type { Setting } from "./oci.ts";
 import { ownBounds } from "./privileges.ts";
@@ -54,6 +57,9 @@ const PAUSE_MS = 100;
 const FIRST_REALTIME_SIGNAL = 34;
 const LAST_REALTIME_SIGNAL = 64;
 
+/** crun has not made a container. Nothing of it has run. */
+class CrunFailure extends Error {}
+
 /** Moves this process into the node's cgroup, so that every conmon starts there and no container is outside it. */
 export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
   setMaxListeners(0, options.signal);
@@ -72,6 +78,7 @@ class RuncRuntime implements Runtime {
   readonly #cgroup: Cgroup;
   readonly #sandboxes: Sandboxes;
   readonly #runs: Runs;
+  readonly #choice: Promise<Choice> = chooseRuntime({ isRootless });
   readonly #bounds = ownBounds();
   /** Settles once this process is in the node's cgroup. The kernel takes a while, which need not delay the node. */
   readonly #joined: Promise<void>;
@@ -105,6 +112,8 @@ class RuncRuntime implements Runtime {
   }
 
   async version(): Promise<string> {
+    const choice = await this.#choice;
+    if (choice.name === "crun") return `crun://${choice.version}`;
     return `runc://${/version (\S+)/.exec(await runProgram(programPath("runc"), ["--version"]))?.[1]}`;
   }
 
@@ -131,15 +140,28 @@ class RuncRuntime implements Runtime {
 
   async start(spec: RunSpec, signal: AbortSignal): Promise<Run> {
     await this.#joined;
-    return this.#starts.during(() => this.#start(spec, signal));
+    const { name } = await this.#choice;
+    return this.#starts.during(async () => {
+      const sandbox = this.sandboxes.get(spec.origin.podUid);
+      if (name === "runc" || !sandbox || !suitsCrun(spec, sandbox)) return this.#start(spec, signal);
+      try {
+        return await this.#start(spec, signal, name);
+      } catch (error) {
+        if (!(error instanceof CrunFailure)) throw error;
+        // runc may have what this crun lacks. If not, the pod shows its refusal, in the words that upstream's would.
+        const { podUid, name: container } = spec.origin;
+        this.#options.log.info("crun made no container, so runc tries", { podUid, container, error: error.message });
+        return this.#start(spec, signal);
+      }
+    });
   }
 
-  async #start(spec: RunSpec, signal: AbortSignal): Promise<Run> {
+  async #start(spec: RunSpec, signal: AbortSignal, runtime?: RunRecord["runtime"]): Promise<Run> {
     signal.throwIfAborted();
     const id = randomBytes(32).toString("hex");
     let run: RunRecord;
     try {
-      run = await this.#launch(spec, await this.#prepare(id, spec, signal), signal);
+      run = await this.#launch(spec, { ...(await this.#prepare(id, spec, signal)), runtime }, signal);
     } catch (error) {
       await this.#runs.discard(id, [spec.origin.podUid]);
       throw error;
@@ -199,19 +221,19 @@ class RuncRuntime implements Runtime {
     return { pid: `/proc/${pid}/ns/pid` };
   }
 
-  /** The record is stored between runc's two steps, so that no process ever runs of which a later agent would not know. */
-  async #launch({ container }: RunSpec, prepared: RunRecord, signal: AbortSignal): Promise<RunRecord> {
-    const { id, stdinOnce } = prepared;
+  /** The record is stored between the runtime's two steps, so that no process ever runs of which a later agent would not know. */
+  async #launch(spec: RunSpec, prepared: RunRecord, signal: AbortSignal): Promise<RunRecord> {
+    const { id, runtime } = prepared;
     const dir = this.#runs.dirOf(id);
-    const stdin = container.stdin ? ["--stdin", ...(stdinOnce ? [] : ["--leave-stdin-open"])] : [];
     signal.throwIfAborted();
-    this.#prepareForMove();
-    const conmon = superviseContainer(id, dir, [...stdin, ...(container.tty ? ["--terminal"] : [])]);
+    const conmon = this.#create(spec, prepared);
     const abandon = (): void => void conmon.process.kill("SIGKILL");
     signal.addEventListener("abort", abandon);
     try {
       this.#cgroup.note(conmon.process.pid ?? 0);
-      const pid = await conmon.next();
+      const pid = await conmon.next().catch((error: unknown) => {
+        throw runtime && !signal.aborted ? new CrunFailure(messageOf(error)) : error;
+      });
       this.#runs.cgroupOf(prepared).note(pid);
       await new Stage(dir).release();
       // From here on the process may run, so it is never abandoned: that would let it run twice.
@@ -220,7 +242,7 @@ class RuncRuntime implements Runtime {
       const run = { ...prepared, pid, conmonPid: conmon.process.pid, startedAtMs: this.#options.clock.nowMs() };
       writeFileSync(join(dir, UNSTARTED), "");
       this.#runs.store(run);
-      await this.#runs.release(id);
+      await this.#runs.release(id, runtime);
       return run;
     } catch (error) {
       abandon();
@@ -240,7 +262,22 @@ class RuncRuntime implements Runtime {
     }
   }
 
-  /** runc moves the new process into its cgroup. Starts that follow each other closely prepare for each other. */
+  #create(spec: RunSpec, run: RunRecord): Conmon {
+    const { container } = spec;
+    const [dir, cgroup] = [this.#runs.dirOf(run.id), this.#runs.cgroupOf(run)];
+    const stdin = container.stdin ? ["--stdin", ...(run.stdinOnce ? [] : ["--leave-stdin-open"])] : [];
+    const args = [...stdin, ...(container.tty ? ["--terminal"] : [])];
+    if (!run.runtime || isCgroupV2()) this.#prepareForMove();
+    if (!run.runtime) return superviseContainer(run.id, dir, args);
+    try {
+      prepareCgroup(cgroup, spec);
+      return superviseContainer(run.id, dir, args, crunToCreate(dir, cgroup));
+    } catch (error) {
+      throw new CrunFailure(messageOf(error));
+    }
+  }
+
+  /** The runtime moves the new process into its cgroup. Starts that follow each other closely prepare for each other. */
   #prepareForMove(): void {
     const { clock, signal } = this.#options;
     const isAfterPause = clock.nowMs() - this.#launchedAtMs > PAUSE_MS;
@@ -300,7 +337,8 @@ class RuncRuntime implements Runtime {
 
   async exec(runId: string, command: readonly string[], console: Console): Promise<number> {
     await this.#joined;
-    return exec(runId, this.#runs.dirOf(runId), command, console);
+    const run = this.#runs.table.get(runId);
+    return exec(runId, this.#runs.dirOf(runId), command, console, run?.runtime && this.#runs.cgroupOf(run));
   }
 
   attach(runId: string, console: Console): Promise<void> {

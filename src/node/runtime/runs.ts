@@ -7,6 +7,7 @@ import { backOffMs, type Clock, sleep } from "../../model/clock.ts";
 import { type Log, messageOf } from "../../model/log.ts";
 import { Table } from "../../model/table.ts";
 import { isConmonOf, reopenLog, whenReleased } from "./conmon.ts";
+import { releaseFromCrun } from "./crun.ts";
 import { keepRotated, messageFromFile, messageFromLog } from "./logs.ts";
 import { readRecord, writeRecord } from "./records.ts";
 import { removeRootfs } from "./rootfs.ts";
@@ -14,7 +15,7 @@ import { type Exit, type Run, runsByPod } from "./runtime.ts";
 import { runc } from "./tools.ts";
 
 const RECORD = "run.json";
-/** Exists from before a run is recorded until runc has been told to start it. */
+/** Exists from before a run is recorded until its process has been told to go ahead. */
 export const UNSTARTED = "unstarted";
 export const MESSAGE_FILE = "termination-log";
 const RUNS_KEPT = 2;
@@ -24,6 +25,8 @@ export interface RunRecord extends Run {
   /** Both are absent if it never had a process. */
   readonly pid?: number;
   readonly conmonPid?: number;
+  /** Absent if runc has it. */
+  readonly runtime?: "crun";
   readonly stdinOnce: boolean;
   readonly messageFallsBackToLog: boolean;
 }
@@ -62,7 +65,7 @@ export class Runs {
       const run = readRecord<RunRecord>(join(this.dirOf(id), RECORD));
       if (!run) return this.discard(id, podUids);
       // It fails if the start had gone through after all, or if the container has died, which is noticed next.
-      if (!run.exit && existsSync(join(this.dirOf(id), UNSTARTED))) await this.release(id).catch(() => {});
+      if (!run.exit && existsSync(join(this.dirOf(id), UNSTARTED))) await this.release(id, run.runtime).catch(() => {});
       this.follow(run);
     };
     const { dir, log } = this.#surroundings;
@@ -72,9 +75,10 @@ export class Runs {
   }
 
   /** Lets the process of a created container go ahead. */
-  async release(id: string): Promise<void> {
+  async release(id: string, runtime?: RunRecord["runtime"]): Promise<void> {
     try {
-      await runc(this.dirOf(id), ["start", id]);
+      if (runtime === "crun") releaseFromCrun(this.dirOf(id), id);
+      else await runc(this.dirOf(id), ["start", id]);
     } finally {
       rmSync(join(this.dirOf(id), UNSTARTED), { force: true });
     }

@@ -100,7 +100,7 @@ export class ConfigError extends Error {
  * Every removal is safe to repeat. Calls that make or remove one pod's sandbox must not overlap others for that pod.
  */
 export interface Runtime {
-  /** Such as `runc://1.1.5`. */
+  /** Such as `crun://1.8.1` or `runc://1.1.5`. */
   version(): Promise<string>;
   /** The sandboxes that are whole, by pod UID. */
   readonly sandboxes: ReadonlyTable<Sandbox>;

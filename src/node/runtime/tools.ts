@@ -1,7 +1,10 @@
-// The two programs that make containers: runc sets one up, and conmon stays with it.
+// The programs that make containers: runc or crun sets one up, and conmon stays with it.
 import { accessSync, constants } from "node:fs";
 import { delimiter, join } from "node:path";
 import { run } from "../../linux/run.ts";
+
+/** An OCI runtime's program, and the arguments that come before its subcommand. */
+export type CommandLine = readonly [string, ...string[]];
 
 const found = new Map<string, string>();
 
@@ -24,7 +27,7 @@ export function searchProgram(name: string): string | undefined {
   return undefined;
 }
 
-/** Nothing else is passed on: both programs act on variables such as NOTIFY_SOCKET. */
+/** Nothing else is passed on: these programs act on variables such as NOTIFY_SOCKET. */
 export function toolEnvironment(): NodeJS.ProcessEnv {
   return { PATH: process.env["PATH"] };
 }

@@ -1,5 +1,5 @@
 // Three servers on three members of etcd, each on a host of its own, and faults one after another under load.
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 import { afterAll, afterEach, beforeAll, expect, test, vi } from "vitest";
@@ -12,7 +12,7 @@ import { Deployment } from "../../src/model/generated/apps-v1.ts";
 import { Lease } from "../../src/model/generated/coordination-v1.ts";
 import { ConfigMap, Endpoints } from "../../src/model/generated/core-v1.ts";
 import { isStatus } from "../../src/model/status.ts";
-import { createAuthority, issueCertificate } from "../../src/model/x509.ts";
+import { clientUrl, startEtcdMembers } from "../support/etcd-members.ts";
 import { eventually, webDeployment } from "../support/host.ts";
 import { newHosts } from "../support/hosts.ts";
 
@@ -21,40 +21,6 @@ const LOAD = { namespace: "default", labelSelector: "load" };
 const WEB = { namespace: "default", name: "web" };
 
 let hosts, members, servers, node, access, client, load;
-
-function issueEtcdCertificates() {
-  const validity = { notBeforeMs: Date.now() - 60_000, notAfterMs: Date.now() + 86_400_000 };
-  const authority = createAuthority("etcd-ca", validity);
-  const identity = { commonName: "etcd", ipAddresses: members.map(({ address }) => address) };
-  const pems = {
-    ca: authority.cert,
-    ...issueCertificate(authority, identity, ["client auth", "server auth"], validity),
-  };
-  const file = (name) => join(node.scratch, `etcd-${name}.pem`);
-  for (const [name, pem] of Object.entries(pems)) writeFileSync(file(name), pem);
-  return { ca: file("ca"), cert: file("cert"), key: file("key") };
-}
-
-const clientUrl = ({ address }) => `https://${address}:2379`;
-const peerUrl = ({ address }) => `http://${address}:2380`;
-
-function startMember(host, tls) {
-  const flags = {
-    name: host.name,
-    "data-dir": join(host.scratch, "etcd"),
-    "listen-client-urls": clientUrl(host),
-    "advertise-client-urls": clientUrl(host),
-    "listen-peer-urls": peerUrl(host),
-    "initial-advertise-peer-urls": peerUrl(host),
-    "initial-cluster": members.map((member) => `${member.name}=${peerUrl(member)}`).join(","),
-    "pre-vote": true,
-    "client-cert-auth": true,
-    "trusted-ca-file": tls.ca,
-    "cert-file": tls.cert,
-    "key-file": tls.key,
-  };
-  return host.spawn(["etcd", ...Object.entries(flags).map(([name, value]) => `--${name}=${value}`)]);
-}
 
 const through = (urls) => new Client(failoverTransport({ servers: () => urls, access: () => access }));
 const urlsFrom = (first) => servers.map((_, n) => servers[(first + n) % servers.length].url);
@@ -65,8 +31,7 @@ beforeAll(async () => {
   for (const n of [1, 2, 3]) members.push(await hosts.add(`etcd-${n}`));
   for (const n of [1, 2, 3]) servers.push(await hosts.add(`server-${n}`));
   node = await hosts.add("node");
-  const tls = issueEtcdCertificates();
-  for (const member of members) (member.restart = () => (member.program = startMember(member, tls)))();
+  const tls = await startEtcdMembers(members);
   // Each server prefers another member, so that every member's fault is felt. All start at once, on an empty etcd.
   await Promise.all(
     servers.map(async (server, n) => {
@@ -164,7 +129,7 @@ async function controllersLeader() {
 }
 
 function etcdLeader() {
-  const term = ({ program }) => Number([...program.output.matchAll(/became leader at term (\d+)/g)].at(-1)?.[1] ?? 0);
+  const term = ({ etcd }) => Number([...etcd.output.matchAll(/became leader at term (\d+)/g)].at(-1)?.[1] ?? 0);
   return members.toSorted((a, b) => term(b) - term(a))[0];
 }
 
@@ -191,10 +156,10 @@ test("three servers that start at once make one cluster, with one leader, and a 
 
 test("writes and watches go on when etcd's leader is killed, and when the next is cut off", async () => {
   const killed = etcdLeader();
-  await outlive("etcd's leader killed", () => killed.program.stop());
+  await outlive("etcd's leader killed", () => killed.etcd.stop());
   await eventually(() => etcdLeader().name).not.toBe(killed.name);
   killed.restart();
-  await eventually(() => killed.program.output).toContain("ready to serve client requests");
+  await eventually(() => killed.etcd.output).toContain("ready to serve client requests");
   const cut = etcdLeader();
   await outlive("etcd's leader cut off", () => cut.cutOff());
   await eventually(() => etcdLeader().name).not.toBe(cut.name);

@@ -58,6 +58,7 @@ async function startServer(network: string | undefined, address: string, link: s
   ];
   return {
     address,
+    within,
     /** This server's copy of the volume. */
     brick: `/proc/${child.pid}/root/mnt/claims`,
     gluster: (...words) => run([...within, "gluster", "--mode=script", ...words]),
@@ -71,8 +72,8 @@ async function startServer(network: string | undefined, address: string, link: s
   };
 }
 
-/** Starts a pool that is reached from the network namespace at that path, or from this one, which has no route out. */
-export async function startPool(network?: string) {
+/** A pool with no volume yet. It is reached from the network namespace at that path, or from this one, which has no route out. */
+export async function startEmptyPool(network?: string) {
   if (withNetlink(network, (netlink) => netlink.routes()).some(({ destination }) => destination === "0.0.0.0/0"))
     throw new Error('A test pool needs a network namespace with no route out; run "sudo npm test -- FILE".');
   withNetlink(network, (netlink) => {
@@ -81,21 +82,27 @@ export async function startPool(network?: string) {
   });
   const servers = await Promise.all(ADDRESSES.map((address, index) => startServer(network, address, `server${index}`)));
   const { gluster } = servers[0];
-  const untilAccepted = (...words) => vi.waitFor(() => gluster(...words), { timeout: 120_000, interval: 250 });
   for (const address of ADDRESSES.slice(1)) await gluster("peer", "probe", address);
-  // A peer that was probed joins a moment later. A try before that can mark a brick as taken, which "force" overrides.
-  const bricks = ADDRESSES.map((at) => `${at}:/mnt/claims`);
-  await untilAccepted("volume", "create", "claims", "replica", "3", ...bricks, "force");
-  await gluster("volume", "start", "claims");
-  await gluster("volume", "quota", "claims", "enable");
   return {
     servers,
     gluster,
     clientAddress: CLIENT_ADDRESS,
-    parameters: { servers: ADDRESSES.join(","), volume: "claims" },
     async stop() {
       await Promise.all(servers.map((server) => server.stop()));
       withNetlink(network, (netlink) => netlink.deleteLink(BRIDGE));
     },
   };
+}
+
+/** The same, with the volume `claims`. */
+export async function startPool(network?: string) {
+  const pool = await startEmptyPool(network);
+  const { gluster } = pool;
+  const untilAccepted = (...words) => vi.waitFor(() => gluster(...words), { timeout: 120_000, interval: 250 });
+  // A peer that was probed joins a moment later. A try before that can mark a brick as taken, which "force" overrides.
+  const bricks = ADDRESSES.map((at) => `${at}:/mnt/claims`);
+  await untilAccepted("volume", "create", "claims", "replica", "3", ...bricks, "force");
+  await gluster("volume", "start", "claims");
+  await gluster("volume", "quota", "claims", "enable");
+  return { ...pool, parameters: { servers: ADDRESSES.join(","), volume: "claims" } };
 }

@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync } from "node:fs";
-import { vi } from "vitest";
+import { onTestFinished, vi } from "vitest";
 import { openNewNamespace } from "../../src/linux/namespaces.ts";
 import { macOf, withNetlink } from "../../src/linux/netlink.ts";
 import { newCluster, run, UNDERWAY } from "./cluster.ts";
@@ -29,6 +29,24 @@ export function newHosts() {
       closeSync(fd);
     },
   };
+}
+
+/** Hosts that go when the test ends, and show their complaints if it fails. */
+export function testHosts() {
+  const hosts = newHosts();
+  onTestFinished(async ({ task }) => {
+    if (task.result?.state === "fail") console.error(hosts.complaints());
+    await hosts.dispose();
+  }, 120_000);
+  return hosts;
+}
+
+/** Takes a started `underway server` or `underway agent`, and resolves to it. */
+export async function untilReady(program, what: string) {
+  const isReady = () => / is ready/.test(program.output);
+  await vi.waitUntil(() => isReady() || !program.isRunning, { timeout: 120_000, interval: 50 });
+  if (!isReady()) throw new Error(`${what} ended:\n${program.output}`);
+  return program;
 }
 
 /** A host has all that `newCluster` gives (`underway`, `kubectl`, `get`, `apply`, `dir`), and those run on it. */
@@ -68,13 +86,7 @@ async function newHost(name, address, lan) {
     },
 
     /** Starts `underway server` or `underway agent`, and resolves to the program once it is ready. */
-    async start(...args) {
-      const program = host.spawn([process.execPath, UNDERWAY, ...args]);
-      const isReady = () => / is ready/.test(program.output);
-      await vi.waitUntil(() => isReady() || !program.isRunning, { timeout: 120_000, interval: 50 });
-      if (!isReady()) throw new Error(`underway ${args[0]} ended on ${name}:\n${program.output}`);
-      return program;
-    },
+    start: (...args) => untilReady(host.spawn([process.execPath, UNDERWAY, ...args]), `underway ${args[0]} on ${name}`),
 
     /** Joins the server of another host as a node, with localhost/busybox:1 loaded. Resolves to the agent. */
     async join(server, ...flags) {

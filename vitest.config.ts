@@ -33,9 +33,10 @@ export default defineConfig({
       { extends: true, test: { name: "e2e", include: ["test/e2e/**/*.test.ts"] } },
       { extends: true, test: { name: "incidents", include: ["test/incidents/*.test.ts"] } },
       { extends: true, test: { name: "differential", include: ["test/differential/*.test.ts"] } },
-      ...(process.env.UNDERWAY_TEST_ACCEPTANCE
-        ? [{ extends: true as const, test: { name: "acceptance", include: ["test/acceptance/*.test.ts"] } }]
-        : []),
+      // Only their own commands run these.
+      ...["manual", "acceptance"]
+        .filter((name) => name === process.env.UNDERWAY_TEST_ONLY)
+        .map((name) => ({ extends: true as const, test: { name, include: [`test/${name}/*.test.ts`] } })),
       // These run against whichever cluster KUBECONFIG names.
       {
         extends: true,

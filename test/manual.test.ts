@@ -1,16 +1,16 @@
-// What can be checked of the Markdown pages without a cluster. e2e/manual.test.ts runs their commands.
+// What can be checked of the Markdown pages without a cluster. `npm run manual` runs their commands.
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import manifest from "../package.json" with { type: "json" };
-import { isListedAsNotRun, NOT_RUN } from "./manual/not-run.ts";
-import { DEVELOPERS_GUIDES, MANUAL, readPage, ROOT } from "./manual/pages.ts";
+import { namesOf, OWN_READINGS } from "./manual/coverage.ts";
+import { NOT_RUN } from "./manual/not-run.ts";
+import { DEVELOPERS_GUIDES, MANUAL, pageOf, readPage, ROOT } from "./manual/pages.ts";
 import { READINGS } from "./manual/readings.ts";
 import { run } from "./support/commands.ts";
 
 const pages = [...MANUAL, ...DEVELOPERS_GUIDES].map(readPage);
-const sections = [...new Set(pages.flatMap(({ commands }) => commands.map(({ section }) => section)))];
-const pageOf = (section) => section.split("#")[0];
+const manualsCommands = pages.filter(({ path }) => MANUAL.includes(path)).flatMap(({ commands }) => commands);
 
 /** Each match in a block of commands or in a span of code, as its page and its first group. */
 const inCode = (pattern) =>
@@ -20,17 +20,20 @@ const inCode = (pattern) =>
     ),
   );
 
-test("every command of the manual is run, or its section is listed with the reason why not", () => {
-  const isRun = (page) => page === "docs/tour.md" || page in READINGS;
-  const forgotten = sections.filter(
-    (section) => MANUAL.includes(pageOf(section)) && !isRun(pageOf(section)) && !isListedAsNotRun(section),
-  );
+const ACCOUNTED_FOR = ["docs/tour.md", ...Object.keys(READINGS), ...OWN_READINGS, ...Object.keys(NOT_RUN)];
+
+test("every command of the manual is run, or is listed with the reason why not", () => {
+  const forgotten = manualsCommands.filter((command) => !namesOf(command).some((name) => ACCOUNTED_FOR.includes(name)));
   expect(forgotten, 'See "The manual" in test/README.md').toEqual([]);
 });
 
-test.for(Object.entries(NOT_RUN))("%s has commands, and the file that runs their like exists", ([where, [, like]]) => {
-  expect(sections.flatMap((section) => [section, pageOf(section)])).toContain(where);
-  expect(existsSync(join(ROOT, like))).toBe(true);
+test("all that has a reading, or is listed as not run, has commands", () => {
+  const names = manualsCommands.flatMap(namesOf);
+  expect(ACCOUNTED_FOR.filter((name) => !names.includes(name))).toEqual([]);
+});
+
+test("for all that is not run, the file that runs its like exists", () => {
+  expect(Object.values(NOT_RUN).filter(([, like]) => !existsSync(join(ROOT, like)))).toEqual([]);
 });
 
 test("every relative link leads to a file, and to a heading in it", () => {

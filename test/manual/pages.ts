@@ -51,16 +51,23 @@ export function readPage(path: string) {
   const markdown = readFileSync(join(ROOT, path), "utf8");
   const anchors: string[] = [];
   const commands: Command[] = [];
+  const examples: { section: string; text: string }[] = [];
   for (const { groups } of markdown.matchAll(PIECES)) {
     const { heading, language = "", fenced, indented } = groups;
+    const section = `${path}#${anchors.at(-1)}`;
     if (heading) anchors.push(anchorOf(heading));
-    else if (SHELLS.includes(language)) {
-      const section = `${path}#${anchors.at(-1)}`;
+    else if (!SHELLS.includes(language)) examples.push({ section, text: fenced });
+    else
       commands.push(...commandsIn(fenced ?? indented.replaceAll(/^ {4}/gm, "")).map((each) => ({ ...each, section })));
-    }
   }
   const prose = markdown.replaceAll(PIECES, "");
   const spans = [...prose.matchAll(/`([^`]+)`/g)].map(([, code]) => code.replaceAll(/\s+/g, " "));
   const links = [...prose.replaceAll(/`[^`]+`/g, "").matchAll(/\]\(([^)\s]+)\)/g)].map(([, target]) => target);
-  return { path, anchors, commands, spans, links };
+  return { path, anchors, commands, examples, spans, links };
 }
+
+export const pageOf = (section: string): string => section.split("#")[0];
+
+/** The first block of a section that is not commands, such as a manifest. */
+export const exampleIn = (section: string): string =>
+  readPage(pageOf(section)).examples.find((example) => example.section === section).text;

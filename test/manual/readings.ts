@@ -22,11 +22,6 @@ const ROLLOUT = "oc rollout status deployment/web";
  * makes the project that stands for the page's `shop`. What a reading leaves of its page is followed afterwards.
  */
 export const READINGS = {
-  async "README.md"({ page, reader }) {
-    reader.substitute(["nowhere.invalid", "127.0.0.1:1"]);
-    expect(await page.through("why")).toContain("STUCK");
-  },
-
   async "docs/backup.md"({ page, reader }) {
     const copy = testCluster();
     writeFiles(reader.home, { passphrase: "open sesame\n" });

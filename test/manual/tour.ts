@@ -1,35 +1,17 @@
 // docs/tour.md, from the start of its cluster to its deletion.
-import { expect, onTestFinished } from "vitest";
+import { expect } from "vitest";
 import { shellQuote } from "../../src/model/shell.ts";
-import { s2iBuilderImage, startGitServer } from "../support/builds.ts";
-import { CHECKOUT, run } from "../support/cluster.ts";
-import { writeBusyboxArchive } from "../support/images.ts";
-import { startMirror } from "../support/stand-ins.ts";
-import { newReader, type Substitution } from "./reader.ts";
+import { CHECKOUT } from "../support/cluster.ts";
+import { newReader } from "./reader.ts";
+import { standIns } from "./stand-ins.ts";
+import { followTemplates, pushTemplatesImages } from "./templates.ts";
 
 /** `npm start` without its set-up, which would rebuild the program under the other tests. */
 const START = `underway up >/dev/null && (cd ${shellQuote(CHECKOUT)} && node --import=tsx tools/setup/example.ts)`;
 
-/** The public images and the repository that the section on languages names. */
-async function standIns(cluster, reader) {
-  await cluster.underway("image", "load", await writeBusyboxArchive(cluster.scratch));
-  const [mirror, git] = await Promise.all([startMirror(cluster), startGitServer(cluster)]);
-  onTestFinished(() => mirror.stop());
-  await mirror.push(s2iBuilderImage("ubi9/nodejs-22:latest"));
-  const { url } = await git.commit("site", { "package.json": "{}", "index.html": "from git\n" });
-  // git reads no repository of another user's.
-  await run(["chown", "-R", "--reference=.", "git"], { cwd: cluster.scratch });
-  reader.substitute(["https://git.example/site", url]);
-  for (const [name, value] of Object.entries(git.env)) await reader.type(`export ${name}=${shellQuote(value)}`);
-  return mirror;
-}
-
-/**
- * Takes a cluster of `newCluster` that is not started, whose `program` and `within` say what runs the tour and as whom.
- * `languages: false` leaves out the section that needs a mirror and a git server.
- */
-export async function followTour(cluster, { languages = true, substitutions = [] as Substitution[] } = {}) {
-  const reader = await newReader(cluster, ...substitutions, ["npm start", START]);
+/** Takes a cluster of `newCluster` that is not started, whose `program` and `within` say what runs the tour and as whom. */
+export async function followTour(cluster) {
+  const reader = await newReader(cluster, ["npm start", START]);
   const tour = reader.open("docs/tour.md");
   const started = await tour.through("npm start");
   expect(started).toContain("answers at http://hello-example.apps.localhost");
@@ -38,9 +20,12 @@ export async function followTour(cluster, { languages = true, substitutions = []
     [/http:\S+\.apps\.localhost/g, `$&:${router.httpPort}`],
     [/https:\S+\.apps\.localhost/g, `$&:${router.httpsPort}`],
   );
-  const mirror = languages ? await standIns(cluster, reader) : tour.skip("languages-and-git-repositories");
+  const { mirror, publish } = await standIns(cluster, reader);
+  await pushTemplatesImages(mirror);
+  await publish("site", { "package.json": "{}", "index.html": "from git\n" });
+  const logIn = (user) => reader.type(new RegExp(`oc login -u ${user} .*`).exec(started)[0]);
 
-  await reader.type(/oc login -u developer .*/.exec(started)[0]);
+  await logIn("developer");
   expect(await tour.through("oc status")).toContain("hello-example.apps.localhost");
   expect(await tour.through("oc logs")).toContain("Push successful");
   expect(await tour.through("curl")).toContain("Hello from Underway");
@@ -55,14 +40,13 @@ export async function followTour(cluster, { languages = true, substitutions = []
   expect(await tour.through("oc idle")).toContain("has been idled");
   expect(await tour.through("curl")).toContain("Second edition");
 
-  if (mirror) {
-    expect(await tour.through("oc logs -f")).toContain("Installing application source");
-    expect(await tour.through("curl")).toContain("from git");
-    // Only the cluster could pull the builder image, and it has kept the credentials to itself.
-    const secrets = (await cluster.get("secrets", "-n", "shop")).items.flatMap(({ data }) => Object.values(data));
-    expect(secrets.map(atob).join()).not.toContain(mirror.host);
-    await expect(reader.type("oc get secret/pull-secret -n openshift-config")).rejects.toThrow("Forbidden");
-  }
+  expect(await tour.through("oc logs -f")).toContain("Installing application source");
+  expect(await tour.through("curl")).toContain("from git");
+  // Only the cluster could pull the builder image, and it has kept the credentials to itself.
+  const secrets = (await cluster.get("secrets", "-n", "shop")).items.flatMap(({ data }) => Object.values(data));
+  expect(secrets.map(atob).join()).not.toContain(mirror.host);
+  await expect(reader.type("oc get secret/pull-secret -n openshift-config")).rejects.toThrow("Forbidden");
 
+  await followTemplates({ tour, reader, publish, logIn });
   await tour.toTheEnd();
 }

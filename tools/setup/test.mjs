@@ -18,7 +18,7 @@ const PROGRAMS = {
 };
 
 const [first, ...rest] = process.argv.slice(2);
-const only = [...Object.keys(PROGRAMS), "incidents", "differential", "acceptance"].find(
+const only = [...Object.keys(PROGRAMS), "incidents", "differential", "manual", "acceptance"].find(
   (name) => first === `--${name}`,
 );
 const vitestArgs = only ? [] : process.argv.slice(2);
@@ -63,14 +63,20 @@ if (only === "incidents") {
     "node_modules/vitest/vitest.mjs",
     "run",
     "--project=incidents",
-    "--maxWorkers=1",
+    "--no-file-parallelism",
     ...chosen,
   ]);
 } else if (only === "differential") {
   env.DIFFERENTIAL_SIZE = "full";
   results.differential = vitest("test/differential", ...rest);
+} else if (only === "manual") {
+  env.UNDERWAY_TEST_ONLY = only;
+  results.manual = isolated(
+    ["node_modules/vitest/vitest.mjs", "run", "--project=manual", "--reporter=verbose", ...rest],
+    { UNDERWAY_TEST_ISOLATE: "1", VITEST_MAX_WORKERS: "2" },
+  );
 } else if (only === "acceptance") {
-  env.UNDERWAY_TEST_ACCEPTANCE = "1";
+  env.UNDERWAY_TEST_ONLY = only;
   installPackage(scratch);
   results.acceptance = vitest("test/acceptance", "--reporter=verbose", ...rest);
 } else if (only) {

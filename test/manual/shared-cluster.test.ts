@@ -1,21 +1,11 @@
-// The manual's commands, typed as its pages give them.
-import { copyFileSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
+// The pages of readings.ts, one after another on one cluster.
+import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
-import { newReader } from "../manual/reader.ts";
-import { READINGS } from "../manual/readings.ts";
-import { followTour } from "../manual/tour.ts";
 import { newCluster } from "../support/cluster.ts";
-import { testCluster } from "../support/host.ts";
 import { startMirror } from "../support/stand-ins.ts";
-
-const PATIENTLY = { timeout: 900_000 };
-
-test("docs/tour.md leads from npm start to a deleted cluster", PATIENTLY, async () => {
-  const cluster = testCluster();
-  await followTour(cluster);
-  expect(existsSync(cluster.dir)).toBe(false);
-});
+import { newReader, PATIENTLY } from "./reader.ts";
+import { READINGS } from "./readings.ts";
 
 describe("the commands of", PATIENTLY, () => {
   let cluster, mirror, users;

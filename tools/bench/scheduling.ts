@@ -10,10 +10,10 @@ import { createDeployment, createProject, ON_FAKE_NODES } from "./apps.ts";
 import { timed } from "./measures.ts";
 import { inParallel, type Rig } from "./rig.ts";
 
-const MOST_DEPLOYMENTS = 100;
+const MOST_DEPLOYMENTS = 60;
 const REPLICAS = 30;
 /** With a heartbeat's period, this stays below the time after which a node counts as silent. */
-const LONGEST_PAUSE_MS = 8000;
+const LONGEST_PAUSE_MS = 5000;
 const namespace = "backlog";
 
 /** Pods a second. The fake nodes are paused meanwhile, or each binding would bring a pod's status with it. */

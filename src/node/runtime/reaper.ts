@@ -1,9 +1,11 @@
 // Containers that share their processes need a process 1 that outlives each of them, and that collects their orphans.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Cgroup } from "../../linux/cgroups.ts";
+import { mountsUnder } from "../../linux/mount.ts";
+import { isRootless } from "../../linux/rootless.ts";
 import type { IdRange } from "../../linux/user-namespaces.ts";
 import { Stage } from "./idmap.ts";
 import { configOf } from "./rootless.ts";
@@ -11,6 +13,7 @@ import { programPath, runcComplaint, runcState, toolEnvironment } from "./tools.
 
 export const REAPER = "reaper";
 const NOBODY = 65_535;
+const PROGRAM_DIRS = ["/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64"];
 
 /** The pod's user namespace. It must own the process namespace, or no container could mount `/proc`. */
 interface Users {
@@ -37,7 +40,10 @@ export async function ensureReaper(
     await stage.remove();
     if (users?.ids) stage.open(users.ids);
     const rootfs = users?.ids ? await stage.map(join(dir, "rootfs"), users.path) : "rootfs";
-    writeFileSync(join(dir, "config.json"), configOf(reaperSpec(rootfs, cgroupsPath, users)));
+    const programs = await Promise.all(
+      PROGRAM_DIRS.filter((path) => existsSync(path)).map((path) => bindOf(path, !!users || isRootless)),
+    );
+    writeFileSync(join(dir, "config.json"), configOf(reaperSpec(rootfs, cgroupsPath, programs, users)));
     const pid = await runDetached(dir, signal);
     cgroup.note(pid);
     return pid;
@@ -54,10 +60,17 @@ async function runDetached(dir: string, signal: AbortSignal): Promise<number> {
   return Number(readFileSync(join(dir, "pid"), "utf8"));
 }
 
-function reaperSpec(rootfs: string, cgroupsPath: string, users?: Users): object {
+/** In a user namespace, a bind may not uncover what other mounts hide, so it takes them along, read-only too. */
+async function bindOf(dir: string, isInUserNamespace: boolean): Promise<object> {
+  const top = realpathSync(dir);
+  const isRecursive = isInUserNamespace && (await mountsUnder(top)).some(({ target }) => target !== top);
+  const options = [...(isRecursive ? ["rbind", "rro"] : ["bind"]), "ro", "nosuid"];
+  return { destination: dir, type: "bind", source: dir, options };
+}
+
+function reaperSpec(rootfs: string, cgroupsPath: string, programs: readonly object[], users?: Users): object {
   const mappings = users?.ids && [{ containerID: 0, hostID: users.ids.first, size: users.ids.count }];
   const own = ["mount", "pid", "network", "ipc", "uts"].map((type) => ({ type }));
-  const programs = ["/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64"].filter((dir) => existsSync(dir));
   return {
     ociVersion: "1.0.2",
     root: { path: rootfs, readonly: true },
@@ -73,7 +86,7 @@ function reaperSpec(rootfs: string, cgroupsPath: string, users?: Users): object 
     mounts: [
       { destination: "/proc", type: "proc", source: "proc", options: ["ro", "nosuid", "noexec", "nodev"] },
       { destination: "/dev", type: "tmpfs", source: "tmpfs", options: ["nosuid", "mode=755", "size=64k"] },
-      ...programs.map((dir) => ({ destination: dir, type: "bind", source: dir, options: ["bind", "ro", "nosuid"] })),
+      ...programs,
     ],
     linux: {
       namespaces: users ? [...own, { type: "user", path: users.path }] : own,

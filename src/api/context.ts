@@ -45,6 +45,8 @@ export interface ApiSettings {
   readonly isOffline?: boolean;
   /** For a cluster that runs without root, the highest user and group id that its pods can have. */
   readonly highestRootlessId?: number;
+  /** For such a cluster, the cgroup controllers that it has. */
+  readonly delegatedControllers?: readonly string[];
   /** Where the integrated registry keeps what is pushed. */
   readonly registryDir: string;
   /** Where to append the audit log. Absent: none is kept. */

@@ -18,6 +18,6 @@ export async function ranWithRights(dir: ClusterDir, command: Command): Promise<
   if (!["up", "restore"].includes(command.name())) dir.requireCluster();
   // A cluster of root's stays root's, and the command says so.
   if (dir.holdsCluster() && !readSettings(dir).rootless) return false;
-  process.exitCode = await runAgainInside(dir);
+  process.exitCode = await runAgainInside(dir, { launches: ["up", "add", "start"].includes(command.name()) });
   return true;
 }

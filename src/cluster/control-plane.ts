@@ -22,6 +22,7 @@ import type { Daemon } from "./daemon.ts";
 import { hasDefaultRoute } from "./egress.ts";
 import { fencersOf } from "./fencers.ts";
 import { openOwnStore } from "./own-store.ts";
+import { controllersFor } from "./rootless/subtree.ts";
 import { FABRIC_API_PORT, publishedUrl, readSettings, serverAddress } from "./settings.ts";
 
 /** No node can have this name. */
@@ -60,6 +61,7 @@ function apiSettings(daemon: Daemon): ApiSettings {
       return settings.offline || !hasDefaultRoute();
     },
     highestRootlessId: settings.rootless && highestId,
+    delegatedControllers: settings.rootless && controllersFor(dir),
     registryDir: dir.registry,
     auditLogPath: dir.log("audit"),
   };

@@ -16,6 +16,7 @@ import { hasFault, soundNodes } from "./faults.ts";
 import { writeRecord } from "./files.ts";
 import { endPause } from "./pause.ts";
 import { openSlirp } from "./rootless/slirp.ts";
+import { claimSubtree } from "./rootless/subtree.ts";
 import { openRouterSockets, type RouterSockets } from "./router.ts";
 import {
   type ClusterSettings,
@@ -50,6 +51,7 @@ export async function launch(plan: Launch): Promise<string[]> {
     say('The cluster ended without "underway down", as at a reboot; its pods start again');
     await stopCluster(dir, CONTAINER_GRACE_MS, say);
   }
+  if (!survivor && settings.rootless) await claimSubtree(dir, say);
   const cgroup = openCgroup(dir.cgroupName(), dir.run).create();
   if (survivor) endPause(cgroup);
   const isOutgrown = (name: string): boolean => name === FAKE_NODES && readSettings(dir).fakeNodes < settings.fakeNodes;

@@ -31,7 +31,7 @@ export function programPrerequisite(name: string, source: string): Prerequisite 
   return { name, problem: findProgram(name) ? undefined : problem };
 }
 
-/** Given what an ordinary user needs instead of root, these are a rootless cluster's, which uses no cgroups. */
+/** Given what an ordinary user needs instead of root, these are a rootless cluster's, which can do without cgroups. */
 export function prerequisites(
   dir: ClusterDir,
   insteadOfRoot: Prerequisite[] | undefined = isRootless ? [] : undefined,

@@ -10,6 +10,7 @@ import { closeEgress } from "./egress.ts";
 import { releaseHost, unmountNode } from "./machine/footprint.ts";
 import { endPause } from "./pause.ts";
 import { ended, inspect, isAlive, isDeafToTerm, type ProcessFacts, send } from "./processes.ts";
+import { releaseSubtree } from "./rootless/subtree.ts";
 import { AGENT, componentNames, readSettings, SERVER } from "./settings.ts";
 import { stateOf, supervisorOf } from "./supervisor.ts";
 
@@ -30,7 +31,8 @@ export async function stopCluster(dir: ClusterDir, graceMs: number, say: (line: 
     }
     await cgroup.remove();
   }
-  if (!isRootless) await closeEgress(dir.id());
+  if (isRootless) releaseSubtree(dir);
+  else await closeEgress(dir.id());
   await releaseHost(dir);
   rmSync(dir.run, { recursive: true, force: true });
 }

@@ -2,7 +2,7 @@
 import type { ChildProcess } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { rmdir, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { hasCode } from "./libc.ts";
 
@@ -47,7 +47,7 @@ export interface Statistics extends Usage {
 
 let standIn: ((name: string) => Cgroup) | undefined;
 
-/** For a process that may make no cgroups: from now on, it opens and finds these instead. */
+/** For a process that may not make cgroups where root does: from now on, it opens and finds these instead. */
 export function replaceCgroups(open: (name: string) => Cgroup): void {
   standIn = open;
 }
@@ -63,6 +63,21 @@ export function spareFromKills(child: ChildProcess): void {
 
 export function isCgroupV2(): boolean {
   return existsSync(`${MOUNT}/cgroup.controllers`);
+}
+
+/** On v2, the directory of the cgroup that the text of a `/proc/PID/cgroup` names. */
+export function unifiedPathIn(membership: string): string {
+  return resolve(MOUNT, `.${/^0::(.*)$/m.exec(membership)?.[1] ?? ""}`);
+}
+
+/** On v2, the directory of this process's cgroup. */
+export function ownCgroupPath(): string {
+  return unifiedPathIn(readFileSync("/proc/self/cgroup", "utf8"));
+}
+
+/** Those that a directory of v2 has. None if it is gone. */
+export function controllersOf(dir: string): string[] {
+  return readOrEmpty(join(dir, "cgroup.controllers")).match(/\w+/g) ?? [];
 }
 
 /**
@@ -180,8 +195,10 @@ export class Cgroup {
     const write = (controller: string, file: string, value: string | number): void =>
       writeFileSync(this.#file(controller, file), `${value}`);
     if (this.#v2) {
-      write("cpu", "cpu.weight", cpuWeight(cpuShares));
-      write("cpu", "cpu.max", `${quota ?? "max"} ${CPU_PERIOD_MICROS}`);
+      if (this.limitsCpu()) {
+        write("cpu", "cpu.weight", cpuWeight(cpuShares));
+        write("cpu", "cpu.max", `${quota ?? "max"} ${CPU_PERIOD_MICROS}`);
+      }
       if (memoryBytes !== undefined) this.#requireFit(memoryBytes);
       write("memory", "memory.max", memoryBytes ?? "max");
       if (this.limitsSwap()) write("memory", "memory.swap.max", memoryBytes === undefined ? "max" : 0);
@@ -208,6 +225,11 @@ export class Cgroup {
     if (heldBytes > limitBytes) {
       throw new Error(`cannot lower the memory limit to ${limitBytes} bytes while ${heldBytes} are in use`);
     }
+  }
+
+  /** Only a cgroup that was delegated may lack the controller. */
+  limitsCpu(): boolean {
+    return true;
   }
 
   /** Whether the kernel counts swap, without which it cannot be limited. */
@@ -318,24 +340,25 @@ function makeDirectory(dir: string, prepare?: (dir: string) => void): void {
 }
 
 function delegateControllers(dir: string): void {
-  const offered = readOrEmpty(join(dir, "../cgroup.controllers")).split(/\s+/);
+  const offered = controllersOf(dirname(dir));
   const wanted = offered.filter((name) => ["cpu", "cpuset", "io", "memory", "pids"].includes(name));
   for (let tries = 1; ; tries++) {
     try {
       return writeFileSync(join(dir, "../cgroup.subtree_control"), wanted.map((name) => `+${name}`).join(" "));
     } catch (error) {
       if (!hasCode(error, "EBUSY") || dirname(dir) !== MOUNT || tries === 10) throw error;
-      vacateRoot();
+      // Only the machine's own root may hold processes and have controllers for its children. A container's root may not.
+      moveProcesses(MOUNT, join(MOUNT, LEAF));
     }
   }
 }
 
-/** Only the machine's own root may hold processes and have controllers for its children. A container's root may not. */
-function vacateRoot(): void {
-  mkdirSync(join(MOUNT, LEAF), { recursive: true });
-  for (const pid of processesIn(MOUNT)) {
+/** Between directories of v2. It makes the second if need be. */
+export function moveProcesses(from: string, to: string): void {
+  mkdirSync(to, { recursive: true });
+  for (const pid of processesIn(from)) {
     try {
-      writeFileSync(join(MOUNT, LEAF, "cgroup.procs"), `${pid}`);
+      writeFileSync(join(to, "cgroup.procs"), `${pid}`);
     } catch (error) {
       if (!hasCode(error, "ESRCH")) throw error;
     }
@@ -343,7 +366,7 @@ function vacateRoot(): void {
 }
 
 /** Without those that this process namespace does not show. */
-function processesIn(dir: string): number[] {
+export function processesIn(dir: string): number[] {
   const listed = readOrEmpty(join(dir, "cgroup.procs")).split("\n");
   return listed.map(Number).filter((pid) => pid > 0);
 }

@@ -2,47 +2,27 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import {
-  appendFileSync,
-  chmodSync,
-  copyFileSync,
-  existsSync,
-  mkdirSync,
-  readFileSync,
-  statSync,
-  watch,
-  writeFileSync,
-} from "node:fs";
+import { existsSync, mkdirSync, watch, writeFileSync } from "node:fs";
 import { release, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { test } from "node:test";
 import { run } from "../support/commands.ts";
 import { cgroupOf, clusterAt, clustersIn, IMAGE_ARCHIVE, PODS, read, ROOT, until } from "./cluster.ts";
+import { storiesWithoutRoot } from "./rootless.ts";
+import {
+  directoryOf,
+  LIMIT_FILES,
+  limitsOf,
+  MIB,
+  requireLimitedBuild,
+  requireOomKill,
+  sized,
+  story,
+  systemctl,
+} from "./stories.ts";
 
-const MIB = 2 ** 20;
-const LIMIT_FILES = ["cpu.max", "cpu.weight", "memory.max", "memory.swap.max"];
-const limitsOf = (dir) => LIMIT_FILES.map((file) => read(dir, file));
-const sized = (cpu, memory) => ({ requests: { cpu, memory }, limits: { cpu, memory } });
-const systemctl = (...args) => run(["systemctl", ...args]);
-
-async function directoryOf({ containerID }) {
-  const found = await run(["find", ROOT, "-name", containerID.split("://")[1]]);
-  return found.trim();
-}
-
-/** Runs the steps of one story in order, and skips those after a failure. */
-function story(title, steps) {
-  test(title, async (context) => {
-    let failed = false;
-    const step = (name, work) =>
-      context.test(`${title}: ${name}`, { skip: failed }, async () => {
-        failed = true;
-        await work();
-        failed = false;
-      });
-    await steps(step, context);
-  });
-}
+// As many machines have something there, such as their modules.
+mkdirSync("/usr/lib/mounted");
+await run(["mount", "-t", "tmpfs", "none", "/usr/lib/mounted"]);
 
 story("A local cluster", async (step, context) => {
   const cluster = clusterAt("local");
@@ -96,15 +76,9 @@ story("A local cluster", async (step, context) => {
       assert.ok(bytes >= 20 * MIB && bytes < 30 * MIB, `${bytes} bytes`);
   });
 
-  await step("a container dies whole, as OOMKilled, when one of its processes outgrows the limit", async () => {
-    await startPod("greedy", "dd if=/dev/zero of=/dev/null bs=64M count=1; echo spared", sized("200m", "32Mi"));
-    const { reason, exitCode } = await until(async () => {
-      const { terminated } = (await statusOf("greedy")).containerStatuses[0].state;
-      assert.ok(terminated);
-      return terminated;
-    });
-    assert.deepEqual([reason, exitCode], ["OOMKilled", 137]);
-  });
+  await step("a container dies whole, as OOMKilled, when one of its processes outgrows the limit", () =>
+    requireOomKill(cluster),
+  );
 
   await step("a resize changes the limits in place", async () => {
     await resize(sized("250m", "96Mi"));
@@ -151,18 +125,7 @@ story("A local cluster", async (step, context) => {
     assert.match(read(events), /frozen 0/);
   });
 
-  await step("a build runs within its limit", async () => {
-    const api = "/apis/build.openshift.io/v1/namespaces/default";
-    const dockerfile = `FROM scratch\nCOPY --chmod=755 busybox /\nRUN ["/busybox", "cat", "${ROOT}/memory.max"]`;
-    const source = { binary: { asFile: "busybox" }, dockerfile };
-    const spec = { source, strategy: { dockerStrategy: {} }, resources: { limits: { memory: "512Mi" } } };
-    await send("POST", `${api}/buildconfigs`, { metadata: { name: "tool" }, spec });
-    const busybox = readFileSync((await run(["sh", "-c", "command -v busybox"])).trim());
-    await send("POST", `${api}/buildconfigs/tool/instantiatebinary`, busybox, "application/octet-stream");
-    await until(async () => assert.ok((await get(`${api}/builds/tool-1`)).status.completionTimestamp));
-    assert.match(await get(`${api}/builds/tool-1/log`), new RegExp(`^${512 * MIB}$`, "m"));
-    assert.equal((await get(`${api}/builds/tool-1`)).status.phase, "Complete");
-  });
+  await step("a build runs within its limit", () => requireLimitedBuild(cluster));
 
   await step("a deleted pod leaves no cgroup, nor does the deleted cluster", async () => {
     await send("DELETE", `${PODS}/sized`);
@@ -198,31 +161,7 @@ story("In a container", async (step, context) => {
   });
 });
 
-story("Without root", async (step, context) => {
-  // All of this is in the guest's own layer.
-  const [home, delegated, image] = [join(tmpdir(), "home"), join(ROOT, "user"), join(tmpdir(), "home/busybox.tar")];
-  appendFileSync("/etc/passwd", `ordinary:x:42042:42042::${home}:/bin/sh\n`);
-  for (const file of ["/etc/subuid", "/etc/subgid"]) writeFileSync(file, "ordinary:500000:65536\n");
-  for (const path of [process.cwd(), process.execPath])
-    for (let dir = path; dir !== "/"; dir = dirname(dir)) if (!(statSync(dir).mode & 1)) chmodSync(dir, 0o755);
-  for (const dir of [home, join(delegated, "session")]) mkdirSync(dir, { recursive: true });
-  copyFileSync(IMAGE_ARCHIVE, image);
-  for (const dir of [ROOT, delegated]) writeFileSync(join(dir, "cgroup.subtree_control"), "+cpu +memory +pids");
-  await run(["chown", "-R", "42042:42042", home, delegated]);
-  const become = `exec setpriv --reuid=42042 --regid=42042 --clear-groups env HOME=${home} "$@"`;
-  const cluster = clusterAt("home/own", ["sh", "-ec", `echo $$ >${delegated}/session/cgroup.procs; ${become}`, "sh"]);
-  context.after(cluster.dispose);
-
-  await step("a pod with a limit runs, and no cgroup is made where the user could make one", async () => {
-    await cluster.underway("up");
-    await cluster.underway("image", "load", image);
-    await cluster.startPod("sized", "exec sleep 9999", sized("500m", "64Mi"));
-    assert.deepEqual(await cluster.exec("sized", "cat /proc/1/cgroup"), ["0::/user/session"]);
-    assert.equal(await run(["find", delegated, "-mindepth", "1", "-type", "d"]), `${delegated}/session\n`);
-    await cluster.underway("delete");
-    await until(() => assert.equal(read(delegated, "session/cgroup.procs"), ""));
-  });
-});
+storiesWithoutRoot();
 
 story("Under systemd", async (step, context) => {
   const [server, agent] = [clusterAt("server"), clusterAt("agent")];

@@ -41,13 +41,18 @@ export function clusterAt(name, within = []) {
     return { server: field("server"), tls };
   }
 
-  async function send(method, path, body, type = "application/json") {
+  async function exchange(method, path, body, type = "application/json") {
     const { server, tls } = access();
     const sent = request(server + path, { method, ...tls, headers: { "content-type": type } });
     const [answer] = await once(sent.end(Buffer.isBuffer(body) ? body : JSON.stringify(body)), "response");
     const said = await text(answer);
     if (answer.statusCode >= 400) throw new Error(`${method} ${path}: ${said}`);
-    return answer.headers["content-type"]?.includes("json") ? JSON.parse(said) : said;
+    return { headers: answer.headers, said };
+  }
+
+  async function send(...parts) {
+    const { headers, said } = await exchange(...parts);
+    return headers["content-type"]?.includes("json") ? JSON.parse(said) : said;
   }
 
   const get = (path) => send("GET", path);
@@ -59,7 +64,15 @@ export function clusterAt(name, within = []) {
     get,
     statusOf,
     underway: (...args) => run(command(...args), { env }),
+    tryUnderway: (...args) => attempt(command(...args), { env }),
     pidOf: (component) => Number(read(dir, "run", `${component}.pid`)),
+
+    /** Resolves to the API's warnings about a pod with these limits. */
+    async warningsAbout(limits) {
+      const containers = [{ name: "main", image: "localhost/busybox:1", resources: { limits } }];
+      const pod = { metadata: { name: "tried" }, spec: { containers } };
+      return (await exchange("POST", `${PODS}?dryRun=All`, pod)).headers.warning ?? "";
+    },
 
     /** Resolves to the status of its container, once that has started. */
     async startPod(pod, script, resources, spec = {}) {

@@ -65,6 +65,8 @@ export const BENCH_PACKAGES = { ...TEST_PACKAGES, haproxy: program("haproxy"), w
 
 export const GUEST_PACKAGES = {
   ...ROOTLESS_PACKAGES,
+  "dbus-daemon": program("dbus-daemon"),
+  "dbus-system-bus-common": () => existsSync("/usr/share/dbus-1/system.conf"),
   e2fsprogs: program("mkfs.ext4"),
   iproute2: program("ip"),
   kmod: program("depmod"),

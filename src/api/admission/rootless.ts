@@ -3,9 +3,15 @@ import { Pod, type PodSpec } from "../../model/generated/core-v1.ts";
 import type { AdmissionPlugin } from "./admission.ts";
 import { creates, refusal, workloadTemplate, writes } from "./requests.ts";
 
-function hasLimits(spec: PodSpec): boolean {
+function limitsWarning(spec: PodSpec, controllers: readonly string[]): string | undefined {
   const limits = [spec, ...(spec.initContainers ?? []), ...spec.containers].map(({ resources }) => resources?.limits);
-  return limits.some((each) => each?.["cpu"] ?? each?.["memory"]);
+  const isUnenforced = (name: string): boolean => !controllers.includes(name) && limits.some((each) => each?.[name]);
+  if (!["cpu", "memory"].some(isUnenforced)) return undefined;
+  const [which, lack] = controllers.includes("memory") ? ["CPU", "cpu controller"] : ["CPU and memory", "cgroup"];
+  return (
+    `resources.limits: ${which} limits are not enforced, because this cluster runs without root and was started ` +
+    `with no delegated ${lack}; "underway check" says how to get one`
+  );
 }
 
 function idsOf({ securityContext: own = {}, initContainers = [], containers }: PodSpec): number[] {
@@ -20,12 +26,12 @@ function idsOf({ securityContext: own = {}, initContainers = [], containers }: P
 
 export const rootless: AdmissionPlugin = {
   name: "Rootless",
-  validate(request, { settings: { highestRootlessId: highestId } }) {
+  validate(request, { settings: { highestRootlessId: highestId, delegatedControllers = [] } }) {
     if (!highestId) return;
     const { spec } =
       (writes(request, Pod, "resize") ? request.object : workloadTemplate(request, request.object)) ?? {};
-    if (spec && hasLimits(spec))
-      request.warn("resources.limits: CPU and memory limits are not enforced, because this cluster runs without root");
+    const warning = spec && limitsWarning(spec, delegatedControllers);
+    if (warning) request.warn(warning);
     if (!creates(request, Pod)) return;
     const id = idsOf(request.object.spec).find((each) => each > highestId);
     if (id === undefined) return;

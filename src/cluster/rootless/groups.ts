@@ -1,5 +1,5 @@
-// What stands in for cgroups without root. It finds, measures and ends processes, and limits nothing. A group is a
-// directory with an empty file for each process that was put in it, and holds those processes and their descendants.
+// What stands in for cgroups where none is delegated. It finds, measures and ends processes, and limits nothing. A group is
+// a directory with an empty file for each process that was put in it, and holds those processes and their descendants.
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
@@ -49,6 +49,11 @@ export class ProcessGroup extends Cgroup {
   }
 
   override async prepareForMove(): Promise<void> {}
+
+  /** None, so the runtime makes no cgroup. */
+  override runtimePath(): string {
+    return "";
+  }
 
   override setLimits(): void {}
 

@@ -13,11 +13,12 @@ import type { ClusterSettings } from "../settings.ts";
 import { descriptorPath, Inherited } from "../supervisor.ts";
 import { groupOf } from "./groups.ts";
 import { fittingUidRange } from "./ids.ts";
+import { cgroupOrGroup, controllersFor } from "./subtree.ts";
 
 const CGROUPS = "/sys/fs/cgroup";
 
 export async function settleCommand(dir: ClusterDir): Promise<void> {
-  replaceCgroups((name) => groupOf(dir, name));
+  replaceCgroups((name) => cgroupOrGroup(dir, name));
   await postEnvoy();
 }
 
@@ -28,13 +29,14 @@ export async function settleServer(dir: ClusterDir, name: string): Promise<void>
 
 /** The agent starts in the machine's network, and leaves its envoy there. Its node has no /etc of its own. */
 export async function settleAgent(dir: ClusterDir, name: string): Promise<void> {
-  replaceCgroups((group) => groupOf(dir, group));
+  replaceCgroups((group) => cgroupOrGroup(dir, group));
   // This starts Node's pool of threads, which so stays behind too, and looks names up as the machine does.
   await readlink("/proc/self/ns/net");
   await postEnvoy(descriptorPath(Inherited.agent.hostNamespace));
   moveInto("net", descriptorPath(Inherited.agent.nodeNamespace));
   setHostname(undefined, name);
   await mount("none", "/", { flags: MountFlag.shared | MountFlag.recursive });
+  if (controllersFor(dir).length > 0) return;
   // Where the user may make cgroups, runc would make one for each container, and nobody would remove it.
   const readOnly = MountFlag.bind | MountFlag.remount | MountFlag.readOnly;
   if (isCgroupV2()) await mount("none", CGROUPS, { flags: readOnly | lockedFlagsOf(CGROUPS) });

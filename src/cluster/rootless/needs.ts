@@ -3,6 +3,7 @@ import { spawnSync } from "node:child_process";
 import { readIfPresent } from "../files.ts";
 import { isKernelBefore, type Prerequisite, programPrerequisite } from "../prerequisites.ts";
 import { findProgram } from "../programs.ts";
+import { findDelegation, HOW_TO_DELEGATE } from "./delegation.ts";
 import { FEWEST_IDS, subordinateIds, userName } from "./ids.ts";
 import { slirpProblem } from "./slirp.ts";
 
@@ -51,6 +52,16 @@ function kernelProblem(): string | undefined {
   return `User namespaces are closed to ordinary users here (${stderr.trim()}); ${remedy} this with sudo.`;
 }
 
+function unavailableLimits(): string[] {
+  const delegation = findDelegation();
+  const unenforced = "which are accepted with a warning and not enforced";
+  if ("problem" in delegation)
+    return [`CPU and memory limits, ${unenforced}, and the limit on a pod's processes: ${delegation.problem}`];
+  if (delegation.controllers.includes("cpu")) return [];
+  const remedy = delegation.place === "scope" ? HOW_TO_DELEGATE : "have it added to the cgroup that this runs in";
+  return [`CPU limits, ${unenforced}: the cpu controller is not delegated; ${remedy}`];
+}
+
 /** A sentence for each thing that only a cluster of root's has. */
 export function unavailableWithoutRoot(): string[] {
   const firstPort = Number(sysctl("net.ipv4.ip_unprivileged_port_start") ?? 1024);
@@ -59,7 +70,7 @@ export function unavailableWithoutRoot(): string[] {
     `"sudo sysctl net.ipv4.ip_unprivileged_port_start=80" opens them`;
   const noWayOut = slirpProblem();
   return [
-    "CPU and memory limits, which are accepted with a warning and not enforced",
+    ...unavailableLimits(),
     "block and glusterfs volumes",
     "several nodes",
     ...(firstPort > 80 ? [lowPorts] : []),

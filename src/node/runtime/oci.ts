@@ -16,6 +16,8 @@ export interface Setting {
   readonly cgroupsPath: string;
   readonly cgroupV2: boolean;
   readonly limitsSwap: boolean;
+  /** True unless given. */
+  readonly limitsCpu?: boolean;
   /** By type, the namespaces to join. A type that is listed without a path is made anew, and the rest are the node's. */
   readonly namespaces: Readonly<Record<string, string | undefined>>;
   /** The runtime's own bind mounts. A volume at the same place replaces one. */
@@ -124,13 +126,19 @@ function bind(
   };
 }
 
-function resourcesOf({ cpuShares, cpuMillis, memoryBytes, pids }: Limits, { limitsSwap, cgroupV2 }: Setting): object {
+function resourcesOf(
+  { cpuShares, cpuMillis, memoryBytes, pids }: Limits,
+  { limitsSwap, limitsCpu = true, cgroupV2 }: Setting,
+): object {
+  const weight = limitsCpu ? `${cpuWeight(cpuShares ?? 2)}` : undefined;
   return {
-    cpu: { shares: cpuShares, period: CPU_PERIOD_MICROS, quota: cpuMillis && cpuQuotaMicros(cpuMillis) },
+    cpu: limitsCpu
+      ? { shares: cpuShares, period: CPU_PERIOD_MICROS, quota: cpuMillis && cpuQuotaMicros(cpuMillis) }
+      : undefined,
     memory: { limit: memoryBytes, swap: limitsSwap ? memoryBytes : undefined },
     pids: pids && { limit: pids },
     // As upstream, a container that runs out of memory dies whole. runc's own weight for the shares depends on its version.
-    unified: cgroupV2 ? { "memory.oom.group": "1", "cpu.weight": `${cpuWeight(cpuShares ?? 2)}` } : undefined,
+    unified: cgroupV2 ? { "memory.oom.group": "1", "cpu.weight": weight } : undefined,
   };
 }
 

@@ -8,6 +8,9 @@ interface Spec {
   readonly mounts: readonly { readonly type: string; readonly source: string; readonly options: readonly string[] }[];
   readonly linux: {
     readonly namespaces: readonly { readonly type: string }[];
+    /** Empty if the cluster has no cgroups. */
+    readonly cgroupsPath: string;
+    readonly resources?: object;
     readonly sysctl?: Readonly<Record<string, string>>;
   };
 }
@@ -35,20 +38,22 @@ function withoutRoot({ mounts, linux, ...rest }: Spec): object {
     ? SAME_IDS.map(({ first, count }) => ({ containerID: first, hostID: first, size: count }))
     : undefined;
   const pingGroups = linux.sysctl?.[PING_GROUPS]?.replace(/\d+/g, (id) => `${Math.min(Number(id), highestId)}`);
+  const isPossible = ({ type }: { readonly type: string }): boolean => type !== "cgroup" || !!linux.cgroupsPath;
   return {
     ...rest,
     mounts: mounts
-      .filter(({ type }) => type !== "cgroup")
+      .filter(isPossible)
       .map((mount) =>
         mount.type === "bind" ? { ...mount, options: [...mount.options, ...lockedOptionsOf(mount.source)] } : mount,
       ),
     linux: {
       ...linux,
-      namespaces: linux.namespaces.filter(({ type }) => type !== "cgroup"),
+      namespaces: linux.namespaces.filter(isPossible),
       uidMappings: mappings,
       gidMappings: mappings,
-      cgroupsPath: undefined,
-      resources: undefined,
+      cgroupsPath: linux.cgroupsPath || undefined,
+      // Only the machine's root may filter devices.
+      resources: linux.cgroupsPath ? { ...linux.resources, devices: undefined } : undefined,
       sysctl: { ...linux.sysctl, [PING_GROUPS]: pingGroups },
     },
   };

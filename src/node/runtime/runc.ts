@@ -185,6 +185,7 @@ class RuncRuntime implements Runtime {
       cgroupsPath: this.#cgroup.runtimePath(`${PODS_CGROUP}/${origin.podUid}/${id}`),
       cgroupV2: isCgroupV2(),
       limitsSwap: this.#cgroup.limitsSwap(),
+      limitsCpu: this.#cgroup.limitsCpu(),
       namespaces: { ...shared.namespaces, ...(await this.#processNamespace(sandbox, spec, signal)) },
       files: shared.files,
     });

@@ -3,7 +3,7 @@
 export interface ClusterOptions {
   /**
    * With `false`, the nodes are fake: pods are scheduled and reported Ready, and nothing runs. That needs neither root
-   * nor Linux. Default: `true`.
+   * nor Linux. Default: `true`, with which an ordinary user gets a rootless cluster, of one node.
    */
   readonly containers?: boolean;
   /** Default: 1. */

@@ -1,6 +1,7 @@
 // One cluster of an ordinary user's. `npm run acceptance` takes another through the whole tour.
-import { existsSync, statSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { createServer } from "node:http";
+import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { ClusterDir } from "../../src/cluster/directory.ts";
 import { inspect, isAlive } from "../../src/cluster/processes.ts";
@@ -8,7 +9,7 @@ import { groupOf } from "../../src/cluster/rootless/groups.ts";
 import { withNetlink } from "../../src/linux/netlink.ts";
 import { listenIn } from "../../src/linux/sockets.ts";
 import { finishedBuild } from "../support/builds.ts";
-import { attempt, newCluster, run, UNDERWAY } from "../support/cluster.ts";
+import { attempt, CHECKOUT, newCluster, run, UNDERWAY } from "../support/cluster.ts";
 import { eventually, processesWith, testNetwork, webDeployment } from "../support/host.ts";
 import { BUSYBOX, busyboxImage, writeBusyboxArchive } from "../support/images.ts";
 import { ordinaryUser, USER } from "../support/ordinary-user.ts";
@@ -85,6 +86,18 @@ test("check says what is unavailable, and how to get what is missing", async () 
     code: 1,
     stderr: expect.stringContaining(`usermod --add-subuids 201000-266535 --add-subgids 201000-266535 ${USER.name}`),
   });
+});
+
+test("the library takes an ordinary user's cluster for a rootless one, and leaves nothing if that is refused", async () => {
+  const script = `import { startCluster } from ${JSON.stringify(join(CHECKOUT, "dist/index.js"))};
+    await startCluster({ nodes: 2 }).catch(({ message }) => console.log(message));`;
+  const temporary = join(user.home, "temporary");
+  await run([...user.within, "mkdir", temporary], { cwd: "/" });
+  const command = [...user.within, process.execPath, "--input-type=module", "-e", script];
+  expect(await run(command, { cwd: "/", env: { TMPDIR: temporary } })).toContain(
+    "Without root, a cluster has one node",
+  );
+  expect(readdirSync(temporary)).toEqual([]);
 });
 
 test("a project's pod has one of the user's subordinate ids, its image's layers and its volumes", async () => {

@@ -1,9 +1,11 @@
 // The process that owns a cluster of `startCluster`, and deletes it when it is told to or when its parent has gone.
+import type { ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { ClusterOptions } from "../../../types/index.d.ts";
+import { isRootless } from "../../linux/rootless.ts";
 import { messageOf } from "../../model/log.ts";
 import { type AdminAccess, adminAccess } from "../admin.ts";
 import { readCredentials } from "../credentials.ts";
@@ -25,6 +27,7 @@ async function startWithContainers(dir: ClusterDir): Promise<AdminAccess> {
     import("../lifecycle.ts"),
     import("../../node/images/load.ts"),
   ]);
+  if (isRootless) await (await import("../rootless/inside.ts")).settleCommand(dir);
   const settings = await up(dir, { nodes, profile, offline }, say, unwanted.signal);
   for (const image of images) await loadImageArchive(dir.images, image, say);
   return adminAccess(settings, readCredentials(dir));
@@ -47,7 +50,23 @@ async function keep(): Promise<void> {
   }
 }
 
+/** An ordinary user's keeper runs again in a user namespace, and this one only passes messages on. Resolves to its exit code. */
+async function keepWithoutRoot(): Promise<number> {
+  const { runAgainInside } = await import("../rootless/enter.ts");
+  let reported: Promise<unknown> | undefined;
+  const converse = (keeper: ChildProcess): void => {
+    const stop = (): void => void keeper.send("stop", () => {});
+    keeper.on("message", (message: Report) => (reported = report(message)));
+    if (unwanted.signal.aborted) stop();
+    else unwanted.signal.addEventListener("abort", stop);
+  };
+  const code = await runAgainInside(undefined, { launches: true, converse });
+  await reported;
+  return code;
+}
+
 try {
+  if (hasContainers && process.platform === "linux" && process.geteuid?.() !== 0) process.exit(await keepWithoutRoot());
   await keep();
   process.exit(0);
 } catch (error) {

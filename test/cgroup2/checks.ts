@@ -38,7 +38,8 @@ story("A local cluster", async (step, context) => {
   let container;
 
   await step("starts from a cgroup that holds processes, and leaves that alone", async () => {
-    context.diagnostic(`Linux ${release()}, ${(await run(["runc", "--version"])).split("\n")[0]}`);
+    context.diagnostic(`Linux ${release()}`);
+    for (const name of ["crun", "runc"]) context.diagnostic((await run([name, "--version"])).split("\n")[0]);
     assert.deepEqual(read("/proc/mounts").match(/ cgroup2? (?=r)/g), [" cgroup2 "]);
     assert.equal(cgroupOf("self"), "/system.slice/checks.service");
     await underway("check");
@@ -59,6 +60,11 @@ story("A local cluster", async (step, context) => {
     const seen = await exec("sized", `cd ${ROOT}; cat /proc/1/cgroup /proc/self/cgroup ${LIMIT_FILES.join(" ")}`);
     assert.deepEqual(seen, ["0::/", "0::/", ...limits]);
     assert.match((await exec("sized", `{ echo max >${ROOT}/memory.max; } 2>&1; true`))[0], /Read-only/);
+  });
+
+  await step("crun made that container, with no help from runc", async () => {
+    const records = await run(["find", cluster.dir, "-name", "run.json", "-exec", "cat", "{}", "+"]);
+    assert.equal(JSON.parse(records).record.runtime, "crun");
   });
 
   await step("the metrics are the kernel's counts", async () => {

@@ -1,6 +1,6 @@
 // An ordinary user's cluster, in each kind of cgroup that can be delegated. All that this sets up is in the guest's own layer.
 import assert from "node:assert/strict";
-import { appendFileSync, chmodSync, copyFileSync, mkdirSync, statSync, writeFileSync } from "node:fs";
+import { appendFileSync, chmodSync, copyFileSync, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { run } from "../support/commands.ts";
@@ -23,6 +23,7 @@ const IMAGE = join(HOME, "busybox.tar");
 const AS_USER = ["setpriv", `--reuid=${ID}`, `--regid=${ID}`, "--clear-groups", "env", `HOME=${HOME}`];
 const LOGGED_IN = [...AS_USER, `XDG_RUNTIME_DIR=/run/user/${ID}`];
 const MANAGER = `user@${ID}.service`;
+const LINGER = "/var/lib/systemd/linger/ordinary";
 
 /** The user's systemd has the machine's move a process out of a session, and asks for that over the system bus. */
 const UNITS = {
@@ -71,6 +72,9 @@ async function inScope(step, context) {
     for (const [name, text] of Object.entries(UNITS)) writeFileSync(`/units/${name}`, `${text}\n`);
     await systemctl("daemon-reload");
     await systemctl("start", MANAGER);
+    assert.match(await underway("check"), /CPU and memory limits.*at logout; run "loginctl enable-linger"/);
+    mkdirSync(dirname(LINGER), { recursive: true });
+    writeFileSync(LINGER, "");
     assert.doesNotMatch(await underway("check"), /limit/);
   });
 
@@ -86,7 +90,7 @@ async function inScope(step, context) {
   });
 
   await step("it starts from a cgroup of root's, as a login's is, and limits reach the kernel", async () => {
-    assert.match(await start(cluster), /ends when you log out/);
+    assert.doesNotMatch(await start(cluster), /limit|log out/);
     assert.match(cgroupOf(cluster.pidOf("server")), /\/user@\d+\.service\/.*\.scope\/underway-\w+\/server\/processes$/);
     assert.equal(await cluster.warningsAbout({ cpu: "1", memory: "1Gi" }), "");
     container = await directoryOf(await startSized(cluster));
@@ -151,6 +155,14 @@ async function inScope(step, context) {
     await until(async () => assert.deepEqual(await scopes(), []));
     await underway("up");
     assert.deepEqual(await until(() => exec("sized", `cat ${ROOT}/memory.max`)), [`${96 * MIB}`]);
+  });
+
+  await step("from a desktop's terminal it gets a scope without lingering, and says when that ends", async () => {
+    await underway("down");
+    rmSync(LINGER);
+    const terminal = clusterAt("home/scope $HOME", [...LOGGED_IN, "systemd-run", "--user", "--scope", "--quiet"]);
+    assert.match((await terminal.tryUnderway("up")).stderr, /ends when you log out/);
+    assert.match(cgroupOf(cluster.pidOf("server")), /\/user@\d+\.service\/.*\.scope\/underway-\w+\/server\/processes$/);
   });
 
   await step("after a logout it starts again, in a scope that the user made, and delete leaves no cgroup", async () => {

@@ -64,6 +64,7 @@ export const TEST_PACKAGES = {
 export const BENCH_PACKAGES = { ...TEST_PACKAGES, haproxy: program("haproxy"), wrk: program("wrk") };
 
 export const GUEST_PACKAGES = {
+  ...PRODUCT_PACKAGES,
   ...ROOTLESS_PACKAGES,
   "dbus-daemon": program("dbus-daemon"),
   "dbus-system-bus-common": () => existsSync("/usr/share/dbus-1/system.conf"),

@@ -42,7 +42,8 @@ export function findDelegation(): Delegation {
   if (!isCgroupV2())
     return { problem: "this host has cgroup v1; boot it with systemd.unified_cgroup_hierarchy=1 for cgroup v2" };
   try {
-    return delegationAround(ownCgroupPath()) ?? delegationBySystemd();
+    const own = ownCgroupPath();
+    return delegationAround(own) ?? delegationBySystemd(own);
   } catch (error) {
     return { problem: messageOf(error) };
   }
@@ -78,7 +79,7 @@ function isDelegatedUnit(unit: string): boolean {
 }
 
 /** It tries a scope out, since a command that fails to get one cannot be told from one that fails by itself. */
-function delegationBySystemd(): Delegation {
+function delegationBySystemd(own: string): Delegation {
   const { answer, refusal } = ask("systemd-run", [...NEW_SCOPE, "cat", "/proc/self/cgroup"]);
   const [manager] = USER_MANAGER.exec(unifiedPathIn(answer ?? "")) ?? [];
   if (!manager) {
@@ -86,9 +87,13 @@ function delegationBySystemd(): Delegation {
     return { problem: `the user's systemd gave no scope (${refusal ?? answer}); ${remedy}` };
   }
   const lacking = lackingIn(manager);
+  if (lacking.length > 0)
+    return { problem: `systemd does not delegate ${lacking.join(" and ")} to this user; ${HOW_TO_DELEGATE}` };
   const endsAtLogout = !existsSync(join("/var/lib/systemd/linger", userName()));
-  if (lacking.length === 0) return { place: "scope", controllers: controllersOf(manager), endsAtLogout };
-  return { problem: `systemd does not delegate ${lacking.join(" and ")} to this user; ${HOW_TO_DELEGATE}` };
+  // What starts in a login's own cgroup, as over SSH, outlasts that login. A scope must not take this away.
+  if (endsAtLogout && !USER_MANAGER.test(own))
+    return { problem: 'a scope of the user\'s systemd would end the cluster at logout; run "loginctl enable-linger"' };
+  return { place: "scope", controllers: controllersOf(manager), endsAtLogout };
 }
 
 function ask(name: string, args: readonly string[]): { answer?: string; refusal?: string } {

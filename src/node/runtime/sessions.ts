@@ -95,7 +95,8 @@ async function execOnOwnPipes(session: Session, cgroup: Cgroup): Promise<number>
   };
   try {
     const [input, output, errors] = [pipe(false), pipe(true), pipe(true)];
-    const child = spawn(program, [...args, session.id], { env: toolEnvironment(), stdio });
+    // Detached, so that the command's session is never the agent's, whatever this crun does about one.
+    const child = spawn(program, [...args, session.id], { env: toolEnvironment(), stdio, detached: true });
     // It has the exit code to tell, and a container cannot end before its command has been collected.
     spareFromKills(child);
     for (const fd of stdio.splice(0)) closeSync(fd);

@@ -7,6 +7,8 @@ import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { gunzipSync } from "node:zlib";
 import { afterAll, describe, expect, test } from "vitest";
+import { UPLOAD_STALL_MS } from "../src/api/http/arrival.ts";
+import { ManualClock } from "../src/model/clock.ts";
 import { ConfigMap, Pod, Secret } from "../src/model/generated/core-v1.ts";
 import { Build, BuildConfig } from "../src/model/generated/openshift-build-v1.ts";
 import { ImageStream } from "../src/model/generated/openshift-image-v1.ts";
@@ -24,9 +26,9 @@ const fromTag = (name, namespace?) => ({ sourceStrategy: { from: { name, namespa
 /** A tag that refers to an image, so that nothing is imported. */
 const tagged = (name) => ({ tags: [{ name: "1", reference: true, from: { kind: "DockerImage", name } }] });
 
-function open(namespace, path, headers = {}) {
-  const url = `${http.server}/apis/build.openshift.io/v1/namespaces/${namespace}/buildconfigs/${path}`;
-  return request(url, { method: "POST", ca: http.caCert, cert: http.cert, key: http.key, headers });
+function open(namespace, path, headers = {}, to = http) {
+  const url = `${to.server}/apis/build.openshift.io/v1/namespaces/${namespace}/buildconfigs/${path}`;
+  return request(url, { method: "POST", ca: to.caCert, cert: to.cert, key: to.key, headers });
 }
 
 describe("with oc", () => {
@@ -166,6 +168,27 @@ describe("starting", () => {
     inputs.get("cut-1-build").catch(() => {});
     upload.destroy();
     await untilStatus("cut-1", { cancelled: true });
+  });
+
+  test("an upload that stalls is refused, and cancels its build", async ({ onTestFinished }) => {
+    const clock = new ManualClock(Date.now());
+    const timed = await startBuildApi({ clock });
+    onTestFinished(() => timed.stop());
+    const { namespace, config, advance, untilStatus } = await timed.project("stalling");
+    await config("slow");
+    let answer;
+    const upload = open(namespace, "slow/instantiatebinary?asFile=a", {}, timed.http).on("error", () => {});
+    upload.on("response", (response) => (answer = json(response))).write("the first half");
+    await advance("slow-1", 0);
+    await until(() => expect(timed.inputs.has("slow-1-build")).toBe(true));
+    timed.inputs.get("slow-1-build").catch(() => {});
+    // The server's wait for the next piece begins at a moment that no client sees.
+    await until(() => {
+      if (!answer) clock.advance(UPLOAD_STALL_MS);
+      expect(answer).toBeDefined();
+    });
+    expect(await answer).toMatchObject({ code: 504, message: expect.stringContaining("nothing arrived for 300 s") });
+    await untilStatus("slow-1", { cancelled: true });
   });
 });
 

@@ -42,6 +42,9 @@ export type Connection =
     }
   | { readonly upgrade: true; readonly request: IncomingMessage; readonly socket: Duplex; readonly head: Buffer };
 
+/** A request and its answer, on a connection that stays HTTP. */
+export type Exchange = Extract<Connection, { upgrade: false }>;
+
 export function json(value: unknown, code: number = 200): ApiResponse {
   return { type: "json", code, value };
 }

@@ -13,8 +13,8 @@ import { startTestApi } from "./api.ts";
 import { attempt, run } from "./cluster.ts";
 import { until } from "./until.ts";
 
-export async function startBuildApi() {
-  const server = await startTestApi();
+export async function startBuildApi(options?) {
+  const server = await startTestApi(options);
   const { client, dir, http, loopEnvironment, authority } = server;
   const settings = { caCert: authority.cert, caKey: authority.key, serviceCidr: "172.30.0.0/16" };
   startControllers(loopEnvironment, { ...settings, without: ["scheduler"] });

@@ -20,7 +20,7 @@ import { Image, ImageStream, ImageStreamImport, ImageStreamMapping } from "../..
 import { ClusterRoleBinding, RoleBinding } from "../../model/generated/rbac-v1.ts";
 import { REGISTRY_HOST } from "../../model/image-streams.ts";
 import { relayPath } from "../../model/mirrors.ts";
-import { UPLOAD_STALL_MS } from "./arrival.ts";
+import { UPLOAD_STALL_MS } from "../http/arrival.ts";
 import { KEPT_FOR_MS } from "./collect.ts";
 import { Disk } from "./disk.ts";
 

@@ -8,10 +8,10 @@ import { isBeingDeleted } from "../../model/object.ts";
 import { isStatus, StatusError } from "../../model/status.ts";
 import { ANONYMOUS } from "../auth/identities.ts";
 import { type ApiContext, perServer } from "../context.ts";
-import type { Connection } from "../exchange.ts";
+import type { Exchange } from "../exchange.ts";
+import { arriving } from "../http/arrival.ts";
 import { shareOf } from "../http/shares.ts";
 import { holderOf, layerAccess, PRUNE, repositoryNamed, requireAccess, tokenIn } from "./access.ts";
-import { arriving } from "./arrival.ts";
 import { beginUpload, continueUpload, getBlob } from "./blobs.ts";
 import { pruneBlob, startCollecting } from "./collect.ts";
 import { Disk } from "./disk.ts";
@@ -21,8 +21,6 @@ import { listRepositories, listTags } from "./lists.ts";
 import { getManifest, putManifest } from "./manifests.ts";
 import { relay } from "./relay.ts";
 import { otherRegistryServer } from "./service.ts";
-
-type Exchange = Extract<Connection, { upgrade: false }>;
 
 interface Route {
   readonly methods: string;
@@ -108,7 +106,8 @@ export async function serveRegistry(exchange: Exchange, context: ApiContext): Pr
     const { disk, wakeCollector } = await openRegistry(context);
     const request = { context, disk, method, headers, user, query: new URLSearchParams(query), signal: ended.signal };
     if (method !== "GET" && method !== "HEAD") response.once("close", wakeCollector);
-    await send(await route(path, { ...request, body: arriving(exchange, context.clock) }), method, response);
+    const body = arriving(exchange, context.clock, (why) => new RegistryError("TIMEOUT", why));
+    await send(await route(path, { ...request, body }), method, response);
   } catch (error) {
     if (ended.signal.aborted) return;
     if (response.headersSent) return void response.destroy();

@@ -1,6 +1,5 @@
 // A binary build's input is never stored: the request is held until the pod runs, and its body becomes the pod's stdin.
 import { once } from "node:events";
-import type { Readable } from "node:stream";
 import { WebSocket } from "ws";
 import { atMost } from "../../../../client/registry/bytes.ts";
 import { isBuildFinished, UPLOAD_AWAITED, UPLOAD_HOLD_MS } from "../../../../model/build-configs.ts";
@@ -10,7 +9,8 @@ import { messageOf } from "../../../../model/log.ts";
 import { keyOf } from "../../../../model/object.ts";
 import { allContainers } from "../../../../model/pod.ts";
 import { badRequest, isStatus, statusError, StatusError, tooLarge } from "../../../../model/status.ts";
-import { header, json, type ApiResponse } from "../../../exchange.ts";
+import { header, json, type ApiResponse, type Exchange } from "../../../exchange.ts";
+import { arriving } from "../../../http/arrival.ts";
 import { respond } from "../../../http/respond.ts";
 import type { Call } from "../../../kind.ts";
 import { agentNamed } from "../../../streams/backend.ts";
@@ -45,7 +45,7 @@ export function instantiateBinary(config: BuildConfig, call: Call): ApiResponse 
     async serve(client) {
       if (client.upgrade) throw badRequest("a binary input is sent as the body of a plain POST");
       const build = await instantiate(config, request, call);
-      const latest = await deliver(client.request, build, call).catch(async (error: unknown) => {
+      const latest = await deliver(client, build, call).catch(async (error: unknown) => {
         await cancel(build, call);
         if (error instanceof StatusError) throw error;
         throw badRequest(`the upload to build ${build.metadata.name} broke off: ${messageOf(error)}`);
@@ -72,7 +72,7 @@ function readerOf(pod: Pod | undefined): string | undefined {
   return name && stateOf(pod, name).running ? name : undefined;
 }
 
-async function deliver(body: Readable, created: Build, call: Call): Promise<Build> {
+async function deliver(client: Exchange, created: Build, call: Call): Promise<Build> {
   const { name } = created.metadata;
   const { build, pod } = await awaitProgress(created, call, (now) => readerOf(now.pod) !== undefined, UPLOAD_HOLD_MS);
   const container = readerOf(pod);
@@ -93,7 +93,7 @@ async function deliver(body: Readable, created: Build, call: Call): Promise<Buil
     handshakeTimeout: HANDSHAKE_MS,
   }).on("error", () => {});
   try {
-    await feed(agent, body, call.request.signal);
+    await feed(agent, client, call);
     return latest;
   } catch (error) {
     // Closing ends the container's input. The build must not take a part for the whole, so it is cancelled first.
@@ -105,15 +105,16 @@ async function deliver(body: Readable, created: Build, call: Call): Promise<Buil
 }
 
 /** Resolves when the container has had all the input that it wants. If it stops early, its build says why. */
-async function feed(agent: WebSocket, body: Readable, signal: AbortSignal): Promise<void> {
+async function feed(agent: WebSocket, client: Exchange, { context, request: { signal } }: Call): Promise<void> {
   let outcome = "";
   agent.on("message", (message: Buffer) => (outcome += message.subarray(1).toString()));
   await once(agent, "open", { signal });
   const closed = once(agent, "close", { signal });
   closed.catch(() => {});
   const write = (message: Buffer): Promise<unknown> => new Promise((resolve) => agent.send(message, resolve));
-  const stop = (): void => void body.destroy(new Error("the client has gone"));
+  const stop = (): void => void client.request.destroy(new Error("the client has gone"));
   signal.addEventListener("abort", stop, { once: true });
+  const body = arriving(client, context.clock, (why) => statusError("Timeout", why));
   try {
     for await (const chunk of atMost(body, LARGEST_INPUT_BYTES, inputTooLarge)) {
       if (agent.readyState === WebSocket.OPEN) await write(Buffer.concat([STDIN, chunk]));

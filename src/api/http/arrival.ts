@@ -1,22 +1,23 @@
 // An upload may take as long as it needs, provided that it keeps coming.
 import type { ServerResponse } from "node:http";
 import type { Clock } from "../../model/clock.ts";
-import type { Connection } from "../exchange.ts";
-import { RegistryError } from "./exchange.ts";
+import type { Exchange } from "../exchange.ts";
 
 /** A client may be fetching or compressing what it sends next. */
 export const UPLOAD_STALL_MS = 5 * 60_000;
 
-type Exchange = Extract<Connection, { upgrade: false }>;
-
 /** A request's body. Time counts only while the client is awaited, so a slow disk is no stall. */
-export async function* arriving(exchange: Exchange, clock: Clock): AsyncGenerator<Buffer> {
+export async function* arriving(
+  exchange: Exchange,
+  clock: Clock,
+  refusal: (why: string) => Error,
+): AsyncGenerator<Buffer> {
   const pieces: AsyncIterator<Buffer> = exchange.request[Symbol.asyncIterator]();
   const nextPiece = (): Promise<IteratorResult<Buffer>> =>
     new Promise((resolve, reject) => {
       const cancel = clock.after(UPLOAD_STALL_MS, () => {
         hangUp(exchange, clock);
-        reject(new RegistryError("TIMEOUT", `the upload stalled: nothing arrived for ${UPLOAD_STALL_MS / 1000} s`));
+        reject(refusal(`the upload stalled: nothing arrived for ${UPLOAD_STALL_MS / 1000} s`));
       });
       pieces.next().finally(cancel).then(resolve, reject);
     });

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { connect as connectHttp2, constants, type ClientHttp2Session, type ClientHttp2Stream } from "node:http2";
 import { connect as connectTcp, isIP, type LookupFunction, type Socket } from "node:net";
-import { connect as connectTls } from "node:tls";
+import { connect as connectTls, createSecureContext, type SecureContext } from "node:tls";
 import type { Dial } from "../model/dial.ts";
 import { unbracketed } from "../model/ip.ts";
 import { refusalIn } from "../model/status.ts";
@@ -43,10 +43,15 @@ interface Connection {
 /** Talks to an API server over HTTP/2. */
 export function httpTransport(settings: HttpSettings): Transport {
   const connections = new Set<Connection>();
+  // Reading keys costs far more than a try at a server that is down, of which there are several a second.
+  let keys: SecureContext | undefined;
+  const { caCert: ca, cert, key } = settings;
+  const connect = async (): Promise<ClientHttp2Session> =>
+    openSession(settings, (keys ??= createSecureContext({ ca, cert, key })));
 
   function acquire(): Connection {
     for (const connection of connections) if (connection.streams < STREAMS_PER_CONNECTION) return connection;
-    const connection: Connection = { session: openSession(settings), streams: 0 };
+    const connection: Connection = { session: connect(), streams: 0 };
     const forget = (): void => void connections.delete(connection);
     connection.session.then((session) => session.once("goaway", forget).once("close", forget), forget);
     connections.add(connection);
@@ -110,8 +115,8 @@ export function httpTransport(settings: HttpSettings): Transport {
 
 function ignore(): void {}
 
-async function openSession(settings: HttpSettings): Promise<ClientHttp2Session> {
-  const { server, caCert, cert, key, dial, connectTimeoutMs = CONNECT_TIMEOUT_MS, silenceMs = SILENCE_MS } = settings;
+async function openSession(settings: HttpSettings, secureContext: SecureContext): Promise<ClientHttp2Session> {
+  const { server, dial, connectTimeoutMs = CONNECT_TIMEOUT_MS, silenceMs = SILENCE_MS } = settings;
   const url = new URL(server);
   const host = unbracketed(url.hostname);
   const port = Number(url.port || 443);
@@ -122,9 +127,7 @@ async function openSession(settings: HttpSettings): Promise<ClientHttp2Session> 
     socket,
     host,
     servername: isIP(host) ? undefined : host,
-    ca: caCert,
-    cert,
-    key,
+    secureContext,
     ALPNProtocols: ["h2"],
   });
   try {

@@ -6,6 +6,8 @@ import { fakeNodeName, startFakeNode } from "../node/fake/node.ts";
 import type { Daemon } from "./daemon.ts";
 
 const STARTED_AT_ONCE = 8;
+/** When the server returns, all shake hands with it on this one thread. One that gave up would only begin again. */
+const CONNECT_TIMEOUT_MS = 120_000;
 
 /** Each has a certificate and a connection of its own. Resolves once all are registered. */
 export async function startFakeNodes(
@@ -17,7 +19,8 @@ export async function startFakeNodes(
   const start = (number: number): Promise<void> => {
     const user = { commonName: `system:node:${fakeNodeName(number)}`, organizations: ["system:nodes"] };
     const credential = issueCertificate(ca, user, ["client auth"], validity);
-    const client = new Client(httpTransport({ server, caCert: ca.cert, ...credential, userAgent: "kubelet" }));
+    const access = { server, caCert: ca.cert, ...credential, userAgent: "kubelet" };
+    const client = new Client(httpTransport({ ...access, connectTimeoutMs: CONNECT_TIMEOUT_MS }));
     // It never aborts. One signal for all nodes would search their thousands of listeners at each use.
     const { signal } = new AbortController();
     return startFakeNode(number, { client, clock, log, signal, profile: settings.profile });

@@ -1,14 +1,13 @@
 // Holding a cluster's processes still, so that its files can be copied as they were at one moment.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Cgroup } from "../linux/cgroups.ts";
 import { searchPath } from "./programs.ts";
 import { SERVER } from "./settings.ts";
 
 /** It ends the pause when its input closes, as it does however this process ends, or when the time is up. */
-const GUARD = `trap '' HUP INT TERM; echo; timeout "$1" cat; echo "$3" >"$2"`;
+const GUARD = `trap '' HUP INT TERM; echo; timeout "$1" cat; shift; exec "$@"`;
 /** A process that has not stopped by then is waiting in the kernel, as for a paused block volume, and stops on its way out. */
 const SETTLE_MS = 1000;
 
@@ -18,8 +17,7 @@ export async function whilePaused<T>(
   { limitMs, tooLong }: { readonly limitMs: number; readonly tooLong: Error },
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
-  const { file, freeze, thaw } = cgroup.freezer();
-  const guard = spawn("sh", ["-c", GUARD, "underway-pause", `${limitMs / 1000}`, file, thaw], {
+  const guard = spawn("sh", ["-c", GUARD, "underway-pause", `${limitMs / 1000}`, ...cgroup.thawCommand()], {
     detached: true,
     env: { PATH: searchPath() },
     stdio: ["pipe", "pipe", "ignore"],
@@ -29,7 +27,7 @@ export async function whilePaused<T>(
   await Promise.race([once(guard.stdout, "data"), ended]);
   try {
     over.signal.throwIfAborted();
-    writeFileSync(file, freeze);
+    await cgroup.freeze();
     const settledAtMs = performance.now() + SETTLE_MS;
     while (!cgroup.isFrozen() && performance.now() < settledAtMs) await delay(2);
     const result = await work(over.signal);

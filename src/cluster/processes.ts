@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { hasCode } from "../linux/libc.ts";
 import { readIfPresent } from "./files.ts";
@@ -25,6 +25,18 @@ export function inspect(pid: number): ProcessFacts | undefined {
 
 export function isAlive({ pid, startTicks }: ProcessFacts): boolean {
   return inspect(pid)?.startTicks === startTicks;
+}
+
+/** Whether no thread of it can run, since a signal or a debugger holds each. True too of one that has ended. */
+export function isStopped({ pid }: ProcessFacts): boolean {
+  const runs = (thread: string): boolean =>
+    /\) [^TtZX] [^)]*$/.test(readIfPresent(`/proc/${pid}/task/${thread}/stat`) ?? "");
+  try {
+    return !readdirSync(`/proc/${pid}/task`).some(runs);
+  } catch (error) {
+    if (hasCode(error, "ENOENT", "ESRCH")) return true;
+    throw error;
+  }
 }
 
 /** Does nothing if the process has ended, even if another now has its pid. */

@@ -277,6 +277,12 @@ export class Cgroup {
     return { file: this.#file("freezer", "freezer.state"), freeze: "FROZEN", thaw: "THAWED" };
   }
 
+  /** Tells its processes and its descendants' to pause. */
+  async freeze(): Promise<void> {
+    const { file, freeze } = this.freezer();
+    writeFileSync(file, freeze);
+  }
+
   /** False as long as any process that was told to pause is still in a system call. */
   isFrozen(): boolean {
     return /^(frozen 1|FROZEN)$/m.test(readOrEmpty(this.#v2 ? this.#file("", "cgroup.events") : this.freezer().file));
@@ -287,6 +293,12 @@ export class Cgroup {
     if (!this.#v2 && !Object.keys(this.#directories).some((names) => names.split(",").includes("freezer"))) return;
     const { file, thaw } = this.freezer();
     if (existsSync(file)) writeFileSync(file, thaw);
+  }
+
+  /** Lets a frozen one go on, as `thaw` does, for when this process is not there to. */
+  thawCommand(): string[] {
+    const { file, thaw } = this.freezer();
+    return ["sh", "-c", 'echo "$1" >"$0"', file, thaw];
   }
 
   /** Sends SIGKILL to every process in it and its descendants, but never to the caller or to a child that it spares. */

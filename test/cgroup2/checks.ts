@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, watch, writeFileSync } from "node:fs";
-import { release, tmpdir } from "node:os";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { release } from "node:os";
 import { dirname, join } from "node:path";
 import { run } from "../support/commands.ts";
 import { cgroupOf, clusterAt, clustersIn, IMAGE_ARCHIVE, PODS, read, ROOT, until } from "./cluster.ts";
@@ -13,6 +13,7 @@ import {
   LIMIT_FILES,
   limitsOf,
   MIB,
+  requireFreeze,
   requireLimitedBuild,
   requireOomKill,
   sized,
@@ -122,14 +123,7 @@ story("A local cluster", async (step, context) => {
     assert.deepEqual(facts(), before);
   });
 
-  await step("a backup freezes the server, and thaws it", async () => {
-    const events = join(ROOT, dirname(cgroupOf(cluster.pidOf("server"))), "cgroup.events");
-    let wasFrozen = false;
-    const watcher = watch(events, () => (wasFrozen ||= /frozen 1/.test(read(events))));
-    await underway("backup", join(tmpdir(), "backup.tar")).finally(() => watcher.close());
-    assert.ok(wasFrozen);
-    assert.match(read(events), /frozen 0/);
-  });
+  await step("a backup freezes the server, and thaws it", () => requireFreeze(cluster));
 
   await step("a build runs within its limit", () => requireLimitedBuild(cluster));
 

@@ -10,6 +10,7 @@ import {
   LIMIT_FILES,
   limitsOf,
   MIB,
+  requireFreeze,
   requireLimitedBuild,
   requireOomKill,
   sized,
@@ -141,6 +142,8 @@ async function inScope(step, context) {
   });
 
   await step("a build runs within its limit", () => requireLimitedBuild(cluster));
+
+  await step("a backup freezes the server, and thaws it", () => requireFreeze(cluster));
 
   await step("up, from another scope, starts a lost server in the cluster's", async () => {
     const place = cgroupOf(cluster.pidOf("server"));

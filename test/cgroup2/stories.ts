@@ -1,9 +1,10 @@
 // What the stories in the guest share.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, watch } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { run } from "../support/commands.ts";
-import { read, ROOT, until } from "./cluster.ts";
+import { cgroupOf, read, ROOT, until } from "./cluster.ts";
 
 export const MIB = 2 ** 20;
 export const LIMIT_FILES = ["cpu.max", "cpu.weight", "memory.max", "memory.swap.max"];
@@ -51,4 +52,13 @@ export async function requireLimitedBuild({ get, send }) {
   await until(async () => assert.ok((await get(`${api}/builds/tool-1`)).status.completionTimestamp));
   assert.match(await get(`${api}/builds/tool-1/log`), new RegExp(`^${512 * MIB}$`, "m"));
   assert.equal((await get(`${api}/builds/tool-1`)).status.phase, "Complete");
+}
+
+export async function requireFreeze(cluster) {
+  const events = join(ROOT, dirname(cgroupOf(cluster.pidOf("server"))), "cgroup.events");
+  let wasFrozen = false;
+  const watcher = watch(events, () => (wasFrozen ||= /frozen 1/.test(read(events))));
+  await cluster.underway("backup", `${cluster.dir}.backup`).finally(() => watcher.close());
+  assert.ok(wasFrozen);
+  assert.match(read(events), /frozen 0/);
 }

@@ -30,6 +30,7 @@ import { smallDisk } from "../support/disks.ts";
 import { eventually } from "../support/host.ts";
 import { BUSYBOX } from "../support/images.ts";
 import { install, renameChunks } from "../support/releases.ts";
+import { stallingTar } from "../support/stand-ins.ts";
 
 const installation = mkdtempSync(join(tmpdir(), "underway-installed-"));
 const cluster = newCluster({ program: join(installation, "bin/underway") });
@@ -124,12 +125,7 @@ test("the settings file came after the flags and before the environment, and ser
 
 test("a backup that runs out of time, or is killed, lets the cluster go on", async () => {
   const before = await keeperStatus();
-  // This tar never gets through the volumes.
-  const bin = join(cluster.scratch, "stalling");
-  mkdirSync(bin);
-  const script = '#!/bin/sh\n[ "$1" != --version ] || exec echo GNU tar\nwhile echo; do sleep 0.1 >&- 2>&-; done\n';
-  writeFileSync(join(bin, "tar"), script, { mode: 0o755 });
-  const env = { PATH: `${bin}:${process.env.PATH}` };
+  const env = { PATH: `${stallingTar(cluster.scratch)}:${process.env.PATH}` };
   expect(await cluster.tryUnderway("backup", file, "--pause=1s", { env })).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("took more than 1 s, so the cluster goes on and no backup was made"),

@@ -1,10 +1,11 @@
 // One cluster of an ordinary user's. `npm run acceptance` takes another through the whole tour.
+import { spawn } from "node:child_process";
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { ClusterDir } from "../../src/cluster/directory.ts";
-import { inspect, isAlive } from "../../src/cluster/processes.ts";
+import { inspect, isAlive, isStopped } from "../../src/cluster/processes.ts";
 import { groupOf } from "../../src/cluster/rootless/groups.ts";
 import { withNetlink } from "../../src/linux/netlink.ts";
 import { listenIn } from "../../src/linux/sockets.ts";
@@ -14,7 +15,7 @@ import { eventually, processesWith, testNetwork, webDeployment } from "../suppor
 import { BUSYBOX, busyboxImage, writeBusyboxArchive } from "../support/images.ts";
 import { ordinaryUser, USER } from "../support/ordinary-user.ts";
 import { fetchRoute } from "../support/routes.ts";
-import { startMirror } from "../support/stand-ins.ts";
+import { stallingTar, startMirror } from "../support/stand-ins.ts";
 
 vi.setConfig({ testTimeout: 600_000, hookTimeout: 600_000 });
 
@@ -183,7 +184,6 @@ test("what needs root gets a warning, an explained wait or a refusal", async () 
 
   const refusal = async (...args) => (await cluster.tryUnderway(...args)).stderr;
   expect(await refusal("node", "add")).toContain("Without root, a cluster has one node");
-  expect(await refusal("backup", "running.backup")).toContain('run "underway down" first');
   const asRoot = await attempt([process.execPath, UNDERWAY, "down"], { env: cluster.env });
   expect(asRoot.stderr).toContain("run this as its owner, without sudo");
 });
@@ -204,26 +204,47 @@ test("once the host has a route, up gives pods a way out, but none to the host's
   await expect(inWeb(`wget -qO- http://100.65.0.2:${port}/`)).rejects.toThrow("can't connect");
 });
 
-test("containers outlive the agent; down ends every process, and a backup of then resumes with its volumes", async () => {
+const processes = () =>
+  groupOf(new ClusterDir(cluster.dir))
+    .processes()
+    .flatMap((each) => inspect(each) ?? []);
+
+test("a backup stops every process; when it is killed they go on, but for one that was stopped before", async () => {
+  await inWeb("tail -f /dev/null <&- >&- 2>&- & until grep -q tail /proc/$!/comm; do :; done; kill -STOP $!");
+  const stopped = () => processes().flatMap((each) => (isStopped(each) ? [each.command] : []));
+  await eventually(stopped).toEqual(["tail"]);
+  const bin = stallingTar(cluster.scratch);
+  const [program, ...args] = [...user.within, "env", `PATH=${bin}:${process.env.PATH}`, process.execPath, UNDERWAY];
+  const child = spawn(program, [...args, "backup", "killed.backup", "--dir", cluster.dir], {
+    cwd: cluster.scratch,
+    detached: true,
+  });
+  onTestFinished(() => void child.kill());
+  await eventually(() => processes().every(isStopped)).toBe(true);
+  expect(stopped()).toEqual(expect.arrayContaining(["conmon", "httpd"]));
+  process.kill(-child.pid, "SIGKILL");
+  await eventually(stopped).toEqual(["tail"]);
+});
+
+test("containers outlive the agent and a backup; down ends every process, and the backup resumes with its volumes", async () => {
   await inWeb("echo kept >/data/kept; touch /tmp/same-container");
+  await cluster.underway("backup", "running.backup");
   const agent = async () => (await cluster.status()).components.find(({ name }) => name === "node-1");
   const { pid } = await agent();
   process.kill(pid, "SIGKILL");
   await eventually(agent).toSatisfy((now) => now.state === "running" && now.pid !== pid);
   await eventually(() => inWeb("ls /tmp/same-container")).toContain("same-container");
 
-  const processes = groupOf(new ClusterDir(cluster.dir))
-    .processes()
-    .flatMap((each) => inspect(each) ?? []);
-  expect(processes.map(({ command }) => command)).toEqual(expect.arrayContaining(["conmon", "httpd"]));
+  const before = processes();
+  expect(before.map(({ command }) => command)).toEqual(expect.arrayContaining(["conmon", "httpd"]));
   await cluster.underway("down");
-  await eventually(() => processes.filter(isAlive)).toEqual([]);
+  await eventually(() => before.filter(isAlive)).toEqual([]);
   await eventually(() => processesWith("cmdline", cluster.dir)).toEqual([]);
 
-  await cluster.underway("backup", "stopped.backup");
+  expect(await cluster.underway("backup", "stopped.backup")).toMatch(/^Saved \d+ objects, 1 volume/);
   await cluster.underway("delete");
   expect(existsSync(cluster.dir)).toBe(false);
-  await cluster.underway("restore", "stopped.backup");
+  await cluster.underway("restore", "running.backup");
   await cluster.underway("up");
   await eventually(() => inWeb("echo more >>/data/kept; head -1 /data/kept")).toBe("kept\n");
   expect(await cluster.underway("logs", "node-1")).toContain("started");

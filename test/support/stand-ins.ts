@@ -1,6 +1,7 @@
 // Stand-ins for the public images that OpenShift's templates name, made of installed programs, and a mirror that has them.
 import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import type { ImageSource } from "../../src/node/images/archive.ts";
 import { s2iBuilderImage } from "./builds.ts";
 import { busyboxImage, programFiles } from "./images.ts";
@@ -67,4 +68,13 @@ export async function startMirror(cluster) {
     set("ImageDigestMirrorSet", { imageDigestMirrors: rules }),
   );
   return mirror;
+}
+
+/** Makes a tar that never gets through its files, and returns its directory, for PATH. */
+export function stallingTar(parent) {
+  const bin = join(parent, "stalling");
+  mkdirSync(bin);
+  const script = '#!/bin/sh\n[ "$1" != --version ] || exec echo GNU tar\nwhile echo; do sleep 0.1 >&- 2>&-; done\n';
+  writeFileSync(join(bin, "tar"), script, { mode: 0o755 });
+  return bin;
 }

@@ -48,8 +48,6 @@ export async function takeBackup(dir: ClusterDir, file: string, wishes: BackupWi
   return exclusively(dir, wishes.say, async () => {
     const settings = readSettings(dir);
     requireStoreChoice(settings, wishes);
-    if (settings.rootless && findCgroup(dir.cgroupName(), dir.run)?.processes().length)
-      throw new Error('Without root, a running cluster cannot be paused for a backup; run "underway down" first.');
     const scratch = new ClusterDir(join(dir.path, SCRATCH));
     const clear = (): void => rmSync(scratch.path, { recursive: true, force: true });
     const writing = { passphrase: wishes.passphrase, takenAtMs: Date.now(), owner: statSync(dir.path) };

@@ -1,5 +1,5 @@
-// What stands in for cgroups where none is delegated. It finds, measures and ends processes, and limits nothing. A group is
-// a directory with an empty file for each process that was put in it, and holds those processes and their descendants.
+// What stands in for cgroups where none is delegated. It finds, measures, pauses and ends processes, and limits nothing.
+// A group is a directory with an empty file for each process that was put in it, and holds those and their descendants.
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
@@ -7,10 +7,17 @@ import { Cgroup, type Statistics } from "../../linux/cgroups.ts";
 import { hasCode } from "../../linux/libc.ts";
 import type { ClusterDir } from "../directory.ts";
 import { readIfPresent } from "../files.ts";
-import { bootId, inspect, type ProcessFacts, send } from "../processes.ts";
+import { bootId, inspect, isStopped, type ProcessFacts, send } from "../processes.ts";
 
 const REMOVAL_DEADLINE_MS = 10_000;
 const NANOS_PER_TICK = 1e7;
+/** The child that lists the processes which a group has paused. */
+const PAUSED = "paused";
+/** Takes that child's directory. */
+const RESUME = 'kill -CONT $(ls "$0" | sort -t. -k2,2nr -k1,1nr | cut -d. -f1)';
+
+const byAge = (one: ProcessFacts, other: ProcessFacts): number =>
+  one.startTicks - other.startTicks || one.pid - other.pid;
 
 const entryOf = ({ pid, startTicks }: ProcessFacts): string => `${pid}.${startTicks}.${bootId()}`;
 
@@ -43,7 +50,7 @@ export class ProcessGroup extends Cgroup {
   override note(pid: number): void {
     this.create();
     for (const entry of readdirSync(this.#dir, { withFileTypes: true }))
-      if (entry.isFile() && !livePid(entry.name)) rmSync(join(this.#dir, entry.name), { force: true });
+      if (entry.isFile() && !ifAlive(entry.name)) rmSync(join(this.#dir, entry.name), { force: true });
     const facts = inspect(pid);
     if (facts) this.#write(facts);
   }
@@ -59,7 +66,7 @@ export class ProcessGroup extends Cgroup {
 
   /** Those that were put in it come first, and those of a group before those of its children. */
   override processes(): number[] {
-    const members = new Set(entriesUnder(this.#dir).flatMap((entry) => livePid(entry) ?? []));
+    const members = new Set(this.#listed().map(({ pid }) => pid));
     for (const pid of members) for (const child of childrenOf(pid)) members.add(child);
     return [...members];
   }
@@ -86,6 +93,39 @@ export class ProcessGroup extends Cgroup {
     return { ...rest, ...unlimited, cpuNanos: ticks * NANOS_PER_TICK, memoryBytes, workingSetBytes: memoryBytes };
   }
 
+  /**
+   * Signals stand in for the freezer. Parents stop first and go on last, so that a shell does not take its job for suspended.
+   * A process that was stopped already is not listed, and so stays stopped.
+   */
+  override async freeze(): Promise<void> {
+    const seen = new Set([process.pid]);
+    const unseen = (): number[] => this.processes().filter((pid) => !seen.has(pid));
+    // Each turn finds those that were forked during the last.
+    for (let fresh = unseen(); fresh.length > 0; fresh = unseen()) {
+      for (const pid of fresh) seen.add(pid);
+      const running = fresh.flatMap((pid) => inspect(pid) ?? []).filter((facts) => !isStopped(facts));
+      for (const facts of running.toSorted(byAge)) {
+        this.child(PAUSED).#write(facts);
+        send(facts, "SIGSTOP");
+      }
+      await delay(1);
+    }
+  }
+
+  override isFrozen(): boolean {
+    return this.child(PAUSED).#listed().every(isStopped);
+  }
+
+  override thaw(): void {
+    const paused = this.child(PAUSED);
+    for (const facts of paused.#listed().toSorted(byAge).toReversed()) send(facts, "SIGCONT");
+    rmSync(paused.#dir, { recursive: true, force: true });
+  }
+
+  override thawCommand(): string[] {
+    return ["sh", "-c", RESUME, this.child(PAUSED).#dir];
+  }
+
   /** A process whose parent has ended is out of sight, so all are stopped and written down before any is killed. */
   override async remove(): Promise<void> {
     const deadline = performance.now() + REMOVAL_DEADLINE_MS;
@@ -105,14 +145,18 @@ export class ProcessGroup extends Cgroup {
     rmSync(this.#dir, { recursive: true, force: true });
   }
 
+  #listed(): ProcessFacts[] {
+    return entriesUnder(this.#dir).flatMap((entry) => ifAlive(entry) ?? []);
+  }
+
   #write(facts: ProcessFacts): void {
     writeFileSync(join(this.create().#dir, entryOf(facts)), "");
   }
 }
 
-function livePid(entry: string): number | undefined {
+function ifAlive(entry: string): ProcessFacts | undefined {
   const facts = inspect(parseInt(entry, 10));
-  return facts && entryOf(facts) === entry ? facts.pid : undefined;
+  return facts && entryOf(facts) === entry ? facts : undefined;
 }
 
 function entriesUnder(top: string): string[] {

@@ -1,17 +1,29 @@
 // Control groups, on a host with one hierarchy (v2) or with one for each controller (v1, hybrid).
 import type { ChildProcess } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import { rmdir, writeFile } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import {
+  delegateControllers,
+  inheritCpuset,
+  isCgroupV2,
+  LEAF,
+  makeDirectory,
+  MOUNT,
+  numberIn,
+  processesIn,
+  readOrEmpty,
+  removeTree,
+  treeOf,
+} from "./cgroupfs.ts";
 import { hasCode } from "./libc.ts";
 
-const MOUNT = "/sys/fs/cgroup";
+export { isCgroupV2 };
+
 const RECORD_FILE = "cgroup.json";
 const RECORD_VERSION = 1;
 const REMOVAL_DEADLINE_MS = 10_000;
-/** On v2, where a cgroup with controllers for its children may hold no process, the child that holds them instead. */
-const LEAF = "processes";
 const MOST_CPU_SHARES = 262_144;
 export const CPU_PERIOD_MICROS = 100_000;
 
@@ -59,25 +71,6 @@ export function spareFromKills(child: ChildProcess): void {
   const { pid } = child;
   spared.add(pid);
   child.once("exit", () => spared.delete(pid));
-}
-
-export function isCgroupV2(): boolean {
-  return existsSync(`${MOUNT}/cgroup.controllers`);
-}
-
-/** On v2, the directory of the cgroup that the text of a `/proc/PID/cgroup` names. */
-export function unifiedPathIn(membership: string): string {
-  return resolve(MOUNT, `.${/^0::(.*)$/m.exec(membership)?.[1] ?? ""}`);
-}
-
-/** On v2, the directory of this process's cgroup. */
-export function ownCgroupPath(): string {
-  return unifiedPathIn(readFileSync("/proc/self/cgroup", "utf8"));
-}
-
-/** Those that a directory of v2 has. None if it is gone. */
-export function controllersOf(dir: string): string[] {
-  return readOrEmpty(join(dir, "cgroup.controllers")).match(/\w+/g) ?? [];
 }
 
 /**
@@ -343,87 +336,4 @@ export function cpuQuotaMicros(cpuMillis: number): number {
 /** v1's shares on the scale of v2, 1 to 10,000. */
 export function cpuWeight(cpuShares: number): number {
   return 1 + Math.floor(((Math.min(cpuShares, MOST_CPU_SHARES) - 2) * 9999) / (MOST_CPU_SHARES - 2));
-}
-
-function makeDirectory(dir: string, prepare?: (dir: string) => void): void {
-  if (!existsSync(dirname(dir))) makeDirectory(dirname(dir), prepare);
-  mkdirSync(dir, { recursive: true });
-  prepare?.(dir);
-}
-
-function delegateControllers(dir: string): void {
-  const offered = controllersOf(dirname(dir));
-  const wanted = offered.filter((name) => ["cpu", "cpuset", "io", "memory", "pids"].includes(name));
-  for (let tries = 1; ; tries++) {
-    try {
-      return writeFileSync(join(dir, "../cgroup.subtree_control"), wanted.map((name) => `+${name}`).join(" "));
-    } catch (error) {
-      if (!hasCode(error, "EBUSY") || dirname(dir) !== MOUNT || tries === 10) throw error;
-      // Only the machine's own root may hold processes and have controllers for its children. A container's root may not.
-      moveProcesses(MOUNT, join(MOUNT, LEAF));
-    }
-  }
-}
-
-/** Between directories of v2. It makes the second if need be. */
-export function moveProcesses(from: string, to: string): void {
-  mkdirSync(to, { recursive: true });
-  for (const pid of processesIn(from)) {
-    try {
-      writeFileSync(join(to, "cgroup.procs"), `${pid}`);
-    } catch (error) {
-      if (!hasCode(error, "ESRCH")) throw error;
-    }
-  }
-}
-
-/** Without those that this process namespace does not show. */
-export function processesIn(dir: string): number[] {
-  const listed = readOrEmpty(join(dir, "cgroup.procs")).split("\n");
-  return listed.map(Number).filter((pid) => pid > 0);
-}
-
-/** A new v1 cpuset is empty, and takes no process until it is given processors and memory nodes. */
-function inheritCpuset(dir: string): void {
-  for (const file of ["cpuset.cpus", "cpuset.mems"]) {
-    if (!readOrEmpty(join(dir, file)).trim()) writeFileSync(join(dir, file), readFileSync(join(dir, "..", file)));
-  }
-}
-
-/** A cgroup and its descendants, the deepest first. */
-function treeOf(dir: string): string[] {
-  try {
-    const children = readdirSync(dir, { withFileTypes: true }).filter((entry) => entry.isDirectory());
-    return [...children.flatMap(({ name }) => treeOf(join(dir, name))), dir];
-  } catch (error) {
-    if (hasCode(error, "ENOENT", "ENODEV")) return [];
-    throw error;
-  }
-}
-
-async function removeTree(top: string): Promise<boolean> {
-  for (const dir of treeOf(top)) {
-    try {
-      await rmdir(dir);
-    } catch (error) {
-      if (hasCode(error, "EBUSY")) return false;
-      if (!hasCode(error, "ENOENT", "ENODEV")) throw error;
-    }
-  }
-  return true;
-}
-
-/** The number that is a file's whole text, or that follows a key at the start of a line. */
-function numberIn(text: string, key?: string): number {
-  return Number(key ? (new RegExp(`^${key} (\\d+)`, "m").exec(text)?.[1] ?? 0) : text);
-}
-
-function readOrEmpty(file: string): string {
-  try {
-    return readFileSync(file, "utf8");
-  } catch (error) {
-    // A threaded cgroup, which a privileged container may make, leaves the listing of its processes to its parent.
-    if (hasCode(error, "ENOENT", "ENODEV", "ENOTSUP")) return "";
-    throw error;
-  }
 }

@@ -2,7 +2,7 @@
 import { spawnSync } from "node:child_process";
 import { accessSync, constants, existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { controllersOf, isCgroupV2, ownCgroupPath, processesIn, unifiedPathIn } from "../../linux/cgroups.ts";
+import { controllersOf, isCgroupV2, ownCgroupPath, processesIn, unifiedPathIn } from "../../linux/cgroupfs.ts";
 import { messageOf } from "../../model/log.ts";
 import { shellQuote } from "../../model/shell.ts";
 import { findProgram } from "../programs.ts";

@@ -1,7 +1,8 @@
 // A rootless cluster's real cgroups, within one that is delegated to its user. Whether it has any is settled at its start.
 import { existsSync, mkdirSync, readdirSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { Cgroup, controllersOf, isCgroupV2, moveProcesses, ownCgroupPath } from "../../linux/cgroups.ts";
+import { controllersOf, isCgroupV2, moveProcesses, ownCgroupPath } from "../../linux/cgroupfs.ts";
+import { Cgroup } from "../../linux/cgroups.ts";
 import { hasCode } from "../../linux/libc.ts";
 import { messageOf } from "../../model/log.ts";
 import type { ClusterDir } from "../directory.ts";

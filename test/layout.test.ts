@@ -74,3 +74,10 @@ test("what decides takes its time from the Clock", () => {
 test("no file outgrows one job", () => {
   expect(files.filter(({ text }) => text.split("\n").length > 400).map(({ path }) => path)).toEqual([]);
 });
+
+test("an installation, which has no lockfile, gets the versions of the native addons that are tested", () => {
+  const read = (file) => JSON.parse(readFileSync(new URL(`../${file}`, import.meta.url), "utf8"));
+  const { packages } = read("package-lock.json");
+  for (const [name, version] of Object.entries(read("package.json").dependencies))
+    expect(`${name} ${version}`).toBe(`${name} ${packages[`node_modules/${name}`].version}`);
+});
